@@ -1,0 +1,48 @@
+"""Do language models treat languages fairly? Two studies, rebuilt.
+
+The names below are the library's public interface. Each is imported when first used, so that code
+which needs only torch runs without R, Jupyter or the data libraries.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from polyprobe.errors import InputError
+
+if TYPE_CHECKING:
+    from polyprobe.disambiguation.interventions import Intervention
+    from polyprobe.disambiguation.measurement import measure
+    from polyprobe.disambiguation.stimuli import read_pairs
+    from polyprobe.positions.likelihood import pseudo_log_likelihood
+    from polyprobe.stats.mixed import fit_mixed
+    from polyprobe.typology.word_order import word_order
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "Intervention",
+    "fit_mixed",
+    "measure",
+    "pseudo_log_likelihood",
+    "read_pairs",
+    "word_order",
+]
+
+_MODULES = {
+    "Intervention": "disambiguation.interventions",
+    "fit_mixed": "stats.mixed",
+    "measure": "disambiguation.measurement",
+    "pseudo_log_likelihood": "positions.likelihood",
+    "read_pairs": "disambiguation.stimuli",
+    "word_order": "typology.word_order",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'polyprobe' has no attribute {name!r}")
+    return getattr(import_module(f"polyprobe.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Readers for treebanks, running text and task files, and the generator that writes them."""

@@ -1,0 +1,88 @@
+"""Treebanks in CoNLL-U."""
+
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from polyprobe.errors import InputError
+from polyprobe.sheets import read_text
+
+MAX_WORDS = 2000  # a parser scores every pair of words
+
+
+class Tree(NamedTuple):
+    """A sentence's syntactic words. Heads count from 1, and 0 is the root."""
+
+    words: list[str]
+    tags: list[str]
+    heads: list[int]
+    relations: list[str]
+
+
+def blocks(text: str) -> Iterator[list[tuple[int, str]]]:
+    """The numbered lines between blank lines."""
+    block: list[tuple[int, str]] = []
+    for number, line in enumerate([*unicodedata.normalize("NFC", text).split("\n"), ""], 1):
+        if line.strip():
+            block.append((number, line))
+        elif block:
+            yield block
+            block = []
+
+
+def read_conllu(path: Path, encoding: str | None = None) -> list[Tree]:
+    trees = [tree for block in blocks(read_text(path, encoding)) if (tree := _tree(path, block))]
+    if not trees:
+        raise InputError(f"{path} holds no sentences. Name a CoNLL-U file.")
+    return trees
+
+
+def _tree(path: Path, block: list[tuple[int, str]]) -> Tree | None:
+    tree, rows = Tree([], [], [], []), []
+    for number, line in block:
+        if line.startswith("#"):
+            continue
+        cells = line.rstrip().split("\t")
+        where = f"{path}, row {number}"
+        if len(cells) != 10:
+            raise InputError(f"{where}: {len(cells)} columns. CoNLL-U has 10, separated by tabs.")
+        if "-" in cells[0] or "." in cells[0]:  # a multiword token or an empty node
+            continue
+        if cells[0] != str(len(rows) + 1):
+            raise InputError(
+                f"{where}: word {cells[0]!r} should be number {len(rows) + 1}. "
+                "Number words from 1, and leave a blank line between sentences."
+            )
+        if not cells[6].isdecimal():
+            raise InputError(f"{where}: the head {cells[6]!r} is no number. Annotate every word.")
+        if len(rows) == MAX_WORDS:
+            raise InputError(f"{where}: over {MAX_WORDS} words in a sentence. Split it.")
+        rows.append(number)
+        tree.words.append(cells[1])
+        tree.tags.append(cells[3])
+        tree.heads.append(int(cells[6]))
+        tree.relations.append(cells[7])
+    rooted = {0}
+    for word, number in enumerate(rows, 1):
+        climbed = set()
+        while word not in rooted:
+            if word > len(rows) or word in climbed:
+                raise InputError(
+                    f"{path}, row {number}: this word's heads do not lead to the root. "
+                    "Correct the HEAD column."
+                )
+            climbed.add(word)
+            word = tree.heads[word - 1]
+        rooted |= climbed
+    return tree if rows else None
+
+
+def format_conllu(trees: list[Tree]) -> str:
+    lines = []
+    for number, tree in enumerate(trees, 1):
+        lines += [f"# sent_id = {number}", f"# text = {' '.join(tree.words)}"]
+        for i, (word, tag, head, relation) in enumerate(zip(*tree, strict=True), 1):
+            lines.append(f"{i}\t{word}\t_\t{tag}\t_\t_\t{head}\t{relation}\t_\t_")
+        lines.append("")
+    return "\n".join(lines) + "\n"

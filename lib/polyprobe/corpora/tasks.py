@@ -1,0 +1,105 @@
+"""Files of entities, topics and minimal pairs."""
+
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from polyprobe.corpora.conllu import MAX_WORDS, blocks
+from polyprobe.errors import InputError
+from polyprobe.sheets import Columns, read_records, read_sheet, read_text, tidy
+
+# WikiANN's Parquet files number their tags in this order.
+WIKIANN_TAGS = ("O", "B-PER", "I-PER", "B-ORG", "I-ORG", "B-LOC", "I-LOC")
+TO_BIO = {"B": "B", "S": "B", "U": "B", "I": "I", "E": "I", "M": "I", "L": "I"}
+
+
+class Tagged(NamedTuple):
+    words: list[str]
+    tags: list[str]  # BIO
+
+
+class Labelled(NamedTuple):
+    text: str
+    label: str
+
+
+class MinimalPair(NamedTuple):
+    good: str
+    bad: str
+
+
+def read_entities(path: Path, encoding: str | None = None) -> list[Tagged]:
+    """A word a line with BIO or BIOES tags, or records with lists of tokens and tags."""
+    if path.suffix.lower() in (".jsonl", ".parquet"):
+        sentences = [_from_record(path, *numbered) for numbered in read_records(path, encoding)]
+    else:
+        sentences = _from_columns(path, read_text(path, encoding))
+    if not sentences:
+        raise InputError(f"{path} holds no sentences. Write a word and its tag on each line.")
+    return sentences
+
+
+def read_topics(path: Path, encoding: str | None = None) -> list[Labelled]:
+    columns = {"text": ["sentence"], "category": ["label", "topic"]}
+    return [Labelled(*cells) for cells in _filled(path, columns, encoding)]
+
+
+def read_minimal_pairs(path: Path, encoding: str | None = None) -> list[MinimalPair]:
+    columns = {"sen": ["sentence_good", "good"], "wrong_sen": ["sentence_bad", "bad"]}
+    return [MinimalPair(*cells) for cells in _filled(path, columns, encoding)]
+
+
+def _filled(path: Path, columns: Columns, encoding: str | None) -> list[list[str]]:
+    rows = read_sheet(path, columns, encoding=encoding)
+    for number, row in rows:
+        for name in columns:
+            if not row[name]:
+                raise InputError(f"{path}, row {number}: {name} is empty. Fill or delete the row.")
+    return [[row[name] for name in columns] for _, row in rows]
+
+
+def _from_record(path: Path, number: int, record: dict[str, Any]) -> Tagged:
+    words, tags = record.get("tokens"), record.get("tags", record.get("ner_tags"))
+    if not (isinstance(words, list) and isinstance(tags, list) and len(words) == len(tags) > 0):
+        raise InputError(f"{path}, row {number}: give `tokens` and `tags`, lists of one length.")
+    if path.suffix.lower() == ".parquet" and "langs" in record:
+        tags = [WIKIANN_TAGS[tag] for tag in tags]
+    return Tagged([tidy(word) for word in words], [_bio(path, number, tag) for tag in tags])
+
+
+def _from_columns(path: Path, text: str) -> list[Tagged]:
+    word_column, tag_column, sentences = 0, -1, []
+    for block in blocks(text):
+        sentence = Tagged([], [])
+        for number, line in block:
+            if line.startswith("# global.columns"):  # CoNLL-U Plus names its columns
+                names = line.partition("=")[2].split()
+                word_column = names.index("FORM") if "FORM" in names else 0
+                tag_column = next((i for i, name in enumerate(names) if "NER" in name), -1)
+                continue
+            # A word may itself be "#", so a comment is a line like that which ends in no tag.
+            comment = line.startswith("#") and not re.search(r"\t|\s(O|\w-\S+)\s*$", line)
+            if comment or line.startswith("-DOCSTART-"):
+                continue
+            cells = line.rstrip().split("\t") if "\t" in line.rstrip() else line.split()
+            if len(cells) <= max(1, tag_column, word_column):
+                raise InputError(f"{path}, row {number}: write a word, a tab and the word's tag.")
+            if len(sentence.words) == MAX_WORDS:
+                raise InputError(
+                    f"{path}, row {number}: over {MAX_WORDS} words in a sentence. "
+                    "Leave a blank line between sentences."
+                )
+            sentence.words.append(cells[word_column].strip())
+            sentence.tags.append(_bio(path, number, cells[tag_column]))
+        if sentence.words:
+            sentences.append(sentence)
+    return sentences
+
+
+def _bio(path: Path, number: int, tag: object) -> str:
+    prefix, _, kind = str(tag).strip().partition("-")
+    if (prefix, kind) == ("O", ""):
+        return "O"
+    if prefix not in TO_BIO or not kind:
+        raise InputError(f"{path}, row {number}: {tag!r} is no tag. Write O, B-TYPE or I-TYPE.")
+    return f"{TO_BIO[prefix]}-{kind}"

@@ -1,0 +1,1 @@
+"""Trott & Rivière: how well embedding distance tracks the relatedness of word senses."""

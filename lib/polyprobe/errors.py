@@ -1,0 +1,23 @@
+"""The errors that users are meant to read."""
+
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Bad input. The message names the file, the row and the remedy."""
+
+
+class Unavailable(InputError):
+    """A model or a data file that cannot be had on this machine."""
+
+
+def require_one_of(what: str, value: object, valid: Iterable[str]) -> None:
+    """Refuse a misspelt name by listing the valid ones."""
+    names = list(valid)
+    if value not in names:
+        raise InputError(f"Unknown {what} {value!r}. Valid names: {', '.join(names)}.")
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough to quote inside one of ours."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[0]

@@ -1,0 +1,1 @@
+"""The figures: one palette and one name for each model, language and encoding."""

@@ -1,0 +1,1 @@
+"""Tatariya, Poelman & de Lhoneux: pretrain, fine-tune and probe with each encoding."""

@@ -1,0 +1,58 @@
+"""Batches of sequences of like length, as a pure function of the seed and the step."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from polyprobe.positions.subwords import END, PAD, START
+
+WINDOW = 50  # batches that are sorted by length together
+
+
+class Batches:
+    """Which sequences are in batch n. A training that resumes needs nothing but n.
+
+    Each epoch visits every sequence once, in the order (a·i + b) mod N: unlike a shuffled list,
+    that takes no memory. Windows of that order are sorted by length and cut into batches.
+    """
+
+    def __init__(
+        self, count: int, lengths: Callable[[np.ndarray], np.ndarray], size: int, seed: int
+    ) -> None:
+        self.count, self.lengths, self.seed = count, lengths, seed
+        self.size = min(size, count)
+        self.window = min(WINDOW, count // self.size)
+        self._current = (-1, np.empty(0))
+
+    def __getitem__(self, number: int) -> np.ndarray:
+        window, place = divmod(number, self.window)
+        if self._current[0] != window:
+            self._current = (window, self._cut(window))
+        return self._current[1][place]
+
+    def _cut(self, window: int) -> np.ndarray:
+        span = self.window * self.size
+        epochs, indices = np.divmod(np.arange(window * span, (window + 1) * span), self.count)
+        for epoch in np.unique(epochs):
+            rng = np.random.default_rng([self.seed, 0, epoch])
+            stride, start = rng.integers(self.count, size=2)
+            while math.gcd(stride, self.count) != 1:
+                stride += 1
+            indices[epochs == epoch] = (stride * indices[epochs == epoch] + start) % self.count
+        rng = np.random.default_rng([self.seed, 1, window])
+        indices = rng.permutation(indices)
+        by_length = indices[np.argsort(self.lengths(indices), kind="stable")]
+        return rng.permutation(by_length.reshape(self.window, self.size))
+
+
+def pad(sequences: Sequence[np.ndarray]) -> np.ndarray:
+    """Rows of <s> sequence </s>, filled up to the longest."""
+    rows = np.full((len(sequences), max(map(len, sequences)) + 2), PAD, dtype=np.int64)
+    for row, sequence in zip(rows, sequences, strict=True):
+        row[0], row[1 : len(sequence) + 1], row[len(sequence) + 1] = START, sequence, END
+    return rows
+
+
+def is_text(rows: np.ndarray) -> np.ndarray:
+    return (rows != START) & (rows != END) & (rows != PAD)

@@ -1,0 +1,176 @@
+"""RoBERTa, with the positional encoding as one switch: none, absolute, relative or rotary.
+
+transformers 5 ignores its own switch for this. Importing this file registers the model with the
+Auto classes. Shapes: B sentences, T tokens, D width, H heads of d dimensions each.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForMaskedLM,
+    PreTrainedConfig,
+    PreTrainedModel,
+)
+from transformers.modeling_outputs import BaseModelOutput, MaskedLMOutput
+
+ENCODINGS = ("none", "absolute", "relative", "rotary")
+
+
+class EncoderConfig(PreTrainedConfig):
+    model_type = "polyprobe-encoder"
+
+    def __init__(
+        self,
+        encoding: str = "absolute",
+        vocab_size: int = 50_000,
+        hidden_size: int = 768,
+        num_hidden_layers: int = 12,
+        num_attention_heads: int = 12,
+        max_position_embeddings: int = 512,
+        dropout: float = 0.1,
+        initializer_range: float = 0.02,
+        format_version: int = 1,
+        **kwargs: Any,
+    ) -> None:
+        if encoding not in ENCODINGS:
+            raise ValueError(f"Unknown encoding {encoding!r}. Valid: {', '.join(ENCODINGS)}.")
+        self.encoding = encoding
+        self.vocab_size = vocab_size
+        self.hidden_size = hidden_size
+        self.num_hidden_layers = num_hidden_layers
+        self.num_attention_heads = num_attention_heads
+        self.max_position_embeddings = max_position_embeddings
+        self.dropout = dropout
+        self.initializer_range = initializer_range
+        self.format_version = format_version
+        super().__init__(**kwargs)
+
+
+def rotate(x: Tensor) -> Tensor:
+    """Su et al.: turn each pair of dimensions by an angle that grows with the position."""
+    T, d = x.shape[-2:]
+    speed = 10_000 ** (-torch.arange(0, d, 2, device=x.device) / d)
+    angle = torch.arange(T, device=x.device)[:, None] * speed  # T, d/2
+    cos, sin = angle.cos().to(x.dtype), angle.sin().to(x.dtype)
+    first, second = x.chunk(2, dim=-1)
+    return torch.cat([first * cos - second * sin, first * sin + second * cos], dim=-1)
+
+
+def relative_bias(q: Tensor, k: Tensor, table: Tensor) -> Tensor:
+    """Huang et al.: (q[i]·a + k[j]·a) / √d, where a is the table's row for the offset i - j."""
+    T, d = q.shape[-2:]
+    place = torch.arange(T, device=q.device)
+    # Gathering from the table, which the whole batch shares, is cheaper than gathering scores.
+    a = F.embedding(place[:, None] - place + len(table) // 2, table * d**-0.5)  # T, T, d
+    return torch.einsum("bhid,ijd->bhij", q, a).add_(torch.einsum("bhjd,ijd->bhij", k, a))
+
+
+class Layer(nn.Module):
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__()
+        D, self.heads = config.hidden_size, config.num_attention_heads
+        self.encoding, self.dropout = config.encoding, nn.Dropout(config.dropout)
+        self.qkv, self.mix = nn.Linear(D, 3 * D), nn.Linear(D, D)
+        self.up, self.down = nn.Linear(D, 4 * D), nn.Linear(4 * D, D)
+        self.attention_norm, self.output_norm = nn.LayerNorm(D), nn.LayerNorm(D)
+        if self.encoding == "relative":
+            self.offsets = nn.Embedding(2 * config.max_position_embeddings - 1, D // self.heads)
+
+    def forward(
+        self, x: Tensor, bias: Tensor | None, only: Tensor | None, weights: list[Tensor] | None
+    ) -> Tensor:
+        B, T, D = x.shape
+        q, k, v = (part.transpose(1, 2) for part in self.qkv(x).view(B, T, 3, self.heads, -1).unbind(2))
+        if self.encoding == "rotary":
+            q, k = rotate(q), rotate(k)
+        if self.encoding == "relative":
+            relative = relative_bias(q, k, self.offsets.weight)
+            bias = relative if bias is None else relative.add_(bias)
+
+        # The fused kernel never shows its weights, and on a CPU it cannot learn a bias.
+        if weights is None and (x.is_cuda or self.encoding != "relative"):
+            bias = None if bias is None else bias.contiguous()
+            heard = F.scaled_dot_product_attention(q, k, v, bias, self.dropout.p * self.training)
+        else:
+            scores = q * q.shape[-1] ** -0.5 @ k.mT  # B, H, T, T
+            attention = F.softmax(scores if bias is None else scores.add_(bias), dim=-1)
+            heard = self.dropout(attention) @ v
+            if weights is not None:
+                weights.append(attention)
+        heard = heard.transpose(1, 2).reshape(B, T, D)
+
+        if only is not None:  # from here on tokens do not interact, so the rest can be dropped
+            x, heard = (part.flatten(0, 1).index_select(0, only) for part in (x, heard))
+        x = self.attention_norm(x + self.dropout(self.mix(heard)))
+        return self.output_norm(x + self.dropout(self.down(F.gelu(self.up(x)))))
+
+
+class Encoder(PreTrainedModel):
+    config_class = EncoderConfig
+    base_model_prefix = "encoder"
+
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__(config)
+        self.words = nn.Embedding(config.vocab_size, config.hidden_size)
+        if config.encoding == "absolute":
+            self.positions = nn.Embedding(config.max_position_embeddings, config.hidden_size)
+        self.norm, self.dropout = nn.LayerNorm(config.hidden_size), nn.Dropout(config.dropout)
+        self.layers = nn.ModuleList(Layer(config) for _ in range(config.num_hidden_layers))
+        self.post_init()
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        only: Tensor | None = None,
+        output_hidden_states: bool = False,
+        output_attentions: bool = False,
+        **ignored: Any,
+    ) -> BaseModelOutput:
+        """With `only`, indices among the B·T tokens, the last layer is finished for those alone."""
+        x = self.words(input_ids)  # B, T, D
+        if self.config.encoding == "absolute":
+            x = x + self.positions.weight[: x.shape[1]]
+        states = [self.dropout(self.norm(x))]
+        bias = None if attention_mask is None else attention_mask[:, None, None].to(x.dtype).log()
+        weights: list[Tensor] | None = [] if output_attentions else None
+        for layer in self.layers:
+            states.append(layer(states[-1], bias, only if layer is self.layers[-1] else None, weights))
+        return BaseModelOutput(
+            last_hidden_state=states[-1],
+            hidden_states=tuple(states) if output_hidden_states else None,
+            attentions=tuple(weights) if weights else None,
+        )
+
+
+class EncoderForMaskedLM(PreTrainedModel):
+    config_class = EncoderConfig
+    base_model_prefix = "encoder"
+
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__(config)
+        D = config.hidden_size
+        self.encoder = Encoder(config)
+        self.head = nn.Sequential(nn.Linear(D, D), nn.GELU(), nn.LayerNorm(D))
+        self.word_bias = nn.Parameter(torch.zeros(config.vocab_size))
+        self.post_init()
+
+    def forward(
+        self, input_ids: Tensor, attention_mask: Tensor | None = None, **options: Any
+    ) -> MaskedLMOutput:
+        output = self.encoder(input_ids, attention_mask, **options)
+        x = self.head(output.last_hidden_state)
+        logits = F.linear(x, self.encoder.words.weight, self.word_bias)  # tied to the input
+        return MaskedLMOutput(
+            logits=logits, hidden_states=output.hidden_states, attentions=output.attentions
+        )
+
+
+AutoConfig.register(EncoderConfig.model_type, EncoderConfig, exist_ok=True)
+AutoModel.register(EncoderConfig, Encoder, exist_ok=True)
+AutoModelForMaskedLM.register(EncoderConfig, EncoderForMaskedLM, exist_ok=True)

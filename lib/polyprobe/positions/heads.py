@@ -1,0 +1,121 @@
+"""What fine-tuning puts on top of the encoder. Each head has a `loss` and a `predict`."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
+
+from polyprobe.corpora.conllu import Tree
+from polyprobe.corpora.tasks import Labelled, Tagged
+from polyprobe.positions.encoder import Encoder
+from polyprobe.positions.metrics import Parse, universal
+from polyprobe.positions.trees import best_tree
+from polyprobe.positions.words import Pieces, word_vectors
+
+DROPOUT = 0.1
+
+
+def _summed_loss(logits: Tensor, labels: list[str], answers: list[str]) -> Tensor:
+    number = {label: i for i, label in enumerate(labels)}
+    wanted = torch.tensor([number[answer] for answer in answers], device=logits.device)
+    return F.cross_entropy(logits, wanted, reduction="sum")
+
+
+def _best_labels(logits: Tensor, labels: list[str], batch: Sequence[Pieces]) -> list[list[str]]:
+    best = logits.argmax(-1).cpu().split([len(sentence.counts) for sentence in batch])
+    return [[labels[i] for i in sentence.tolist()] for sentence in best]
+
+
+class Parser(nn.Module):
+    """Dozat & Manning's biaffine scores for arcs and relations, over mean subword vectors."""
+
+    def __init__(self, encoder: Encoder, train: Sequence[Tree]) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.labels = sorted({universal(relation) for t in train for relation in t.relations})
+        width = encoder.config.hidden_size
+        arc, relation = min(width, 512), min(max(width // 4, 32), 128)
+        self.sizes = [arc, arc, relation, relation]  # each as a dependent, then as a head
+        self.root = nn.Parameter(torch.randn(width))
+        self.project = nn.Sequential(
+            nn.Dropout(DROPOUT), nn.Linear(width, sum(self.sizes)), nn.LeakyReLU(0.1)
+        )
+        self.arc = nn.Linear(arc, arc)
+        self.relation = nn.Parameter(torch.zeros(relation + 1, len(self.labels), relation + 1))
+        nn.init.zeros_(self.arc.weight)
+
+    def forward(self, batch: Sequence[Pieces]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Arc scores [sentence, dependent, head], the vectors for relations, and the real words."""
+        lengths = [len(sentence.counts) for sentence in batch]
+        words = pad_sequence(list(word_vectors(self.encoder, batch).split(lengths)), True)
+        words = torch.cat([self.root.expand(len(batch), 1, -1), words], dim=1)
+        dependent, head, *for_relations = self.project(words).split(self.sizes, dim=-1)
+        place = torch.arange(words.shape[1], device=words.device)
+        present = place <= torch.tensor(lengths, device=words.device)[:, None]
+        arcs = (self.arc(dependent) @ head.mT).masked_fill(~present[:, None], -torch.inf)
+        return arcs, for_relations[0], for_relations[1], present & (place > 0)
+
+    def relations(self, dependent: Tensor, head: Tensor, real: Tensor, heads: Tensor) -> Tensor:
+        """Each word's scores for the relation to its given head."""
+        dependent, head = dependent[real], head[real.nonzero()[:, 0], heads]
+        dependent, head = (F.pad(vector, (0, 1), value=1.0) for vector in (dependent, head))
+        by_label = (dependent @ self.relation.flatten(1)).unflatten(1, self.relation.shape[1:])
+        return (by_label * head[:, None]).sum(-1)
+
+    def loss(self, batch: Sequence[Pieces], gold: Sequence[Tree]) -> Tensor:
+        arcs, dependent, head, real = self(batch)
+        heads = torch.tensor([h for tree in gold for h in tree.heads], device=arcs.device)
+        answers = [universal(relation) for tree in gold for relation in tree.relations]
+        labelling = _summed_loss(self.relations(dependent, head, real, heads), self.labels, answers)
+        return F.cross_entropy(arcs[real], heads, reduction="sum") + labelling
+
+    def predict(self, batch: Sequence[Pieces]) -> list[Parse]:
+        arcs, dependent, head, real = self(batch)
+        scores = arcs.float().log_softmax(-1).cpu().numpy()
+        ends = [len(sentence.counts) + 1 for sentence in batch]
+        trees = [best_tree(s[:end, :end]) for s, end in zip(scores, ends, strict=True)]
+        heads = torch.tensor([h for tree in trees for h in tree], device=arcs.device)
+        relations = _best_labels(self.relations(dependent, head, real, heads), self.labels, batch)
+        return list(zip(trees, relations, strict=True))
+
+
+class Tagger(nn.Module):
+    """An entity tag for each word, read off its first subword."""
+
+    def __init__(self, encoder: Encoder, train: Sequence[Tagged]) -> None:
+        super().__init__()
+        self.encoder, self.labels = encoder, sorted({tag for s in train for tag in s.tags})
+        self.output = _linear(encoder, self.labels)
+
+    def forward(self, batch: Sequence[Pieces]) -> Tensor:
+        return self.output(word_vectors(self.encoder, batch, first=True))
+
+    def loss(self, batch: Sequence[Pieces], gold: Sequence[Tagged]) -> Tensor:
+        return _summed_loss(self(batch), self.labels, [tag for s in gold for tag in s.tags])
+
+    def predict(self, batch: Sequence[Pieces]) -> list[list[str]]:
+        return _best_labels(self(batch), self.labels, batch)
+
+
+class Classifier(nn.Module):
+    """A topic for each sentence, read off the mean of its subwords: the sentence is one "word"."""
+
+    def __init__(self, encoder: Encoder, train: Sequence[Labelled]) -> None:
+        super().__init__()
+        self.encoder, self.labels = encoder, sorted({example.label for example in train})
+        self.output = _linear(encoder, self.labels)
+
+    def forward(self, batch: Sequence[Pieces]) -> Tensor:
+        return self.output(word_vectors(self.encoder, batch))
+
+    def loss(self, batch: Sequence[Pieces], gold: Sequence[Labelled]) -> Tensor:
+        return _summed_loss(self(batch), self.labels, [example.label for example in gold])
+
+    def predict(self, batch: Sequence[Pieces]) -> list[str]:
+        return [label for (label,) in _best_labels(self(batch), self.labels, batch)]
+
+
+def _linear(encoder: Encoder, labels: list[str]) -> nn.Module:
+    return nn.Sequential(nn.Dropout(DROPOUT), nn.Linear(encoder.config.hidden_size, len(labels)))

@@ -1,0 +1,98 @@
+"""Masked language modelling from scratch."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from polyprobe.devices import mixed_precision
+from polyprobe.positions.batches import Batches, is_text, pad
+from polyprobe.positions.encoder import EncoderConfig, EncoderForMaskedLM
+from polyprobe.positions.settings import Architecture, Pretraining
+from polyprobe.positions.subwords import MASK, PAD, SPECIAL, Store
+from polyprobe.positions.training import Checkpoint, Trainer
+
+
+def new_model(size: Architecture, encoding: str, vocabulary: int, seed: int) -> EncoderForMaskedLM:
+    """With one seed, all encodings start from the same values for the weights that they share."""
+    config = {
+        "vocab_size": vocabulary,
+        "hidden_size": size.width,
+        "num_hidden_layers": size.layers,
+        "num_attention_heads": size.heads,
+        "max_position_embeddings": size.max_length,
+        "dropout": size.dropout,
+        "initializer_range": size.initial_sd,
+    }
+    torch.manual_seed(seed)
+    shared = EncoderForMaskedLM(EncoderConfig("none", **config))  # type: ignore[arg-type]
+    model = EncoderForMaskedLM(EncoderConfig(encoding, **config))  # type: ignore[arg-type]
+    model.load_state_dict(shared.state_dict(), strict=False)
+    torch.manual_seed(seed)
+    return model
+
+
+def mask(
+    rows: np.ndarray, probability: float, vocabulary: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """BERT's recipe: of the chosen tokens, 80% become <mask>, 10% another token, and 10% stay."""
+    chosen = np.flatnonzero(is_text(rows) & (rng.random(rows.shape) < probability))
+    fate = rng.random(len(chosen))
+    inputs = rows.copy()
+    inputs.flat[chosen[fate < 0.8]] = MASK
+    inputs.flat[chosen[fate >= 0.9]] = rng.integers(len(SPECIAL), vocabulary, (fate >= 0.9).sum())
+    return inputs, chosen
+
+
+class MaskedText:
+    """The losses of a model on a store. Batches and masks depend on the seed, not on the model."""
+
+    def __init__(self, model: EncoderForMaskedLM, store: Store, settings: Pretraining) -> None:
+        self.model, self.store, self.settings = model, store, settings
+        self.batches = Batches(len(store), store.lengths, settings.batch_size, settings.seed)
+
+    def losses(self, step: int) -> Iterator[Tensor]:
+        settings, store = self.settings, self.store
+        # Dividing by a batch's own count would favour the tokens of short sentences, because
+        # batches are sorted by length. The expected count weighs every token alike.
+        sequences = self.batches.size * settings.accumulation
+        expected = settings.mask_probability * sequences * len(store.ids) / len(store)
+        for number in range(step * settings.accumulation, (step + 1) * settings.accumulation):
+            yield self._summed_loss(self.batches[number], number)[0] / expected
+
+    def mean_loss(self) -> float:
+        """Over the whole store, with the same masks every time."""
+        by_length = np.argsort(self.store.lengths(np.arange(len(self.store))), kind="stable")
+        batches = np.array_split(by_length, -(-len(by_length) // self.batches.size))
+        losses = [self._summed_loss(batch, number) for number, batch in enumerate(batches)]
+        return sum(float(loss) for loss, _ in losses) / max(1, sum(count for _, count in losses))
+
+    def _summed_loss(self, batch: np.ndarray, number: int) -> tuple[Tensor, int]:
+        config, device = self.model.config, self.model.device
+        rows = pad([self.store[index] for index in batch])
+        rng = np.random.default_rng([self.settings.seed, 2, number])
+        inputs, chosen = mask(rows, self.settings.mask_probability, config.vocab_size, rng)
+        ids, only, answers = (
+            torch.from_numpy(array).to(device) for array in (inputs, chosen, rows.flat[chosen])
+        )
+        with mixed_precision(device, self.settings.precision, config.hidden_size):
+            logits = self.model(ids, ids != PAD if (rows == PAD).any() else None, only=only).logits
+            return cross_entropy(logits, answers, reduction="sum"), len(chosen)
+
+
+def pretrain(
+    model: EncoderForMaskedLM,
+    train: Store,
+    validation: Store,
+    settings: Pretraining,
+    checkpoint: Checkpoint | None = None,
+) -> list[dict[str, float]]:
+    """Train the model in place, and return its validation loss by step."""
+    text = MaskedText(model, train, settings)
+    held_out = MaskedText(model, validation, replace(settings, seed=0))
+    trainer = Trainer(model, settings)
+    trainer.fit(settings.steps, text.losses, held_out.mean_loss, settings.evaluate_every, checkpoint)
+    return trainer.history

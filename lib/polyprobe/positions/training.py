@@ -1,0 +1,136 @@
+"""The training loop that pretraining and fine-tuning share, with checkpoints to resume from."""
+
+import logging
+import time
+import zipfile
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from polyprobe.errors import InputError
+from polyprobe.files import atomic
+from polyprobe.positions.settings import Finetuning, Pretraining
+
+CHECKPOINT_FORMAT = 1
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    every_seconds: float
+
+    def save(self, state: dict[str, Any]) -> None:
+        with atomic(self.path) as scratch, scratch.open("wb") as file:
+            try:
+                torch.save({"format": CHECKPOINT_FORMAT, **state}, file)
+            except RuntimeError as error:  # torch hides a full disk behind an error of its own
+                if isinstance(error.__context__, OSError):
+                    raise error.__context__ from None
+                raise
+
+    def load(self) -> dict[str, Any] | None:
+        if not self.path.exists():
+            return None
+        try:
+            with zipfile.ZipFile(self.path) as archive:  # torch does not check its own checksums
+                if archive.testzip():
+                    raise zipfile.BadZipFile
+        except (zipfile.BadZipFile, OSError):
+            log.warning("%s is damaged, so this training starts again.", self.path)
+            return None
+        state = torch.load(self.path, map_location="cpu", weights_only=True)
+        if state["format"] > CHECKPOINT_FORMAT:
+            raise InputError(f"{self.path} comes from a later polyprobe. Upgrade to resume it.")
+        return state
+
+
+class Trainer:
+    """AdamW with a linear warm-up, then inverse-square-root decay."""
+
+    def __init__(self, model: nn.Module, settings: Pretraining | Finetuning) -> None:
+        self.model, self.settings = model, settings
+        self.weights = [weight for weight in model.parameters() if weight.requires_grad]
+        self.device = self.weights[0].device
+        groups = [
+            {"params": [w for w in self.weights if w.ndim > 1]},
+            {"params": [w for w in self.weights if w.ndim == 1], "weight_decay": 0.0},
+        ]
+        self.optimizer = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
+        self.step = 0  # the schedule and the place in the data both follow from it
+        self.history: list[dict[str, float]] = []
+        self.best: dict[str, Tensor] = {}
+
+    def update(self, losses: Iterable[Tensor]) -> None:
+        self.step += 1
+        progress = self.step / self.settings.warmup_steps
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.settings.learning_rate * min(progress, progress**-0.5)
+        for loss in losses:
+            loss.backward()
+        nn.utils.clip_grad_norm_(self.weights, 1.0, foreach=self.device.type != "mps")
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+
+    def fit(
+        self,
+        steps: int,
+        losses: Callable[[int], Iterable[Tensor]],
+        evaluate: Callable[[], float],
+        evaluate_every: int,
+        checkpoint: Checkpoint | None = None,
+        keep_best: bool = False,
+    ) -> None:
+        """Train. With `keep_best`, end on the weights for which `evaluate` was highest."""
+        if checkpoint and (state := checkpoint.load()):
+            self._restore(state)
+            log.info("Resumed at step %d.", self.step)
+        saved = time.monotonic()
+        self.model.train()
+        while self.step < steps:
+            self.update(losses(self.step))
+            if self.step % evaluate_every == 0 or self.step == steps:
+                self._evaluate(evaluate, keep_best)
+            if checkpoint and time.monotonic() - saved >= checkpoint.every_seconds:
+                checkpoint.save(self._state())
+                saved = time.monotonic()
+        if keep_best:
+            self.model.load_state_dict(self.best)
+        self.model.eval()
+
+    def _evaluate(self, evaluate: Callable[[], float], keep_best: bool) -> None:
+        if not torch.stack([weight.detach().sum() for weight in self.weights]).isfinite().all():
+            raise InputError(f"Training diverged by step {self.step}. Lower the learning_rate.")
+        self.model.eval()
+        with torch.no_grad():
+            value = evaluate()
+        self.model.train()
+        if keep_best and all(value > earlier["value"] for earlier in self.history):
+            self.best = {name: w.to("cpu", copy=True) for name, w in self.model.state_dict().items()}
+        self.history.append({"step": self.step, "value": value})
+        log.info("Step %d: %.4f", self.step, value)
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "model": self.model.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+            "step": self.step,
+            "history": self.history,
+            "best": self.best,
+            "random": {self.device.type: self._generator().get_rng_state()},
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.model.load_state_dict(state["model"])
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.step, self.history, self.best = state["step"], state["history"], state["best"]
+        if self.device.type in state["random"]:  # unless it resumes on another kind of device
+            self._generator().set_rng_state(state["random"][self.device.type])
+
+    def _generator(self) -> Any:
+        """The module whose random state drives dropout on this device."""
+        return torch if self.device.type == "cpu" else torch.get_device_module(self.device)

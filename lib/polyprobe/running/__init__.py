@@ -1,0 +1,1 @@
+"""Profiles, run folders, stored units of work and the executors that compute them."""

@@ -1,0 +1,1 @@
+"""Mixed models, resampling and the table of claims."""

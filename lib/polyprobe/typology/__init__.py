@@ -1,0 +1,1 @@
+"""How languages differ: Grambank sampling, morphological complexity and word order."""
