@@ -1,0 +1,85 @@
+"""Ways to change isotropy, tokenization or attention. At dose 0, each is the plain run."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from polyprobe.disambiguation.forward import Nudge
+from polyprobe.errors import InputError, require_one_of
+
+ON_VECTORS = ("center", "standardize", "remove_components", "first_token", "last_token")
+ON_TOKENS = ("split_target", "split_cue")
+ON_ATTENTION = ("block_cue", "block_other", "boost_cue", "boost_other")
+BLOCKED = -1e9  # exactly zero after the softmax
+
+
+@dataclass(frozen=True)
+class Intervention:
+    """What `measure` should change. A bare name stands for that name at dose 1.
+
+    | name | dose |
+    |---|---|
+    | center, standardize | 0 to 1: how far to go, over the target vectors of a layer |
+    | remove_components | how many top principal components to project out |
+    | first_token, last_token | 0 to 1: from the mean of the target's tokens to that one |
+    | split_target, split_cue | times the extra pieces that the model `like` needs for the word |
+    | block_cue, block_other | 0 to 1: the odds of attending there are multiplied by 1 - dose |
+    | boost_cue, boost_other | the odds of attending there are multiplied by 1 + dose |
+
+    The `_other` kinds are controls, aimed at the nearest word that is neither target nor cue.
+    `layers=(first, last)`, counted from 1, limits a change of attention.
+    """
+
+    name: str
+    dose: float = 1
+    layers: tuple[int, int] | None = None
+    like: str | None = None
+
+    def __post_init__(self) -> None:
+        require_one_of("intervention", self.name, ON_VECTORS + ON_TOKENS + ON_ATTENTION)
+        counted = self.name in ("remove_components", *ON_TOKENS)
+        most = math.inf if counted or self.name.startswith("boost") else 1
+        if not (0 <= self.dose <= most and math.isfinite(self.dose)) or counted and self.dose % 1:
+            kind = "whole number" if counted else "number"
+            raise InputError(f"The dose of {self.name} must be a {kind} from 0 to {most}.")
+        if (self.name in ON_TOKENS) != bool(self.like):
+            raise InputError(
+                "The split interventions, and only they, need a model to imitate: "
+                "Intervention('split_target', like='google-bert/bert-base-multilingual-cased')."
+            )
+        if self.layers and self.name not in ON_ATTENTION:
+            raise InputError(f"{self.name} applies to every layer. Leave out `layers`.")
+
+    def nudge(self, depth: int) -> Nudge | None:
+        if self.name not in ON_ATTENTION:
+            return None
+        first, last = self.layers or (1, depth)
+        if not 1 <= first <= last <= depth:
+            raise InputError(f"Cannot change layers {first} to {last}. Choose from 1 to {depth}.")
+        action, toward = self.name.split("_")
+        odds = 1 + self.dose if action == "boost" else 1 - self.dose
+        return Nudge(toward, math.log(odds) if odds else BLOCKED, range(first, last + 1))
+
+
+def target_vectors(tokens: Tensor, counts: Tensor, change: Intervention | None = None) -> Tensor:
+    """One layer's vector for each target, from its tokens. Ratings play no part in any change."""
+    tokens, ends = tokens.double(), counts.cumsum(0)
+    owner = torch.arange(len(counts)).repeat_interleave(counts)
+    x = tokens.new_zeros(len(counts), tokens.shape[1]).index_add(0, owner, tokens) / counts[:, None]
+    match change:
+        case Intervention("first_token", dose):
+            return x.lerp(tokens[ends - counts], dose)
+        case Intervention("last_token", dose):
+            return x.lerp(tokens[ends - 1], dose)
+        case Intervention("center", dose):
+            return x - dose * x.mean(0)
+        case Intervention("standardize", dose):
+            return (x - dose * x.mean(0)) / x.std(0, correction=0).clamp(min=1e-12) ** dose
+        case Intervention("remove_components", dose) if dose:
+            if dose >= min(x.shape):
+                raise InputError(f"Cannot remove {dose} components. Choose under {min(x.shape)}.")
+            top = torch.linalg.svd(x - x.mean(0), full_matrices=False).Vh[: int(dose)]
+            return x - x @ top.T @ top
+    return x

@@ -1,0 +1,183 @@
+"""Everything the study measures about one model on one set of pairs."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from safetensors.torch import load_file, save_file
+
+from polyprobe import pretrained
+from polyprobe.devices import choose_device
+from polyprobe.disambiguation import isotropy
+from polyprobe.disambiguation.forward import Pass, forward_pass
+from polyprobe.disambiguation.interventions import (
+    ON_ATTENTION,
+    ON_TOKENS,
+    ON_VECTORS,
+    Intervention,
+    target_vectors,
+)
+from polyprobe.disambiguation.stimuli import Stimulus, list_stimuli, require_estimable
+from polyprobe.disambiguation.tokens import Tokens, splitter, tokenize
+from polyprobe.errors import InputError, require_one_of
+from polyprobe.files import read_json, write_json
+from polyprobe.stats.resampling import r2_by_layer
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Measurement:
+    """The tables `distances`, `r2`, `isotropy`, `attention`, `tokens` and `spread`."""
+
+    tokens: pd.DataFrame
+    parameters: int
+    _pairs: pd.DataFrame
+    _sides: np.ndarray  # for each pair, its two rows of `tokens`
+    _pass: Pass
+    _change: Intervention | None = None
+
+    def __repr__(self) -> str:
+        return f"<Measurement of {len(self._pairs)} pairs in {len(self._pass.targets)} layers>"
+
+    @cached_property
+    def distances(self) -> pd.DataFrame:
+        """pair (row of the pairs, from 0), layer (0 is the embeddings), distance."""
+        layers = []
+        for tokens in self._pass.targets:
+            x = target_vectors(tokens, self._pass.target_tokens, self._change)
+            x = torch.nn.functional.normalize(x, dim=1)
+            # Half the squared gap between unit vectors is 1 - cosine, and exactly 0 for twins.
+            layers.append((x[self._sides[:, 0]] - x[self._sides[:, 1]]).square().sum(1) / 2)
+        return _long(torch.stack(layers, 1), "distance", pair=range(len(self._sides)), layer=range(len(layers)))
+
+    @cached_property
+    def r2(self) -> pd.DataFrame:
+        """layer, r2: the squared correlation of distance with relatedness."""
+        require_estimable(self._pairs)
+        return r2_by_layer(self.distances, self._pairs)
+
+    @cached_property
+    def isotropy(self) -> pd.DataFrame:
+        """sentence, layer, centered_isotropy, mean_cosine_distance, intra_sentence_similarity."""
+        values = self._pass.isotropy
+        index = pd.MultiIndex.from_product(
+            [self.tokens["sentence"], range(values.shape[1])], names=["sentence", "layer"]
+        )
+        rows = values.flatten(0, 1).double().numpy()
+        return pd.DataFrame(rows, index, isotropy.WITHIN_SENTENCE).reset_index()
+
+    @cached_property
+    def attention(self) -> pd.DataFrame:
+        """sentence, layer (from 1), head (from 1), attention: for the sentences with a cue."""
+        cued = self.tokens["cue_tokens"].notna().to_numpy().nonzero()[0]
+        _, layers, heads = self._pass.attention.shape
+        axes = {"layer": range(1, layers + 1), "head": range(1, heads + 1)}
+        sentences = self.tokens["sentence"].iloc[cued]
+        return _long(self._pass.attention[cued], "attention", sentence=sentences, **axes)
+
+    @cached_property
+    def spread(self) -> pd.DataFrame:
+        """layer, isoscore, between_sentence_similarity: isotropy over a sample of `tokens`."""
+        return pd.DataFrame(
+            {
+                "layer": layer,
+                "isoscore": isotropy.isoscore(points),
+                "between_sentence_similarity": isotropy.between_sentence_similarity(
+                    points, self._pass.sample_sentence
+                ),
+                "tokens": len(points),
+            }
+            for layer, points in enumerate(self._pass.sample)
+        )
+
+    def transformed(self, intervention: str | Intervention) -> "Measurement":
+        """The same pass with its target vectors transformed. The model is not run again."""
+        change = Intervention(intervention) if isinstance(intervention, str) else intervention
+        require_one_of("transform of vectors", change.name, ON_VECTORS)
+        return replace(self, _change=change)
+
+
+def measure(
+    model: pretrained.Name,
+    pairs: pd.DataFrame,
+    intervention: str | Intervention | None = None,
+    *,
+    device: str | None = None,
+) -> Measurement:
+    """Run an encoder, named on the Hugging Face hub or by its folder, over pairs of sentences."""
+    change = Intervention(intervention) if isinstance(intervention, str) else intervention
+    list_stimuli(pairs)  # refuse bad pairs before anything is downloaded
+    network = load_encoder(model, device)
+    return measure_loaded(network, pretrained.load_tokenizer(model), pairs, change)
+
+
+def load_encoder(model: pretrained.Name, device: str | None = None) -> Any:
+    # The default attention kernel returns no weights.
+    return pretrained.load_model(model, attn_implementation="eager").to(choose_device(device))
+
+
+def measure_loaded(
+    network: Any, tokenizer: Any, pairs: pd.DataFrame, change: Intervention | None = None
+) -> Measurement:
+    stimuli, sides = list_stimuli(pairs)
+    tokens = tokenize(tokenizer, [stimulus.located for stimulus in stimuli])
+    if change and change.name in (*ON_ATTENTION, "split_cue") and not any(t.cue for t in tokens):
+        raise InputError(f"{change.name} needs cues. Add the columns cue1 and cue2.")
+    if change and change.name in ON_TOKENS:
+        tokens = _split(tokenizer, stimuli, tokens, change)
+    limit = pretrained.token_limit(network, tokenizer)
+    for stimulus, own in zip(stimuli, tokens, strict=True):
+        if len(own.ids) > limit:
+            raise InputError(
+                f"{stimulus.where}: a sentence has {len(own.ids)} tokens, and the limit of "
+                f"{network.name_or_path} is {limit}. Shorten it."
+            )
+        if not own.target:
+            raise InputError(f"{stimulus.where}: the target yields no token. Mark a visible word.")
+    nudge = change.nudge(network.config.num_hidden_layers) if change else None
+    table = pd.DataFrame(
+        {
+            "sentence": stimulus.sentence,
+            "target_tokens": len(own.target),
+            "cue_tokens": len(own.cue) or np.nan,
+            "sentence_tokens": len(own.text),
+            "input_tokens": len(own.ids),
+            "word": stimulus.word,
+            "unknown_target": any(own.ids[i] == tokenizer.unk_token_id for i in own.target),
+        }
+        for stimulus, own in zip(stimuli, tokens, strict=True)
+    )
+    result = forward_pass(network, tokens, nudge)
+    return Measurement(table, network.num_parameters(), pairs.copy(), sides, result, change)
+
+
+def save_measurement(measurement: Measurement, folder: Path) -> None:
+    save_file(measurement._pass._asdict(), folder / "pass.safetensors")
+    measurement.tokens.to_parquet(folder / "tokens.parquet")
+    write_json(folder / "model.json", {"parameters": measurement.parameters})
+
+
+def load_measurement(folder: Path, pairs: pd.DataFrame) -> Measurement:
+    tokens, model = pd.read_parquet(folder / "tokens.parquet"), read_json(folder / "model.json")
+    stored = Pass(**load_file(folder / "pass.safetensors"))
+    return Measurement(tokens, model["parameters"], pairs, list_stimuli(pairs)[1], stored)
+
+
+def _split(
+    tokenizer: Any, stimuli: list[Stimulus], tokens: list[Tokens], change: Intervention
+) -> list[Tokens]:
+    part, split = change.name.removeprefix("split_"), splitter(tokenizer)
+    sibling = tokenize(pretrained.load_tokenizer(str(change.like)), [s.located for s in stimuli])
+    result = []
+    for own, theirs in zip(tokens, sibling, strict=True):
+        have, wanted = len(getattr(own, part)), len(getattr(theirs, part))
+        result.append(split(own, part, have + int(change.dose) * (wanted - have)))
+    return result
+
+
+def _long(values: torch.Tensor, name: str, **axes: Any) -> pd.DataFrame:
+    index = pd.MultiIndex.from_product(list(axes.values()), names=list(axes))
+    return pd.DataFrame({name: values.flatten().double().numpy()}, index).reset_index()

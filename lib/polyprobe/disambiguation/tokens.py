@@ -1,0 +1,100 @@
+"""A stimulus as a model's tokens, and the same word forced into more of them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from polyprobe.disambiguation.spans import Located, Span, overlap
+
+
+class Tokens(NamedTuple):
+    """Token ids, and the places among them of each part of the sentence."""
+
+    ids: tuple[int, ...]
+    text: tuple[int, ...]  # all but the special tokens
+    target: tuple[int, ...]
+    cue: tuple[int, ...]
+    other: tuple[int, ...]  # the control for the cue
+
+
+def tokenize(tokenizer: Any, sentences: Sequence[Located]) -> list[Tokens]:
+    encoded = tokenizer(
+        [sentence.text for sentence in sentences],
+        return_offsets_mapping=True,
+        return_special_tokens_mask=True,
+        split_special_tokens=True,  # "[MASK]" in a stimulus is text like any other
+        verbose=False,
+    )
+    fields = (encoded[name] for name in ("input_ids", "offset_mapping", "special_tokens_mask"))
+    return [_tokens(*row) for row in zip(sentences, *fields, strict=True)]
+
+
+def _tokens(sentence: Located, ids: list[int], offsets: list[Span], special: list[int]) -> Tokens:
+    text = tuple(i for i in range(len(ids)) if not special[i])
+
+    def covering(span: Span | None) -> tuple[int, ...]:
+        if not span:
+            return ()
+        # A byte-level tokenizer may give the space before a word an empty token of its own.
+        return tuple(i for i in text if overlap(offsets[i], span) or offsets[i] == (span[0],) * 2)
+
+    parts = (sentence.target, sentence.cue, sentence.cue and sentence.other_word())
+    return Tokens(tuple(ids), text, *map(covering, parts))
+
+
+def splitter(tokenizer: Any) -> Callable[[Tokens, str, int], Tokens]:
+    """A function that re-cuts a sentence's "target" or "cue" into a given number of pieces."""
+    vocabulary = tokenizer.get_vocab()
+    inner = getattr(tokenizer.backend_tokenizer.model, "continuing_subword_prefix", None) or ""
+
+    def split(tokens: Tokens, part: str, count: int) -> Tokens:
+        places = getattr(tokens, part)
+        if not places or count <= len(places):
+            return tokens
+        start, end = places[0], places[-1] + 1
+        if tokenizer.unk_token_id in tokens.ids[start:end]:
+            return tokens
+        pieces = tokenizer.convert_ids_to_tokens(list(tokens.ids[start:end]))
+        # As many as the vocabulary allows: a short word may have too few letters.
+        cuts = (even_pieces(pieces, n, vocabulary, inner) for n in range(count, len(places), -1))
+        if not (new := next(filter(None, cuts), None)):
+            return tokens
+        added = len(new) - len(places)
+
+        def moved(old: tuple[int, ...]) -> tuple[int, ...]:
+            extra = range(end, end + added) if end - 1 in old else ()
+            return tuple(sorted([*(i + added * (i >= end) for i in old), *extra]))
+
+        ids = (*tokens.ids[:start], *(vocabulary[piece] for piece in new), *tokens.ids[end:])
+        return Tokens(ids, *map(moved, tokens[1:]))
+
+    return split
+
+
+def even_pieces(
+    pieces: Sequence[str], count: int, vocabulary: Mapping[str, int], inner: str
+) -> tuple[str, ...] | None:
+    """The most even way to spell `pieces` with `count` of the vocabulary's.
+
+    `inner` is what marks a piece inside a word: ## in WordPiece, and nothing in other tokenizers.
+    """
+    letters, word_starts = "", set()
+    for piece in pieces:
+        if inner and not piece.startswith(inner):
+            word_starts.add(len(letters))
+        letters += piece.removeprefix(inner)
+
+    @cache
+    def best(start: int, left: int) -> tuple[int, tuple[str, ...]] | None:
+        if start == len(letters) or not left:
+            return (0, ()) if start == len(letters) and not left else None
+        options = []
+        for end in range(start + 1, len(letters) + 1):
+            piece = ("" if start in word_starts else inner) + letters[start:end]
+            if piece in vocabulary and (rest := best(end, left - 1)):
+                options.append(((end - start) ** 2 + rest[0], (piece, *rest[1])))
+            if end in word_starts:
+                break
+        return min(options, default=None)
+
+    return found[1] if (found := best(0, count)) else None

@@ -1,0 +1,117 @@
+"""Futrell et al.'s three entropies of word order, in bits, from dependency trees."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import xlogy
+
+from polyprobe.corpora.conllu import Tree, read_conllu
+from polyprobe.errors import InputError
+
+type Event = tuple[Hashable, Hashable]  # a context, and the order seen in it
+
+
+class WordOrder(NamedTuple):
+    """Head direction, relation order and subject-object order. NaN where nothing was observed."""
+
+    hde: float
+    roe: float
+    so_roe: float
+
+
+def word_order(
+    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    *,
+    sentences: int | None = None,
+    encoding: str | None = None,
+) -> WordOrder:
+    """The entropies of CoNLL-U files, taken together.
+
+    ROE grows with the corpus, so to compare treebanks give `sentences`: a seeded sample's size.
+    """
+    files = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if not files:
+        raise InputError("word_order needs at least one CoNLL-U file.")
+    trees = [tree for file in files for tree in read_conllu(Path(file).expanduser(), encoding)]
+    if sentences is not None:
+        if not 0 < sentences <= len(trees):
+            raise InputError(f"Cannot sample {sentences} sentences. Choose 1 to {len(trees)}.")
+        trees = [trees[i] for i in np.random.default_rng(0).permutation(len(trees))[:sentences]]
+    return WordOrder(*(_Counts(trees, events).entropy() for events in MEASURES.values()))
+
+
+def word_order_intervals(trees: Sequence[Tree], resamples: int, sample: int) -> pd.DataFrame:
+    """Each entropy with a 95% interval over sentences, and its mean over samples of equal size."""
+    rng, rows = np.random.default_rng(0), []
+    for measure, events in MEASURES.items():
+        counts, n = _Counts(trees, events), len(trees)
+        value = counts.entropy()
+        draws = [counts.entropy(np.bincount(rng.integers(n, size=n), minlength=n)) for _ in range(resamples)]
+        # Repeated sentences lower a plug-in entropy, so only the resamples' spread is used.
+        spread = pd.Series(draws) - pd.Series(draws).mean()
+        low, high = value + spread.quantile([0.025, 0.975])
+        equal = pd.Series([counts.entropy(rng.permutation(n) < sample) for _ in range(20)]).mean()
+        rows.append((measure, value, max(low, 0), high, equal))
+    return pd.DataFrame(rows, columns=["measure", "value", "low", "high", "equal_sample"])
+
+
+def _dependents(tree: Tree) -> dict[int, list[int]]:
+    """Each head's dependents from left to right, counted from 0, without punctuation."""
+    dependents = defaultdict(list)
+    for i, (head, relation) in enumerate(zip(tree.heads, tree.relations, strict=True)):
+        if head and relation != "punct" and "PUNCT" not in (tree.tags[i], tree.tags[head - 1]):
+            dependents[head - 1].append(i)
+    return dependents
+
+
+def head_directions(tree: Tree) -> Iterator[Event]:
+    for head, dependents in _dependents(tree).items():
+        for i in dependents:
+            yield (tree.relations[i], tree.tags[head], tree.tags[i]), i < head
+
+
+def relation_orders(tree: Tree) -> Iterator[Event]:
+    dependents = _dependents(tree)
+    for head, tag in enumerate(tree.tags):
+        if tag != "PUNCT":
+            members = sorted([head, *dependents[head]])
+            order = tuple(("" if i == head else tree.relations[i], tree.tags[i]) for i in members)
+            yield tuple(sorted(order)), order
+
+
+def subject_object_orders(tree: Tree) -> Iterator[Event]:
+    for dependents in _dependents(tree).values():
+        nouns = [tree.relations[i] for i in dependents if tree.tags[i] == "NOUN"]
+        if nouns.count("nsubj") == nouns.count("obj") == 1:
+            yield None, nouns.index("nsubj") < nouns.index("obj")
+
+
+MEASURES = {"hde": head_directions, "roe": relation_orders, "so_roe": subject_object_orders}
+
+
+class _Counts:
+    """Events as numbers, so that weighing the sentences anew costs only two counts."""
+
+    def __init__(self, trees: Sequence[Tree], events: Callable[[Tree], Iterator[Event]]) -> None:
+        contexts: dict[Hashable, int] = {}
+        orders: dict[Event, int] = {}
+        rows = [
+            (number, contexts.setdefault(event[0], len(contexts)), orders.setdefault(event, len(orders)))
+            for number, tree in enumerate(trees)
+            for event in events(tree)
+        ]
+        self.sentence, self.context, self.order = np.array(rows, dtype=int).reshape(-1, 3).T
+
+    def entropy(self, weights: np.ndarray | None = None) -> float:
+        """H(order | context) = H(order, context) - H(context)."""
+        each = None if weights is None else weights[self.sentence]
+        contexts, orders = np.bincount(self.context, each), np.bincount(self.order, each)
+        if not orders.sum():
+            return np.nan
+        nats = xlogy(contexts, contexts).sum() - xlogy(orders, orders).sum()
+        return max(0.0, float(nats / orders.sum() / np.log(2)))
