@@ -7,24 +7,25 @@ dependencies:
   # No build string: the solver takes the CUDA build where it finds a driver.
   - pytorch=2.13
   - transformers=5.17
-  - tokenizers
+  - tokenizers=0.23
   - sentencepiece
   - protobuf
   - pandas=3.0
-  - pyarrow
-  - scipy
-  - scikit-learn
+  - pyarrow=25
+  - scipy=1.18
+  - scikit-learn=1.9
   - seaborn=0.13
   - openpyxl
-  - pooch
+  - pooch=1.9
   - pydantic=2
   - regex
+  - ruamel.yaml
   - filelock
   - psutil
-  - submitit
+  - submitit=1.5
   - jupyterlab=4
   - papermill=2.7
-  - jupytext
+  - jupytext=1.19
   - ipykernel
   # R, and what pymer4 loads without declaring it.
   - r-base=4.5
@@ -40,11 +41,11 @@ dependencies:
   - r-tibble
   - r-boot
   - rpy2=3.6
-  - polars
+  - polars=1.44
   - libopenblas # beside MKL, rpy2 cannot load R's API without it
   - pip
   - pip:
       - pymer4==0.9.2
       - minicons==0.3.39
-      - great_tables
-      - formulae
+      - great_tables==1.3.0
+      - formulae==0.9.0

@@ -15,6 +15,7 @@ from polyprobe.errors import InputError, first_line
 
 MAX_BYTES = 200 * 2**20
 HEADER_WITHIN = 30  # rows that a title and notes may take up above the header
+FORMULA = r"'*[=+\-@\t\r]"
 
 type Row = dict[str, str]
 type Columns = Mapping[str, Sequence[str]]  # our name for a column -> the headers that mean it
@@ -89,6 +90,11 @@ def read_sheet(
 def tidy(cell: object) -> str:
     """One spelling for text that looks the same: composed accents and single plain spaces."""
     return "" if cell is None else " ".join(unicodedata.normalize("NFC", str(cell)).split())
+
+
+def keep_as_text(cell: str) -> str:
+    """For writing: a spreadsheet would run "=…" as a formula, but not with an apostrophe first."""
+    return f"'{cell}" if re.match(FORMULA, cell) else cell
 
 
 def _plain(header: str) -> str:

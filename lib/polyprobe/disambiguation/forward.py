@@ -63,14 +63,26 @@ def forward_pass(network: Any, stimuli: Sequence[Tokens], nudge: Nudge | None = 
         for batch in _of_equal_length(rows, stimuli, BATCH_TOKENS.get(device.type, 1024)):
             inputs = [stimuli[numbers[0]] for numbers in batch]
             states, weights = run_model(network, inputs, nudge)
-            row, numbers = map(list, zip(*[(r, n) for r, ns in enumerate(batch) for n in ns], strict=True))
+            row, numbers = map(
+                list, zip(*[(r, n) for r, ns in enumerate(batch) for n in ns], strict=True)
+            )
             members = list(zip(row, numbers, strict=True))
 
-            target = [(starts[n] + i, r, at) for r, n in members for i, at in enumerate(stimuli[n].target)]
+            target = [
+                (starts[n] + i, r, at) for r, n in members for i, at in enumerate(stimuli[n].target)
+            ]
             _collect(result.targets, states, target)
-            _collect(result.sample, states, [(slot, r, at) for r, n in members for slot, at in sampled.get(n, ())])
-            result.isotropy[numbers] = torch.stack([within_sentence(x) for x in states], 1)[row].cpu()
-            source, goal = (_mask([stimuli[n] for n in numbers], part, device) for part in ("target", "cue"))
+            _collect(
+                result.sample,
+                states,
+                [(slot, r, at) for r, n in members for slot, at in sampled.get(n, ())],
+            )
+            result.isotropy[numbers] = torch.stack([within_sentence(x) for x in states], 1)[
+                row
+            ].cpu()
+            source, goal = (
+                _mask([stimuli[n] for n in numbers], part, device) for part in ("target", "cue")
+            )
             cells = (source[:, :, None] * goal[:, None])[:, None]  # stimulus, 1, from, to
             means = [(layer[row] * cells).sum((2, 3)) / cells.sum((2, 3)) for layer in weights]
             result.attention[numbers] = torch.stack(means, 1).cpu()

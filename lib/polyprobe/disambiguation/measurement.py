@@ -51,7 +51,12 @@ class Measurement:
             x = torch.nn.functional.normalize(x, dim=1)
             # Half the squared gap between unit vectors is 1 - cosine, and exactly 0 for twins.
             layers.append((x[self._sides[:, 0]] - x[self._sides[:, 1]]).square().sum(1) / 2)
-        return _long(torch.stack(layers, 1), "distance", pair=range(len(self._sides)), layer=range(len(layers)))
+        return _long(
+            torch.stack(layers, 1),
+            "distance",
+            pair=range(len(self._sides)),
+            layer=range(len(layers)),
+        )
 
     @cached_property
     def r2(self) -> pd.DataFrame:

@@ -75,6 +75,11 @@ class Published:
 
     @cached_property
     def attention(self) -> pd.DataFrame:
-        columns = {"sentence": "sentence", "Layer": "layer", "Head": "head", "Attention": "attention"}
+        columns = {
+            "sentence": "sentence",
+            "Layer": "layer",
+            "Head": "head",
+            "Attention": "attention",
+        }
         frame = self._read("attention", columns)
         return frame.assign(layer=frame["layer"] + 1, head=frame["head"] + 1)  # theirs start at 0

@@ -118,7 +118,9 @@ def list_stimuli(
             sides.append(number)
     # A sentence that serves two targets is told apart by marking each.
     uses = Counter(stimulus.sentence for stimulus in stimuli)
-    stimuli = [s._replace(sentence=s.located.marked()) if uses[s.sentence] > 1 else s for s in stimuli]
+    stimuli = [
+        s._replace(sentence=s.located.marked()) if uses[s.sentence] > 1 else s for s in stimuli
+    ]
     return stimuli, np.array(sides).reshape(-1, 2)
 
 

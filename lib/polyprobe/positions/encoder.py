@@ -85,7 +85,9 @@ class Layer(nn.Module):
         self, x: Tensor, bias: Tensor | None, only: Tensor | None, weights: list[Tensor] | None
     ) -> Tensor:
         B, T, D = x.shape
-        q, k, v = (part.transpose(1, 2) for part in self.qkv(x).view(B, T, 3, self.heads, -1).unbind(2))
+        q, k, v = (
+            part.transpose(1, 2) for part in self.qkv(x).view(B, T, 3, self.heads, -1).unbind(2)
+        )
         if self.encoding == "rotary":
             q, k = rotate(q), rotate(k)
         if self.encoding == "relative":
@@ -140,7 +142,9 @@ class Encoder(PreTrainedModel):
         bias = None if attention_mask is None else attention_mask[:, None, None].to(x.dtype).log()
         weights: list[Tensor] | None = [] if output_attentions else None
         for layer in self.layers:
-            states.append(layer(states[-1], bias, only if layer is self.layers[-1] else None, weights))
+            states.append(
+                layer(states[-1], bias, only if layer is self.layers[-1] else None, weights)
+            )
         return BaseModelOutput(
             last_hidden_state=states[-1],
             hidden_states=tuple(states) if output_hidden_states else None,

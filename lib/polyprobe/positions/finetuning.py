@@ -28,9 +28,13 @@ class Task(NamedTuple):
 
 
 TASKS = {
-    "ud": Task(Parser, lambda s: s.words, metrics.attachment_scores, "las", metrics.neighbour_baseline),
+    "ud": Task(
+        Parser, lambda s: s.words, metrics.attachment_scores, "las", metrics.neighbour_baseline
+    ),
     "ner": Task(Tagger, lambda s: s.words, metrics.span_scores, "f1", metrics.lookup_baseline),
-    "topic": Task(Classifier, lambda s: [s.text], metrics.topic_scores, "accuracy", metrics.majority_baseline),
+    "topic": Task(
+        Classifier, lambda s: [s.text], metrics.topic_scores, "accuracy", metrics.majority_baseline
+    ),
 }
 
 

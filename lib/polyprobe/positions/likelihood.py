@@ -57,7 +57,8 @@ def pair_accuracies(
     fitting = [
         sentence
         for pair in pairs
-        if max(map(len, tokenizer(list(pair), split_special_tokens=True, verbose=False).input_ids)) <= limit
+        if max(map(len, tokenizer(list(pair), split_special_tokens=True, verbose=False).input_ids))
+        <= limit
         for sentence in pair
     ]
     if not fitting:
@@ -107,12 +108,16 @@ def fast_scores(
     totals, device = np.zeros(len(encoded["input_ids"])), network.device
     with torch.inference_mode(), fastest_linear(device):
         for length, numbers in by_length.items():
-            copies = (c for n in numbers for c in _copies(encoded, n, variant, tokenizer.mask_token_id))
+            copies = (
+                c for n in numbers for c in _copies(encoded, n, variant, tokenizer.mask_token_id)
+            )
             size = max(1, min(chunk_tokens // length, MAX_LOGITS // network.config.vocab_size))
             for chunk in batched(copies, size):
                 owners, rows, places, answers = zip(*chunk, strict=True)
                 ids = torch.tensor(rows, device=device)
-                only = torch.tensor(places, device=device) + length * torch.arange(len(ids), device=device)
+                only = torch.tensor(places, device=device) + length * torch.arange(
+                    len(ids), device=device
+                )
                 logits = _logits_at(network, ids, only)
                 losses = torch.nn.functional.cross_entropy(
                     logits, torch.tensor(answers, device=device), reduction="none"

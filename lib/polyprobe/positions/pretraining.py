@@ -94,5 +94,7 @@ def pretrain(
     text = MaskedText(model, train, settings)
     held_out = MaskedText(model, validation, replace(settings, seed=0))
     trainer = Trainer(model, settings)
-    trainer.fit(settings.steps, text.losses, held_out.mean_loss, settings.evaluate_every, checkpoint)
+    trainer.fit(
+        settings.steps, text.losses, held_out.mean_loss, settings.evaluate_every, checkpoint
+    )
     return trainer.history

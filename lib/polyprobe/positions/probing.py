@@ -65,5 +65,7 @@ def _features(
     pieces = cut(tokenizer, [[text] for text, _ in examples])
     batches = list(by_length(pieces, 32))
     with torch.inference_mode():
-        means = [word_vectors(encoder, [pieces[i] for i in b], all_layers=True).cpu() for b in batches]
+        means = [
+            word_vectors(encoder, [pieces[i] for i in b], all_layers=True).cpu() for b in batches
+        ]
     return torch.cat(means).numpy(), np.array([examples[i][1] for batch in batches for i in batch])

@@ -7,7 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import (
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+    trainers,
+)
 
 SPECIAL = ("<s>", "<pad>", "</s>", "<unk>", "<mask>")
 START, PAD, END, UNKNOWN, MASK = range(len(SPECIAL))
@@ -21,7 +29,9 @@ def lines_of(path: Path) -> Iterator[str]:
 def train_tokenizer(text: Path, vocabulary: int) -> Tokenizer:
     """BPE over characters: over bytes, a small vocabulary would be spent on spelling out Tamil."""
     tokenizer = Tokenizer(models.BPE(unk_token=SPECIAL[UNKNOWN]))
-    tokenizer.normalizer = normalizers.Sequence([normalizers.NFC(), normalizers.Replace("\xad", "")])
+    tokenizer.normalizer = normalizers.Sequence(
+        [normalizers.NFC(), normalizers.Replace("\xad", "")]
+    )
     # Punctuation stands alone and every word starts with ▁, so running text and a treebank's
     # ready-made words are cut in the same way.
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(

@@ -110,7 +110,9 @@ class Trainer:
             value = evaluate()
         self.model.train()
         if keep_best and all(value > earlier["value"] for earlier in self.history):
-            self.best = {name: w.to("cpu", copy=True) for name, w in self.model.state_dict().items()}
+            self.best = {
+                name: w.to("cpu", copy=True) for name, w in self.model.state_dict().items()
+            }
         self.history.append({"step": self.step, "value": value})
         log.info("Step %d: %.4f", self.step, value)
 

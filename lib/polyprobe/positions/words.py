@@ -21,7 +21,10 @@ class Pieces(NamedTuple):
 def cut(tokenizer: Tokenizer, sentences: Sequence[Sequence[str]]) -> list[Pieces]:
     """A word that yields no token, such as a soft hyphen, gets <unk>: labels stay aligned."""
     types = list({word for words in sentences for word in words})
-    ids = {word: found or [UNKNOWN] for word, found in zip(types, encode(tokenizer, types), strict=True)}
+    ids = {
+        word: found or [UNKNOWN]
+        for word, found in zip(types, encode(tokenizer, types), strict=True)
+    }
     return [
         Pieces(
             np.array([i for word in words for i in ids[word]]),

@@ -62,7 +62,8 @@ def share_out(store: Store) -> list[dict[str, str]]:
     usual = min(cores, MAX_CPU_WORKERS) if device.type == "cpu" else max(len(gpus), 1)
     count = store.execution.workers or usual
     return [
-        threads(max(1, cores // count)) | ({"CUDA_VISIBLE_DEVICES": gpus[i % len(gpus)]} if gpus else {})
+        threads(max(1, cores // count))
+        | ({"CUDA_VISIBLE_DEVICES": gpus[i % len(gpus)]} if gpus else {})
         for i in range(count)
     ]
 

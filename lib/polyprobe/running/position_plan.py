@@ -81,7 +81,11 @@ class LanguagePlan:
             for seed in settings.seeds
         }
         for encoding, model in self.models().items() if self.pairs_file else ():
-            arguments = {"model": model, "file": self.pairs_file, "settings": settings.minimal_pairs}
+            arguments = {
+                "model": model,
+                "file": self.pairs_file,
+                "settings": settings.minimal_pairs,
+            }
             unit = Unit("minimal_pairs", f"{self.code} {encoding}", arguments)
             units[encoding, "minimal_pairs", settings.pretraining.seed] = unit
         return units

@@ -91,7 +91,8 @@ class Model(Section):
 
 class Disambiguation(Section):
     stimuli: dict[
-        Code, Annotated[Stimuli, BeforeValidator(lambda v: {"file": v} if isinstance(v, str) else v)]
+        Code,
+        Annotated[Stimuli, BeforeValidator(lambda v: {"file": v} if isinstance(v, str) else v)],
     ] = Field(min_length=1)
     models: list[Model]
     published: bool
@@ -113,7 +114,9 @@ class Splits(Section):
 
 class Language(Section):
     generated: Grammar | None = None
-    text: Annotated[list[Reference], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = []
+    text: Annotated[
+        list[Reference], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)
+    ] = []
     ud: Splits | None = None
     ner: Splits | None = None
     topic: Splits | None = None
@@ -249,8 +252,14 @@ def _explain(path: Path, problem: Any) -> str:
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
         schema = Profile.model_json_schema()
-        known = {key for part in [schema, *schema["$defs"].values()] for key in part.get("properties", ())}
-        close = difflib.get_close_matches(str(problem["loc"][-1]), (known | {"extends"}) - {problem["loc"][-1]})
+        known = {
+            key
+            for part in [schema, *schema["$defs"].values()]
+            for key in part.get("properties", ())
+        }
+        close = difflib.get_close_matches(
+            str(problem["loc"][-1]), (known | {"extends"}) - {problem["loc"][-1]}
+        )
         message = "unknown key. " + (
             f"Did you mean {' or '.join(close)}?" if close else "See docs/profiles.md."
         )

@@ -35,7 +35,10 @@ def read_splits(
                 f"{files['train'].reference}: {len(shuffled)} examples are too few to set a tenth "
                 "aside for choosing the epoch. Add more, or name a `dev:` file."
             )
-        splits["dev"], splits["train"] = shuffled[: len(shuffled) // 10], shuffled[len(shuffled) // 10 :]
+        splits["dev"], splits["train"] = (
+            shuffled[: len(shuffled) // 10],
+            shuffled[len(shuffled) // 10 :],
+        )
     return {
         name: sample(splits[name], getattr(limits, f"max_{name}", None))
         for name in ("train", "dev", "test")

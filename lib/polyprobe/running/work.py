@@ -1,15 +1,15 @@
 """What each kind of unit does. Each function reads earlier units' folders and fills its own."""
 
-from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from polyprobe import pretrained
 from polyprobe.corpora.text import split_corpus, stream_lines
 from polyprobe.devices import choose_device
+from polyprobe.disambiguation import measurement
+from polyprobe.disambiguation.interventions import Intervention
+from polyprobe.disambiguation.stimuli import read_pairs
 from polyprobe.files import write_json
 from polyprobe.positions import finetuning, likelihood, pretraining, probing, subwords
 from polyprobe.positions.settings import Architecture, Finetuning, Pretraining
@@ -19,6 +19,25 @@ from polyprobe.running.task_data import read_splits, read_task, sample
 from polyprobe.running.units import CHECKPOINT, Input, Job
 
 RESULT = "result.json"
+
+
+def measure(job: Job, model: Input, stimuli: Input) -> None:
+    pairs = read_pairs(stimuli.reference, stimuli.encoding)
+    measured = measurement.measure(model.reference, pairs, device=job.execution.device)
+    measurement.save_measurement(measured, job.folder)
+
+
+def intervene(
+    job: Job, model: Input, stimuli: Input, name: str, dose: int, layers: str, like: Input | None
+) -> None:
+    network = measurement.load_encoder(model.reference, job.execution.device)
+    depth = network.config.num_hidden_layers
+    halves = {"early": (1, max(depth // 2, 1)), "late": (depth // 2 + 1, depth)}
+    change = Intervention(name, dose, halves.get(layers), like.reference if like else None)
+    tokenizer = pretrained.load_tokenizer(model.reference)
+    pairs = read_pairs(stimuli.reference, stimuli.encoding)
+    measured = measurement.measure_loaded(network, tokenizer, pairs, change)
+    measured.distances.to_parquet(job.folder / "distances.parquet")
 
 
 def text(job: Job, files: list[Input], max_lines: int, validation_lines: int) -> None:
@@ -34,7 +53,9 @@ def tokenize(job: Job, text: Path, vocabulary: int, max_length: int) -> None:
         subwords.write_store(lines, tokenizer, job.folder / split, max_length)
 
 
-def pretrain(job: Job, tokens: Path, encoding: str, size: Architecture, settings: Pretraining) -> None:
+def pretrain(
+    job: Job, tokens: Path, encoding: str, size: Architecture, settings: Pretraining
+) -> None:
     tokenizer = subwords.read_tokenizer(tokens)
     model = pretraining.new_model(size, encoding, tokenizer.get_vocab_size(), settings.seed)
     train, validation = subwords.Store(tokens / "train"), subwords.Store(tokens / "validation")
@@ -73,7 +94,10 @@ def minimal_pairs(job: Job, model: Path, file: Input, settings: MinimalPairs) ->
 
 def probe(job: Job, model: Path, files: dict[str, Input], sentences: int) -> None:
     splits = read_splits("ud", files)
-    train, test = sample(splits["train"] + splits["dev"], sentences), sample(splits["test"], sentences)
+    train, test = (
+        sample(splits["train"] + splits["dev"], sentences),
+        sample(splits["test"], sentences),
+    )
     layers = probing.probe(_encoder(job, model), subwords.read_tokenizer(model), train, test)
     write_json(job.folder / RESULT, layers)
 

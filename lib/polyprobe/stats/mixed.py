@@ -21,7 +21,7 @@ from scipy import stats
 from polyprobe.errors import InputError, Unavailable, first_line
 
 COLUMNS = ["term", "estimate", "se", "df", "p", "low", "high"]
-R_PACKAGES = "lme4 lmerTest broom broom.mixed emmeans report parameters performance insight tibble boot".split()
+R_PACKAGES = ["lme4", "lmerTest", "broom", "broom.mixed", "emmeans", "report", "parameters", "performance", "insight", "tibble", "boot"]
 INSTALL_R = (
     "The mixed models need R and rpy2. Install them with: conda install -c conda-forge rpy2 "
     f"libopenblas {' '.join(f'r-{package.lower()}' for package in R_PACKAGES)}"
@@ -48,7 +48,9 @@ class Fit:
         return self.coefficients.set_index("term").reindex([name]).iloc[0].astype(float).to_dict()
 
     def _repr_html_(self) -> str:
-        facts = f"{self.method}, {self.rows:,} rows, AIC {self.aic:.2f}" if self.rows else self.method
+        facts = (
+            f"{self.method}, {self.rows:,} rows, AIC {self.aic:.2f}" if self.rows else self.method
+        )
         formats = {"df": "{:.1f}".format, "p": lambda p: "<.001" if p < 0.001 else f"{p:.3f}"}
         table = self.coefficients.to_html(
             index=False, float_format="{:.4f}".format, formatters=formats, na_rep="–", border=0
@@ -66,6 +68,13 @@ def r_problem() -> str | None:
     script = "cat(Filter(function(name) system.file(package = name) == '', commandArgs(TRUE)))"
     asked = subprocess.run([rscript, "-e", script, *R_PACKAGES], capture_output=True, text=True)
     return f"R lacks {asked.stdout}. {INSTALL_R}" if asked.stdout or asked.returncode else None
+
+
+def r_versions() -> dict[str, str]:
+    if isinstance(loaded := _import_r(), str):
+        return {}
+    version = loaded[1].r("function(name) format(packageVersion(name))")
+    return {"R": version("base")[0], "lme4": version("lme4")[0], "lmerTest": version("lmerTest")[0]}
 
 
 def fit_mixed(formula: str, frame: pd.DataFrame, reml: bool = True) -> Fit:
@@ -105,7 +114,9 @@ def fit_mixed(formula: str, frame: pd.DataFrame, reml: bool = True) -> Fit:
     singular = bool(mixed and tidystats.is_singular(model))
     notes += ["Singular fit: a random effect's variance is estimated as zero."] * singular
     said = (line.strip() for line in "".join(heard).splitlines())
-    if rest := [line for line in said if line and not line.startswith(("boundary", "fixed-effect"))]:
+    if rest := [
+        line for line in said if line and not line.startswith(("boundary", "fixed-effect"))
+    ]:
         notes.append(f"R says: {' '.join(rest)}")
     coefficients = coefficients.set_index("term").reindex([*coefficients["term"], *dropped])
     method = ("REML" if reml else "ML") if mixed else "least squares"
@@ -119,6 +130,21 @@ def try_fit(formula: str, frame: pd.DataFrame, reml: bool = True) -> Fit:
         return fit_mixed(formula, frame, reml)
     except InputError as error:
         return Fit(formula, notes=(str(error),))
+
+
+class Fits(dict[str, Fit]):
+    """One formula, fitted separately to each source of data."""
+
+    def __init__(self, formula: str, frame: pd.DataFrame, reml: bool = True) -> None:
+        parts = frame.groupby("source", sort=False)
+        super().__init__({source: try_fit(formula, part, reml) for source, part in parts})
+
+    def term(self, name: str) -> dict[str, dict[str, float]]:
+        return {source: fit.term(name) for source, fit in self.items()}
+
+    def _repr_html_(self) -> str:
+        shown = (f"<p><b>Data: {source}</b></p>{fit._repr_html_()}" for source, fit in self.items())
+        return "".join(shown) or "<p>This run has no data for this model.</p>"
 
 
 def _search_path() -> str:
@@ -191,7 +217,9 @@ def _listening(R: Any, formula: str) -> Iterator[list[str]]:
         yield heard
     except embedded.RRuntimeError as error:
         cause = " ".join(str(error).rpartition(" : ")[2].removeprefix("Error:").split())
-        raise InputError(f"{formula} cannot be estimated: {cause}. Add data or simplify it.") from None
+        raise InputError(
+            f"{formula} cannot be estimated: {cause}. Add data or simplify it."
+        ) from None
     finally:
         callbacks.consolewrite_warnerror = console
         R.r["options"](warn=warn)

@@ -22,8 +22,15 @@ PAPER_SAMPLE = {
 
 def read_grambank() -> tuple[pd.DataFrame, pd.Series]:
     """The 18 word-order bits, NaN where unknown, and the languages' names: both by Glottocode."""
-    (values,), (languages,) = (sources.locate(f"source:grambank/{t}") for t in ("values", "languages"))
-    table = pd.read_csv(values, index_col="Lang_ID", usecols=["Lang_ID", *MANY_VALUED, *BINARY], na_values=["?", "no_cov"])
+    (values,), (languages,) = (
+        sources.locate(f"source:grambank/{t}") for t in ("values", "languages")
+    )
+    table = pd.read_csv(
+        values,
+        index_col="Lang_ID",
+        usecols=["Lang_ID", *MANY_VALUED, *BINARY],
+        na_values=["?", "no_cov"],
+    )
     bits = {feature: table[feature] for feature in BINARY}
     for feature in MANY_VALUED:
         bits[f"{feature}a"], bits[f"{feature}b"] = table[feature] % 2, table[feature] // 2

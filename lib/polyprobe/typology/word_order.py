@@ -51,7 +51,10 @@ def word_order_intervals(trees: Sequence[Tree], resamples: int, sample: int) -> 
     for measure, events in MEASURES.items():
         counts, n = _Counts(trees, events), len(trees)
         value = counts.entropy()
-        draws = [counts.entropy(np.bincount(rng.integers(n, size=n), minlength=n)) for _ in range(resamples)]
+        draws = [
+            counts.entropy(np.bincount(rng.integers(n, size=n), minlength=n))
+            for _ in range(resamples)
+        ]
         # Repeated sentences lower a plug-in entropy, so only the resamples' spread is used.
         spread = pd.Series(draws) - pd.Series(draws).mean()
         low, high = value + spread.quantile([0.025, 0.975])
@@ -101,7 +104,11 @@ class _Counts:
         contexts: dict[Hashable, int] = {}
         orders: dict[Event, int] = {}
         rows = [
-            (number, contexts.setdefault(event[0], len(contexts)), orders.setdefault(event, len(orders)))
+            (
+                number,
+                contexts.setdefault(event[0], len(contexts)),
+                orders.setdefault(event, len(orders)),
+            )
             for number, tree in enumerate(trees)
             for event in events(tree)
         ]

@@ -1,0 +1,102 @@
+"""The `polyprobe` command."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+
+from polyprobe import __version__
+from polyprobe.errors import InputError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
+    try:
+        return options.command(options)
+    except (InputError, OSError) as error:
+        print(f"polyprobe: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("\npolyprobe: interrupted. Finished work is kept for the next run.", file=sys.stderr)
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "polyprobe", description="Do language models treat languages fairly?"
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    run = commands.add_parser("run", help="run a profile's notebooks, and write a report")
+    fetch = commands.add_parser("fetch", help="download now, to run offline later")
+    score = commands.add_parser("score", help="R² by layer for your own stimuli, as CSV")
+
+    for command in (run, fetch):
+        command.add_argument(
+            "profile", nargs="?", default="demo", help="demo, laptop, paper or a .yml file"
+        )
+        command.add_argument(
+            "--out", metavar="DIR", help="the run's folder (default: runs/PROFILE)"
+        )
+        command.add_argument("--language", metavar="CODE", action="append", help="may be repeated")
+    run.add_argument("--only", metavar="02,03", help="these notebooks only")
+    run.add_argument("--executor", choices=["local", "slurm"], default="local")
+    run.add_argument("--force", action="store_true", help="compute stored units again")
+    run.add_argument("--dry-run", action="store_true", help="list the units, done and to do")
+    score.add_argument("stimuli", help="a .csv, .tsv or .xlsx file, raw-c or saw-c")
+    score.add_argument(
+        "--model", metavar="NAME_OR_FOLDER", nargs="+", action="extend", required=True
+    )
+    score.add_argument("--encoding", help="of the file, if not UTF-8: cp1252, utf-16, ...")
+    run.set_defaults(command=_run)
+    fetch.set_defaults(command=_fetch)
+    score.set_defaults(command=_score)
+    return parser
+
+
+# The commands import what they need only when called, so that --help answers at once.
+
+
+def _run(options: argparse.Namespace) -> int:
+    from polyprobe.running.pipeline import run_profile
+    from polyprobe.running.run import Run
+
+    run = Run(options.profile, options.language, options.out)
+    return run_profile(run, options.only, options.executor, options.force, options.dry_run)
+
+
+def _fetch(options: argparse.Namespace) -> int:
+    from polyprobe.running.pipeline import fetch
+    from polyprobe.running.run import Run
+
+    return fetch(Run(options.profile, options.language, options.out))
+
+
+def _score(options: argparse.Namespace) -> int:
+    from polyprobe.disambiguation.datasets import DATASETS
+    from polyprobe.disambiguation.stimuli import read_pairs, require_estimable
+
+    pairs = read_pairs(options.stimuli, options.encoding)
+    require_estimable(pairs)
+    if options.stimuli in DATASETS:
+        print(f"Ratings by {DATASETS[options.stimuli].rated_by}.", file=sys.stderr)
+
+    from polyprobe.disambiguation.measurement import measure
+    from polyprobe.sheets import keep_as_text
+    from polyprobe.stats.resampling import score_layers
+
+    failures = 0
+    for number, model in enumerate(options.model):
+        try:
+            measured = measure(model, pairs)
+        except InputError as error:
+            print(f"polyprobe: {error}", file=sys.stderr)
+            failures += 1
+            continue
+        if unknown := sorted(set(measured.tokens.query("unknown_target")["word"])):
+            print(f"{model} reads these as unknown tokens: {', '.join(unknown)}", file=sys.stderr)
+        table = score_layers(measured.distances, pairs, resamples=1000)
+        table.insert(0, "model", keep_as_text(model))
+        table.to_csv(sys.stdout, index=False, header=number == failures, float_format="%.4f")
+    return 2 if failures else 0

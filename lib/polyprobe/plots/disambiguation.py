@@ -1,0 +1,119 @@
+"""Trott & Rivière's figures."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib.ticker import FixedLocator, NullLocator, ScalarFormatter
+
+from polyprobe.plots.charts import lines
+from polyprobe.plots.style import Drawing, Panels, look, name, plot, whiskers
+
+FAMILIES = {"BERT": "o", "DistilBERT": "s", "ALBERT": "^", "RoBERTa": "D"}
+
+
+@plot
+def best_r2_by_size(table: pd.DataFrame, ceilings: Mapping[str, float]) -> Drawing:
+    panels = Panels(table, "language", "source", size=(4.2, 2.9))
+    for axes, part in panels:
+        for (kind, family), rows in part.groupby(["kind", "family"]):
+            axes.errorbar(
+                10 ** (rows["size"] - 6),
+                rows["r2"],
+                whiskers(rows, "r2"),
+                fmt=FAMILIES.get(family, "P"),
+                color=look(kind)["color"],
+                elinewidth=0.7,
+                markersize=6,
+                markeredgecolor="white",
+                markeredgewidth=0.5,
+            )
+        if ceiling := ceilings.get(part["language"].iloc[0]):
+            axes.axhline(ceiling, color="#888888", linestyle="--", label="human agreement")
+        axes.set_xscale("log")
+        axes.xaxis.set(major_formatter=ScalarFormatter(), minor_locator=NullLocator())
+        axes.xaxis.set_major_locator(FixedLocator([0.1, 1, 5, 10, 20, 50, 100, 200, 500, 1000]))
+    key = panels.figure.axes[0]
+    key.set_ylim(bottom=0)
+    for kind in table["kind"].unique():
+        key.plot([], [], color=look(kind)["color"], linewidth=4, label=kind)
+    for family in table["family"].unique():
+        key.plot([], [], FAMILIES.get(family, "P"), color="#555555", label=family)
+    return panels.finish("Parameters (millions)", "R² of the best layer")
+
+
+def by_depth(
+    table: pd.DataFrame, measures: Mapping[str, str] | str, first: int = 1
+) -> Drawing | None:
+    """The mean over models, with its standard error, on a common scale of depth.
+
+    One measure gets a row of panels for each source. Several, with their titles, get one each.
+    """
+    titles = {measures: name(measures)} if isinstance(measures, str) else measures
+    keys = ["source", "stimuli", "language", "kind"]
+    depths = np.linspace(0, 1, 13)[2 * first :]  # from a sixth, the first layer of a small model
+    rows = []
+    for (*labels, _), model in table[table["layer"] >= first].groupby([*keys, "model"], sort=False):
+        for measure, title in titles.items():
+            layers = model.groupby("layer")[measure].mean().dropna()
+            if len(layers):
+                values = np.interp(depths, layers.index / model["layer"].max(), layers)
+                rows += [(*labels, title, *point) for point in zip(depths, values, strict=True)]
+    curves = pd.DataFrame(rows, columns=[*keys, "measure", "depth", "value"])
+    groups = curves.groupby([*keys, "measure", "depth"], sort=False, as_index=False)["value"]
+    means = groups.agg(value="mean", se="sem", models="size")
+    means = means.assign(low=means["value"] - means["se"], high=means["value"] + means["se"])
+    single = isinstance(measures, str)
+    return lines(
+        means,
+        "depth",
+        "value",
+        "kind",
+        ("Depth (layer / number of layers)", name(measures) if single else ""),
+        column="language",
+        row="source" if single else "measure",
+        sharey=single or "row",
+        size=(4.0, 2.4),
+    )
+
+
+@plot
+def isotropy_bound(table: pd.DataFrame) -> Drawing:
+    keys = ["source", "stimuli", "kind", "input_tokens"]
+    groups = table.groupby(keys, sort=False, as_index=False)["centered_isotropy"]
+    summary = groups.agg(
+        median="median", low=lambda v: v.quantile(0.05), high=lambda v: v.quantile(0.95)
+    )
+    panels = Panels(summary, "source", size=(4.2, 3))
+    for axes, part in panels:
+        n = np.linspace(part["input_tokens"].min() - 0.3, part["input_tokens"].max() + 0.3)
+        axes.plot(n, n / (n - 1), color="#333333", linewidth=1, label="the bound, n / (n − 1)")
+        for shift, (kind, rows) in enumerate(part.groupby("kind")):
+            place = rows["input_tokens"] + 0.2 * shift - 0.1
+            axes.errorbar(
+                place, rows["median"], whiskers(rows, "median"), linestyle="", **look(kind)
+            )
+        axes.locator_params("x", integer=True)
+    return panels.finish("Tokens in the sentence, n", "Centered isotropy")
+
+
+@plot
+def ratings(table: pd.DataFrame) -> Drawing:
+    """`table` has language, stimuli, sense and relatedness."""
+    rows = []
+    for (language, stimuli), pairs in table.groupby(["language", "stimuli"], sort=False):
+        edges = np.histogram_bin_edges(pairs["relatedness"], 16)
+        for sense, part in pairs.groupby("sense"):
+            counts = np.histogram(part["relatedness"], edges)[0]
+            rows += [
+                (language, stimuli, sense, *bar)
+                for bar in zip(edges, edges[1:], counts, strict=False)
+            ]
+    bars = pd.DataFrame(rows, columns=["language", "stimuli", "sense", "from", "to", "pairs"])
+    panels = Panels(bars, "language", sharex=False)
+    for axes, part in panels:
+        for sense, some in part.groupby("sense"):
+            color = look(sense, bars["sense"])["color"]
+            edges = np.array([*some["from"], some["to"].iloc[-1]])
+            axes.stairs(some["pairs"], edges, fill=True, alpha=0.65, color=color, label=sense)
+    return panels.finish("Rated relatedness", "Pairs")

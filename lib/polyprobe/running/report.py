@@ -1,0 +1,38 @@
+"""One page about a run, which opens offline."""
+
+import base64
+import json
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader
+
+from polyprobe.files import read_json, write_text
+from polyprobe.running.run import Run
+
+
+def write_report(run: Run) -> Path:
+    gathered: dict[str, dict[str, Any]] = {"figures": {}, "skipped": {}, "failed": {}}
+    for path in sorted((run.folder / "records").glob("[!.]*.json")):
+        for section, entries in gathered.items():
+            entries |= read_json(path).get(section, {})
+    figures = [
+        {"name": name, "caption": caption, "png": base64.b64encode(path.read_bytes()).decode()}
+        for name, caption in gathered["figures"].items()
+        if (path := run.folder / "figures" / f"{name}.png").is_file()
+    ]
+    claims = run.results.read("claims")[0]
+    provenance = read_json(run.folder / "provenance.json")
+    templates = Environment(loader=PackageLoader("polyprobe.running", "."), autoescape=True)
+    page = templates.get_template("report.html").render(
+        profile=run.name,
+        claims=claims.astype(object).where(claims.notna(), None).to_dict("records"),
+        figures=figures,
+        skipped=gathered["skipped"],
+        failed=gathered["failed"],
+        notebooks=[path.stem for path in sorted((run.folder / "notebooks").glob("0*.html"))],
+        provenance=provenance,
+        settings=json.dumps(provenance["settings"], indent=1, ensure_ascii=False),
+    )
+    write_text(run.folder / "report.html", page)
+    return run.folder / "report.html"
