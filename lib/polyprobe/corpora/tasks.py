@@ -32,6 +32,7 @@ def read_entities(path: Path, encoding: str | None = None) -> list[Tagged]:
     """A word a line with BIO or BIOES tags, or records with lists of tokens and tags."""
     if path.suffix.lower() in (".jsonl", ".parquet"):
         sentences = [_from_record(path, *numbered) for numbered in read_records(path, encoding)]
+        sentences = [sentence for sentence in sentences if sentence.words]
     else:
         sentences = _from_columns(path, read_text(path, encoding))
     if not sentences:
@@ -60,7 +61,7 @@ def _filled(path: Path, columns: Columns, encoding: str | None) -> list[list[str
 
 def _from_record(path: Path, number: int, record: dict[str, Any]) -> Tagged:
     words, tags = record.get("tokens"), record.get("tags", record.get("ner_tags"))
-    if not (isinstance(words, list) and isinstance(tags, list) and len(words) == len(tags) > 0):
+    if not (isinstance(words, list) and isinstance(tags, list) and len(words) == len(tags)):
         raise InputError(f"{path}, row {number}: give `tokens` and `tags`, lists of one length.")
     if path.suffix.lower() == ".parquet" and "langs" in record:
         tags = [WIKIANN_TAGS[tag] for tag in tags]

@@ -17,6 +17,7 @@ def intervals(
     column: str | None = None,
     zero: float | None = 0,
     sharex: bool = True,
+    dodge: bool = True,
 ) -> Drawing:
     """A row for each `label`: its `estimate` as a dot, and `low` to `high` as a line."""
     labels = list(table[label].unique())
@@ -25,14 +26,14 @@ def intervals(
     width = (max(len(name(text)) for text in labels) * 0.075) / min(columns, 4) + (
         4.6 if columns < 2 else 2.9 if columns < 4 else 2.2
     )
-    height = 0.7 + len(labels) * (0.17 + 0.08 * len(hues))
+    height = 0.7 + len(labels) * (0.17 + 0.08 * (len(hues) if dodge else 1))
     panels = Panels(table, column, size=(width, height), sharex=sharex)
     for axes, part in panels:
         if zero is not None:
             axes.axvline(zero, color="#888888", linewidth=0.8)
         for value, shift in zip(hues, np.linspace(-0.5, 0.5, len(hues) + 2)[1:-1], strict=True):
             rows = part[part[hue] == value] if hue else part
-            place = np.array([labels.index(text) for text in rows[label]]) + shift
+            place = np.array([labels.index(text) for text in rows[label]]) + shift * dodge
             errors = whiskers(rows, "estimate") if "low" in rows else None
             if len(rows):
                 axes.errorbar(

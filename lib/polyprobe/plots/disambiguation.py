@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import FixedLocator, NullLocator, ScalarFormatter
 
-from polyprobe.plots.charts import lines
+from polyprobe.plots.charts import intervals, lines
 from polyprobe.plots.style import Drawing, Panels, look, name, plot, whiskers
 
 FAMILIES = {"BERT": "o", "DistilBERT": "s", "ALBERT": "^", "RoBERTa": "D"}
@@ -117,3 +117,24 @@ def ratings(table: pd.DataFrame) -> Drawing:
             edges = np.array([*some["from"], some["to"].iloc[-1]])
             axes.stairs(some["pairs"], edges, fill=True, alpha=0.65, color=color, label=sense)
     return panels.finish("Rated relatedness", "Pairs")
+
+
+def gap_closed(table: pd.DataFrame) -> Drawing | None:
+    """Each intervention's change to the gap, as a percentage of the gap without any."""
+    share = 100 / table["plain"].abs()
+    drawing = intervals(
+        table.assign(
+            **{column: table[column] * share for column in ("estimate", "low", "high")},
+            panel=[
+                f"{row.model}, {name(row.language)}\ngap = {row.plain:.2f}"
+                for row in table.itertuples()
+            ],
+        ),
+        "condition",
+        "Change in the gap (%)",
+        "factor",
+        "panel",
+        sharex=False,
+        dodge=False,
+    )
+    return drawing and drawing._replace(table=drawing.table.drop(columns="panel"))

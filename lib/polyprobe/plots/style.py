@@ -53,6 +53,7 @@ NAMES = SOURCES | {
     "minimal_pairs": "Minimal pairs (accuracy)",
     "hde": "HDE",
     "roe": "ROE",
+    "roe_equal": "ROE, equal samples",
     "so_roe": "SO-ROE",
     "av": "AV",
     "av_weighted": "AV, weighted",

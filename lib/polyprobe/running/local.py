@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from multiprocessing.connection import Connection, wait
 
 import psutil
+from tqdm import tqdm
 
 from polyprobe.running.units import Outcome, Store, Unit
 
@@ -119,6 +120,7 @@ class Worker:
 def _serve(pipe: Connection, store: Store, since: float) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the parent stops us
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    tqdm.set_lock(threading.RLock())  # its usual lock is a semaphore, which a kill would leak
     from polyprobe.devices import keep_freed_memory
 
     keep_freed_memory()

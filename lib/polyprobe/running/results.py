@@ -35,10 +35,8 @@ TABLES = {
     "spread": Table("03", f"{_MODEL} layer layers isoscore between_sentence_similarity tokens"),
     "attention": Table("03", f"{_MODEL} layer layers head attention summed relative"),
     "tokens": Table("03", f"{_MODEL} word sentence target_tokens cue_tokens sentence_tokens"),
-    "interventions": Table(
-        "04",
-        f"{_PAIR} factor condition plain_gap monolingual_change multilingual_change estimate low high",
-    ),
+    "interventions": Table("04", f"{_PAIR} factor condition quantity plain estimate low high"),
+    "token_order": Table("05", "freedom case value"),
     "typology": Table("05", "language measure value low high"),
     "losses": Table("06", "language encoding step loss"),
     "scores": Table("07", "language encoding task seed metric value"),
@@ -50,9 +48,9 @@ TABLES = {
     ),
 }
 # These stay text, even when a word is "null", "NA" or "true".
-TEXT = set(
-    ["source", "stimuli", "language", "model", "family", "kind", "sibling", "word", "sentence", "factor", "condition", "measure", "encoding", "task", "metric", "dial", "study", "claim", "interval", "verdict", "scope", "rule", "profile"]
-)
+TEXT = {"source", "stimuli", "language", "model", "family", "kind", "sibling", "word", "sentence"}
+TEXT |= {"factor", "condition", "quantity", "measure", "encoding", "task", "metric", "dial"}
+TEXT |= {"study", "claim", "interval", "verdict", "scope", "rule", "profile"}
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:

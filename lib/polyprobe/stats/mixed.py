@@ -21,7 +21,19 @@ from scipy import stats
 from polyprobe.errors import InputError, Unavailable, first_line
 
 COLUMNS = ["term", "estimate", "se", "df", "p", "low", "high"]
-R_PACKAGES = ["lme4", "lmerTest", "broom", "broom.mixed", "emmeans", "report", "parameters", "performance", "insight", "tibble", "boot"]
+R_PACKAGES = [
+    "lme4",
+    "lmerTest",
+    "broom",
+    "broom.mixed",
+    "emmeans",
+    "report",
+    "parameters",
+    "performance",
+    "insight",
+    "tibble",
+    "boot",
+]
 INSTALL_R = (
     "The mixed models need R and rpy2. Install them with: conda install -c conda-forge rpy2 "
     f"libopenblas {' '.join(f'r-{package.lower()}' for package in R_PACKAGES)}"

@@ -9,12 +9,15 @@ def r2_by_layer(distances: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({"layer": range(len(r2)), "r2": r2})
 
 
-def resampled_r2(distances: pd.DataFrame, pairs: pd.DataFrame, resamples: int) -> np.ndarray:
+def resampled_r2(
+    distances: pd.DataFrame, pairs: pd.DataFrame, resamples: int, kept: np.ndarray | None = None
+) -> np.ndarray:
     """R² by [resample, layer]. Row 0 is the data as it is.
 
     The draws depend on the words alone, so two models' rows can be subtracted: a paired bootstrap.
+    That holds too when only the pairs marked in `kept` are scored.
     """
-    sums = _sums_by_word(distances, pairs)
+    sums = _sums_by_word(distances, pairs, kept)
     words = sums.shape[1]
     draws = np.random.default_rng(0).multinomial(words, np.full(words, 1 / words), resamples)
     if words < 2:
@@ -22,9 +25,11 @@ def resampled_r2(distances: pd.DataFrame, pairs: pd.DataFrame, resamples: int) -
     return _r2(np.vstack([np.ones(words), draws]) @ sums)
 
 
-def best_r2(distances: pd.DataFrame, pairs: pd.DataFrame, resamples: int) -> np.ndarray:
+def best_r2(
+    distances: pd.DataFrame, pairs: pd.DataFrame, resamples: int, kept: np.ndarray | None = None
+) -> np.ndarray:
     """The best layer's R², chosen afresh in each resample. Item 0 is the data as it is."""
-    return np.fmax.reduce(resampled_r2(distances, pairs, resamples), axis=1)
+    return np.fmax.reduce(resampled_r2(distances, pairs, resamples, kept), axis=1)
 
 
 def with_interval(resampled: np.ndarray) -> dict[str, float]:
@@ -70,12 +75,15 @@ def _word_numbers(pairs: pd.DataFrame) -> np.ndarray:
     return pd.factorize(pairs["word"], sort=True, use_na_sentinel=False)[0]
 
 
-def _sums_by_word(distances: pd.DataFrame, pairs: pd.DataFrame) -> np.ndarray:
+def _sums_by_word(
+    distances: pd.DataFrame, pairs: pd.DataFrame, kept: np.ndarray | None = None
+) -> np.ndarray:
     """[n, Σx, Σy, Σx², Σy², Σxy] by word and layer: all that a correlation needs."""
     x, y = np.broadcast_arrays(_wide(distances).to_numpy(), _ratings(pairs)[:, None])
     word = _word_numbers(pairs)
     sums = np.zeros((6, word.max() + 1, x.shape[1]))
-    np.add.at(sums, (slice(None), word), np.stack([np.ones_like(x), x, y, x * x, y * y, x * y]))
+    terms = np.stack([np.ones_like(x), x, y, x * x, y * y, x * y])
+    np.add.at(sums, (slice(None), word), terms if kept is None else terms * kept[:, None])
     return sums
 
 

@@ -1,0 +1,270 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # 1. What do the two studies run on?
+#
+# Language models are mostly designed on English and then used for everything else. Is that fair to
+# the other languages? These nine notebooks rebuild two studies that ask, check them, and take them
+# further.
+#
+# - **Disambiguation.** Trott & Rivière, *Capacity Constraints and the Multilingual Penalty for
+#   Lexical Disambiguation*: does a model that learns many languages understand an ambiguous word
+#   less well than a model that learns one?
+# - **Positions.** Tatariya, Poelman & de Lhoneux, *On the Interplay between Positional Encodings,
+#   Morphological Complexity, and Word Order Flexibility*: does a model need to be told the order of
+#   words less, if its language lets them move?
+#
+# You need Python and regression, and neither paper. The two studies can be read apart.
+#
+# | step | question | reads | writes, in `results/` |
+# |---|---|---|---|
+# | 01 | What is the data? | stimuli, corpora, task files | |
+# | 02 | Does distance track human judgement? | stimuli, models | `distances`, `r2`, `best_r2`, `siblings` |
+# | 03 | What might explain the penalty? | the same | `isotropy`, `spread`, `attention`, `tokens` |
+# | 04 | Does changing those things change it? | the same | `interventions` |
+# | 05 | How do the languages differ? | text, treebanks | `typology`, `token_order` |
+# | 06 | What is learnt with and without positions? | text | `losses` |
+# | 07 | Which tasks need positions? | 06's models, `typology` | `scores`, `baselines`, `sweep` |
+# | 08 | Which layers know word order? | 06's models, treebanks | `probing` |
+# | 09 | Which claims hold? | the tables above | `claims` |
+#
+# Each table is a CSV file in the run's folder, and each figure goes to `figures/` beside it. Slow
+# work is stored there too, so a notebook computes what it needs only once.
+#
+# A **profile** sets the scale. `demo` takes minutes, on toy data. `laptop` uses the papers' stimuli
+# and languages, but trains models over a hundred times smaller than the second paper's. Only
+# `paper`, which needs GPUs, works at the papers' scale. Every figure says at its foot which profile
+# made it, and whether its numbers were measured here or come from the authors.
+
+# %%
+import numpy as np
+import pandas as pd
+
+import polyprobe as pp
+from polyprobe.corpora.grammar import Grammar
+from polyprobe.plots import disambiguation as plots
+from polyprobe.plots.style import name
+from polyprobe.positions.reported import reported_sizes
+from polyprobe.running.chapter import Chapter, say
+from polyprobe.running.profile import declared_models
+from polyprobe.running.task_data import read_splits, read_task
+
+# %% tags=["parameters"]
+profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
+language = None  # one language's code; None for all that the profile has
+out = None  # the run's folder; None for runs/<profile>
+
+# %%
+run = Chapter("01", profile, language, out)
+run
+
+# %% [markdown]
+# ## Stimuli: one word, two sentences
+#
+# A **pair** is two sentences that share an ambiguous word, the **target**. They differ in one other
+# word, the **cue**, which settles the target's sense. The pair's **relatedness** is a rating of how
+# close the two uses of the target are.
+#
+# Here are the six pairs for one word of our demo stimuli. These are **model-labelled**: a language
+# model wrote the sentences and their ratings. They show how the method works, and are no evidence
+# about people.
+
+# %%
+example = pp.read_pairs("demo-en")
+example[example.word == "chicken"].drop(columns="target")
+
+# %% [markdown]
+# The paper uses ratings by people: RAW-C for English (Trott & Bergen 2021, from 0 to 4) and SAW-C
+# for Spanish (Rivière et al. 2025, from 1 to 5). This run uses:
+
+# %%
+pairs = run.penalty.pairs
+stimuli = pd.DataFrame(
+    {
+        "language": name(code),
+        "stimuli": run.penalty.dataset(code).title,
+        "words": frame.word.nunique(),
+        "sentences": len({*frame.sentence1, *frame.sentence2}),
+        "pairs": len(frame),
+        "rated by": run.penalty.dataset(code).rated_by,
+    }
+    for code, frame in pairs.items()
+)
+run.table("stimuli", stimuli, "The stimuli of this run")
+
+# %%
+senses = {True: "same sense", False: "different senses", pd.NA: "sense not given"}
+ratings = pd.DataFrame(
+    (code, run.penalty.dataset(code).title, senses[pair.same], pair.relatedness)
+    for code, frame in pairs.items()
+    for pair in frame.itertuples()
+).rename(columns=dict(enumerate(["language", "stimuli", "sense", "relatedness"])))
+run.figure(
+    "ratings",
+    plots.ratings(ratings),
+    "How the ratings are spread. Look at the pairs with different senses: the wider their spread, "
+    "the more a model must capture degrees of relatedness, and not just same or different.",
+)
+
+# %% [markdown]
+# ## Models
+#
+# All are **encoders**: networks that read a whole sentence, cut into **tokens** (words or pieces of
+# words), and give each token a vector that depends on its context. A **monolingual** model was
+# trained on one language, and a **multilingual** one on about a hundred. A monolingual model's
+# **sibling** is the multilingual model with the same design and depth.
+#
+# A multilingual model has more parameters than its sibling only because its vocabulary is larger.
+# Notebook 02 counts them for each model that it measures.
+
+# %%
+declared = declared_models()
+published = {entry.model.name: entry.tables for entry in run.penalty.published()}
+asked = {model.name for code in pairs for model in run.penalty.models(code)}
+table1 = pd.DataFrame(
+    {
+        "model": model["label"],
+        "hub name": hub_name,
+        "family": model["family"],
+        "language": name(model.get("language", "multilingual")),
+        "sibling": declared[model["sibling"]]["label"] if "sibling" in model else "",
+        "millions of parameters": published[hub_name].parameters / 1e6
+        if hub_name in published
+        else np.nan,
+        "in this profile": "yes" if hub_name in asked else "no",
+    }
+    for hub_name, model in declared.items()
+)
+
+# %%
+run.table(
+    "d_table1_models",
+    table1.dropna(axis=1, how="all"),
+    "Trott & Rivière's Table 1: the 24 models",
+    source="published" if published else "paper",
+)
+
+# %% [markdown]
+# ## Languages and tasks
+#
+# The second study trains its own models. For each language it needs running text, and data for four
+# tasks:
+#
+# | task | the model must | the paper's data |
+# |---|---|---|
+# | `ud` | find the word that each word depends on, and how | Universal Dependencies (UD) |
+# | `ner` | mark the names of people, places and organisations | WikiANN |
+# | `topic` | give a sentence one of seven topics | SIB-200 |
+# | `minimal_pairs` | prefer a sentence to its ungrammatical twin | MultiBLiMP |
+#
+# The paper's seven languages are Basque, English, Hebrew, Hungarian, Italian, Tamil and Turkish.
+# Beside them we use **generated languages**, which come from a small grammar with two dials. One
+# frees the order of words. The other adds **case**: a suffix that says whether a noun is the
+# subject (*-ak*), the object (*-et*), the recipient (*-ir*) or the place (*-on*). Here is one
+# message in all four corners:
+
+# %%
+corners = {"fixed-case": (0, 1), "fixed-nocase": (0, 0), "free-case": (1, 1), "free-nocase": (1, 0)}
+trees = {code: Grammar(*dials).sentences(9)[8].tree for code, dials in corners.items()}
+pd.DataFrame(
+    {"sentence": " ".join(tree.words), "relations": " ".join(tree.relations)}
+    for tree in trees.values()
+).set_axis(list(trees)).style.set_uuid("corners")
+
+# %% [markdown]
+# In `fixed-nocase` only order tells the subject (`nsubj`) from the object (`obj`). In `free-case`
+# only the suffix does. So here we know the answer to the second paper's question in advance, which
+# makes these languages a **positive control**: a method that cannot find the effect in them could
+# not find it in Basque.
+#
+# Now the text that this run pretrains on. Some of its lines are set aside for **validation**, to
+# measure a model on text that it has never seen.
+
+# %%
+run.prepare()
+text = pd.DataFrame(
+    {"language": name(code), **counts}
+    for code, plan in run.plans.items()
+    if (counts := run.result(plan.text()))
+)
+run.table("text", text, "Text for pretraining; the paper takes 100 million lines a language")
+
+# %% [markdown]
+# Each task's data comes in three **splits**. A model learns from *train*, we choose when to stop on
+# *dev*, and we report its score on *test*. Minimal pairs need no training.
+
+# %%
+sizes = []
+for code, plan in run.plans.items():
+    for task, files in plan.task_files.items():
+        splits = read_splits(task, files, getattr(plan.settings.finetuning, task))
+        sizes.append(
+            {"language": code, "task": task} | {s: len(rows) for s, rows in splits.items()}
+        )
+    if plan.pairs_file:
+        count = len(read_task("minimal_pairs", plan.pairs_file))
+        limit = plan.settings.minimal_pairs.max_pairs or count
+        sizes.append({"language": code, "task": "minimal_pairs", "test": min(count, limit)})
+    for task in ("ud", "ner", "topic", "minimal_pairs"):
+        if task not in plan.task_files and not (task == "minimal_pairs" and plan.pairs_file):
+            run.skip(f"{task} for {name(code)}", "The profile has no data for it.")
+
+# %%
+ours = pd.DataFrame(sizes, columns=["language", "task", "train", "dev", "test"])
+table5 = ours.merge(reported_sizes(), "left", ["language", "task"], suffixes=("", " (paper)"))
+table5 = table5.dropna(axis=1, how="all").convert_dtypes().astype("string").fillna("–")
+run.table("p_table5_splits", table5, "Sentences used in this run, beside the paper's Table 5")
+
+# %% [markdown]
+# Where `laptop` departs from the paper, it does so to fit a small machine. It samples from the
+# larger splits. For Basque, Hebrew, Italian and Turkish it trains the parser on the treebank's dev
+# split, less a tenth that it keeps for choosing when to stop. Its entities come from a different
+# corpus for most languages, and its Basque minimal pairs from BL2MP, so **compare models within a
+# language, and not scores across languages**. (Table 5 prints 99 test sentences for SIB-200; the
+# published split has 204.)
+#
+# ## What we have
+
+# %%
+say(
+    f"This run has {sum(map(len, pairs.values())):,} pairs in {len(pairs)} languages for the first "
+    f"study, and {len(sizes)} task data sets in {len(run.plans)} languages for the second."
+)
+
+# %% [markdown]
+# ## Exercises
+#
+# **1.** Which demo words have the least related senses, and which the most? Linguists call the
+# first kind *homonyms* and the second *polysemes*.
+#
+# <details><summary>Answer</summary>
+#
+# ```python
+# example[~example.same].groupby("word").relatedness.mean().sort_values()
+# ```
+#
+# *Seal*, *bat* and *pitcher* come first: their senses share a spelling by accident. *Book* and
+# *school* come last: their senses are two sides of one thing.
+# </details>
+#
+# **2.** With `freedom=0.5`, half the sentences are shuffled. Why do more than half of them still
+# begin with their subject?
+#
+# <details><summary>Answer</summary>
+#
+# ```python
+# def starts_with_subject(tree):
+#     return "nsubj" in (tree.relations[0], tree.relations[tree.heads[0] - 1])
+#
+# np.mean([starts_with_subject(s.tree) for s in Grammar(0.5, 1).sentences(1000)])
+# ```
+#
+# A shuffle puts the subject first by chance, about three times in ten. So we expect 0.5 + 0.5 ×
+# 0.3, or about 0.65.
+# </details>

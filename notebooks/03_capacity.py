@@ -1,0 +1,357 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # 3. What might explain the penalty?
+#
+# A multilingual model spreads a fixed **capacity** over many languages. Trott & Rivière name three
+# places where it might run short:
+#
+# 1. **Space.** One language's vectors may be squeezed into a narrow cone.
+# 2. **Attention.** The target may attend less to its cue.
+# 3. **Vocabulary.** Words may be cut into more tokens.
+#
+# We measure each as they did (their Figures 2, 4 and 5). The three turn out to be entangled,
+# because two of the measures depend on the number of tokens, so we add versions that do not.
+#
+# **Reads** the same forward passes as notebook 02. **Writes** `isotropy`, `spread`, `attention` and
+# `tokens`.
+
+# %%
+import numpy as np
+import pandas as pd
+import torch
+
+import polyprobe as pp
+from polyprobe.disambiguation.measurement import load_encoder
+from polyprobe.errors import Unavailable
+from polyprobe.plots import charts, pictures
+from polyprobe.plots import disambiguation as plots
+from polyprobe.plots.style import name
+from polyprobe.pretrained import load_tokenizer
+from polyprobe.running.chapter import Chapter, say
+from polyprobe.running.penalty_plan import Entry, stack
+from polyprobe.stats.claims import mean_with_interval
+
+# %% tags=["parameters"]
+profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
+language = None  # one language's code; None for all that the profile has
+out = None  # the run's folder; None for runs/<profile>
+
+# %%
+run = Chapter("03", profile, language, out)
+run
+
+# %% [markdown]
+# As before, we work each measure out on one sentence of the model-labelled stimuli, and check the
+# package against it. A model adds **special tokens**, here `[CLS]` and `[SEP]`, to mark where the
+# sentence starts and ends.
+
+# %%
+MONO, MULTI = "distilbert/distilbert-base-uncased", "distilbert/distilbert-base-multilingual-cased"
+sentence = "They reached the muddy bank."
+example = pp.read_pairs("demo-en").query("word == 'bank'")
+measured = pp.measure(MONO, example)
+
+
+@torch.no_grad()
+def read(model: str) -> tuple:
+    inputs = load_tokenizer(model)(sentence, return_tensors="pt")
+    encoder = load_encoder(model, "cpu")
+    return inputs, encoder(**inputs, output_hidden_states=True, output_attentions=True)
+
+
+inputs, output = read(MONO)
+inputs.tokens()
+
+# %% [markdown]
+# ## Space: isotropy
+#
+# Vectors are **isotropic** if they point in all directions alike. If they crowd into a cone, all
+# distances shrink, and two senses may be harder to tell apart. The paper has three measures over
+# the $n$ tokens of one sentence, special tokens included:
+#
+# - **Mean cosine distance** between all pairs of them.
+# - **Centered isotropy (CI)**: the same, after subtracting their mean. This is its main measure.
+# - **Intra-sentence similarity**: their mean cosine with their own mean, so higher is *less*
+#   isotropic. (Appendix C calls it a distance; the published numbers are similarities.)
+
+
+# %%
+def mean_cosine_distance(x: torch.Tensor) -> float:
+    i, j = torch.triu_indices(len(x), len(x), offset=1)
+    return float(1 - torch.cosine_similarity(x[i], x[j]).mean())
+
+
+x = output.hidden_states[4][0]
+by_hand = {
+    "centered_isotropy": mean_cosine_distance(x - x.mean(0)),
+    "mean_cosine_distance": mean_cosine_distance(x),
+    "intra_sentence_similarity": float(torch.cosine_similarity(x, x.mean(0)[None]).mean()),
+}
+packaged = measured.isotropy.query("sentence == @sentence and layer == 4")[list(by_hand)]
+np.testing.assert_allclose(packaged.iloc[0], list(by_hand.values()), atol=1e-5)
+by_hand
+
+# %%
+entries = run.entries()
+each = ["source", "language", "model"]
+
+
+def with_depth(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(layers=table.groupby(each).layer.transform("max")) if len(table) else table
+
+
+isotropy = stack(entries, lambda entry: entry.tables.isotropy.merge(entry.tables.tokens))
+isotropy = run.write("isotropy", with_depth(isotropy))
+run.figure(
+    "d_fig2a_centered_isotropy",
+    plots.by_depth(isotropy, "centered_isotropy"),
+    "Trott & Rivière's Figure 2a: centered isotropy by depth, as the mean over models with its "
+    "standard error. The paper's claim is that the multilingual line lies lower.",
+)
+
+# %%
+run.figure(
+    "d_fig4a_mean_cosine_distance",
+    plots.by_depth(isotropy, "mean_cosine_distance"),
+    "Figure 4a: mean cosine distance. Lower means that a sentence's tokens lie in a narrower cone.",
+)
+
+# %%
+run.figure(
+    "d_fig4b_intra_sentence_similarity",
+    plots.by_depth(isotropy, "intra_sentence_similarity"),
+    "Figure 4b: intra-sentence similarity. Here higher means narrower, so it mirrors Figure 4a.",
+)
+
+# %% [markdown]
+# ### A second look: CI counts tokens
+#
+# Why is CI above 1, and why does it vary so little? Let $u_1, \dots, u_n$ be the centred vectors,
+# scaled to length 1. The squared length of their sum cannot be negative:
+#
+# $$0 \le \Big\lVert \sum_i u_i \Big\rVert^2 = n + \sum_{i \ne j} u_i \cdot u_j .$$
+#
+# The last sum has $n(n-1)$ terms, so the mean cosine is at least $-1/(n-1)$, and
+#
+# $$\mathrm{CI} \le 1 + \frac{1}{n-1} = \frac{n}{n-1}.$$
+#
+# Centred vectors sum to zero. If their lengths are similar, the $u_i$ nearly do too, and CI sits
+# just under the bound *whatever shape the vectors have*. Even points on a single line reach it:
+
+# %%
+on_a_line = torch.tensor([1.0, -1.0] * 4)[:, None] * torch.ones(768)
+say(
+    f"Eight points on a line have CI = {mean_cosine_distance(on_a_line):.3f}, and 8/7 = {8 / 7:.3f}."
+)
+
+# %%
+deep = isotropy.query("layer >= 1").eval("bound = input_tokens / (input_tokens - 1)")
+assert (deep.centered_isotropy <= deep.bound + 1e-5).all()
+run.figure(
+    "isotropy_bound",
+    plots.isotropy_bound(deep),
+    "Centered isotropy against the number of tokens: medians, and the central 90% of sentences and "
+    "layers. Follow the points along the bound, and compare the colours at equal n.",
+)
+
+# %% [markdown]
+# A model that cuts a sentence into more tokens thus gets a lower CI for that reason alone. Notebook
+# 09 refits the paper's model with the bound controlled. Here are two measures that do not count
+# tokens, because every model gives them a sample of the same size, drawn from all the sentences:
+#
+# - **Between-sentence similarity** (Ethayarajh 2019): the mean cosine between tokens of *different*
+#   sentences. It is 0 for isotropic vectors, and near 1 in a narrow cone.
+# - **IsoScore** (Rudman et al. 2022): the share of the $d$ dimensions in even use. With $\lambda_k$
+#   the variance along the $k$-th principal axis, it comes to
+#
+# $$\mathrm{IsoScore} = \frac{(\sum_k \lambda_k)^2 / \sum_k \lambda_k^2 - 1}{d - 1}.$$
+#
+# Both need the vectors themselves, so only models measured here have them.
+
+# %%
+here = [entry for entry in entries if entry.source == "measured"]
+spread = run.write("spread", with_depth(stack(here, lambda entry: entry.tables.spread)))
+run.figure(
+    "isotropy_without_counting",
+    plots.by_depth(spread, {m: name(m) for m in ("isoscore", "between_sentence_similarity")}),
+    "Isotropy over equal samples of tokens. If multilingual models are short of space, they lie "
+    "lower in the top row and higher in the bottom one. Bands are standard errors over models.",
+)
+
+# %% [markdown]
+# ## Attention to the cue
+#
+# In each layer, a token builds its new vector as a weighted mean over the sentence's tokens. The
+# weights, which sum to 1, are its **attention**. A layer does this several times side by side, and
+# each of those is a **head**. Here is where *bank* looks:
+
+# %%
+looks = []
+for label, (words, result) in {"DistilBERT": (inputs, output), "DistilmBERT": read(MULTI)}.items():
+    bank = words.char_to_token(sentence.index("bank"))
+    for layer, weights in enumerate(result.attentions, 1):
+        strongest = weights[0, :, bank].max(0).values.tolist()
+        looks += [(label, layer, i, words.tokens()[i], w) for i, w in enumerate(strongest)]
+looks = pd.DataFrame(looks, columns=["model", "layer", "place", "token", "attention"])
+run.figure(
+    "attention_from_target",
+    pictures.heat_maps(looks, "model", "place", "layer", "attention", "Attention", ticks="token"),
+    "Attention from “bank” to each token, in the head of each layer that gives that token the most. "
+    "Find the cue, “muddy”. If a model cuts it in two, its attention is shared between the pieces.",
+)
+
+# %% [markdown]
+# The paper's score for a head is the *mean* weight from the target's tokens to the cue's.
+
+# %%
+target, cue = (inputs.tokens().index(word) for word in ("bank", "muddy"))
+by_hand = output.attentions[2][0, :, target, cue]
+packaged = measured.attention.query("sentence == @sentence and layer == 3").attention
+np.testing.assert_allclose(packaged, by_hand, atol=1e-5)
+say(f"In layer 3, head {by_hand.argmax() + 1} gives the cue the most: {by_hand.max():.2f}.")
+
+# %% [markdown]
+# That mean halves when the cue is cut in two, even if the cue as a whole gets as much attention as
+# before. So we add two scores: attention **summed** over the cue's tokens, and attention
+# **relative** to an even spread over the sentence's $n$ tokens, where 1 means no preference.
+
+
+# %%
+def by_head(entry: Entry) -> pd.DataFrame:
+    rows = entry.tables.attention.merge(entry.tables.tokens, on="sentence")
+    rows = rows.assign(
+        summed=rows.attention * rows.cue_tokens, relative=rows.attention * rows.input_tokens
+    )
+    scores = ["attention", "summed", "relative"]
+    return rows.groupby(["layer", "head"], as_index=False)[scores].mean()
+
+
+try:
+    attention = stack(entries, by_head)
+except Unavailable as error:
+    run.skip("the authors' attention", f"Only models measured here are used for attention. {error}")
+    attention = stack(here, by_head)
+attention = run.write("attention", with_depth(attention))
+
+# %%
+layer_keys = [*each, "stimuli", "kind", "layer"]
+scores = {"attention": "Mean over the cue", "summed": "Summed", "relative": "Relative to even"}
+strongest = attention.groupby(layer_keys, sort=False, as_index=False)[list(scores)].max()
+run.figure(
+    "d_fig2b_attention",
+    plots.by_depth(
+        strongest.rename(columns={"attention": "Attention to the cue"}), "Attention to the cue"
+    ),
+    "Trott & Rivière's Figure 2b: attention to the cue in each layer's strongest head, as the mean "
+    "over models with its standard error. The paper finds the multilingual line lower in Spanish.",
+)
+
+# %%
+run.figure(
+    "attention_three_ways",
+    plots.by_depth(strongest[strongest.source == strongest.source.max()], scores),
+    "The paper's score (top) and our two. A difference that is there at the top and gone in the "
+    "middle comes from cutting the cue into pieces, and not from attending to it less.",
+)
+
+# %% [markdown]
+# ## Vocabulary: tokens per word
+#
+# A **tokenizer** cuts text into pieces from a fixed vocabulary. Common words stay whole, and the
+# rest are spelt out; `##` marks a piece that continues a word.
+
+# %%
+tokenizers = {("DistilBERT", "monolingual"): MONO, ("DistilmBERT", "multilingual"): MULTI}
+pieces = pd.DataFrame(
+    {"model": label, "kind": kind, "word": word, "pieces": " ".join(tokenizer.tokenize(word))}
+    for (label, kind), model in tokenizers.items()
+    for tokenizer in [load_tokenizer(model)]
+    for word in ("bank", "crane", "feathered", "muñeca")
+)
+run.figure(
+    "word_pieces",
+    pictures.word_pieces(pieces),
+    "How an English and a multilingual tokenizer cut three English words and a Spanish one. Each box "
+    "is a token. The cuts follow frequency, and need not follow meaning.",
+)
+
+# %%
+tokens = run.write("tokens", stack(entries, lambda entry: entry.tables.tokens))
+keys = ["source", "stimuli", "language", "kind"]
+per_model = tokens.groupby([*keys, "model"], sort=False)[["target_tokens", "cue_tokens"]].mean()
+counts = pd.DataFrame(
+    dict(zip(keys, labels, strict=True)) | {"word": word} | mean_with_interval(models[word])
+    for labels, models in per_model.groupby(keys, sort=False)
+    for word in models
+).dropna(subset="estimate")
+counts["row"] = [f"{name(row.word)}, {name(row.language)}" for row in counts.itertuples()]
+run.figure(
+    "d_fig5_tokens",
+    charts.intervals(
+        counts.sort_values("word", ascending=False, kind="stable"),
+        "row",
+        "Mean number of tokens",
+        "kind",
+        "source",
+        zero=1,
+    ),
+    "Trott & Rivière's Figure 5: tokens per word, with 95% intervals over models (no interval where "
+    "the models cut alike). A word that stays whole counts 1; further right is more cutting.",
+)
+
+# %% [markdown]
+# ## What we found
+
+# %%
+for source, part in deep.groupby("source", sort=False):
+    r = part.centered_isotropy.corr(part.bound)
+    cuts = tokens[tokens.source == source].groupby("kind").target_tokens.mean()
+    say(
+        f"**{name(source).capitalize()}** ({', '.join(part.stimuli.unique())}): CI correlates with "
+        f"n/(n − 1) at r = {r:.2f}. A target takes "
+        + " and ".join(f"{count:.2f} tokens in {kind} models" for kind, count in cuts.items())
+        + "."
+    )
+if unknown := sum(entry.tables.tokens.unknown_target.sum() for entry in here):
+    say(f"**Take care:** {unknown} times, a model had only an unknown token for the target.")
+
+# %% [markdown]
+# All of this is correlation. Notebook 04 intervenes, and notebook 09 does the statistics.
+#
+# ## Exercises
+#
+# **1.** Random Gaussian vectors are as isotropic as can be. What is their CI for 6 tokens, and for
+# 12?
+#
+# <details><summary>Answer</summary>
+#
+# ```python
+# for n in (6, 12):
+#     noise = torch.randn(n, 768)
+#     print(n, mean_cosine_distance(noise - noise.mean(0)), n / (n - 1))
+# ```
+#
+# About 1.20 and 1.09, the bounds. Nothing changed but the number of tokens.
+# </details>
+#
+# **2.** In the English stimuli the cue comes just before the target. Might the strongest head
+# simply look at the previous token? Check the one that gives *muddy* the most.
+#
+# <details><summary>Answer</summary>
+#
+# ```python
+# weights = torch.cat(output.attentions)  # layer, head, from, to
+# layer, head = np.unravel_index(weights[:, :, target, cue].argmax(), weights.shape[:2])
+# weights[layer, head].diagonal(-1)
+# ```
+#
+# These are its weights from *every* token to the one before. If they are high throughout, the head
+# tracks position and not meaning, and "attention to the cue" measures the design of the stimuli.
+# </details>

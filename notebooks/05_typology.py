@@ -1,0 +1,340 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # 5. How do the languages differ?
+#
+# The second study starts here. A language must somehow say who did what to whom. English does it
+# with word order. Hungarian does it with suffixes, and lets the words move. The **trade-off
+# hypothesis** says that this is general: the richer a language's **morphology** (the structure
+# inside its words), the freer its word order can be.
+#
+# If so, a language model should need information about position less in Hungarian than in English.
+# Ghosh et al. (2024) reported just that. Tatariya, Poelman & de Lhoneux test it again, and first
+# need to choose languages, and to measure both sides of the trade-off. Such a measure is called a
+# **proxy**, because it stands in for something that has no single true number.
+#
+# **Reads** each language's text and treebank, and trains its tokenizer. **Writes** `typology` and
+# `token_order`.
+
+# %%
+import tempfile
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from polyprobe.corpora.grammar import Grammar
+from polyprobe.plots import charts
+from polyprobe.plots.style import name
+from polyprobe.positions.reported import reported_typology
+from polyprobe.positions.subwords import lines_of, read_tokenizer, train_tokenizer
+from polyprobe.running.chapter import Chapter, say
+from polyprobe.running.task_data import read_splits
+from polyprobe.typology import sampling
+from polyprobe.typology.subword_measures import corpus_measures, read_subwords, token_order_freedom
+from polyprobe.typology.word_order import word_order_intervals
+
+# %% tags=["parameters"]
+profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
+language = None  # one language's code; None for all that the profile has
+out = None  # the run's folder; None for runs/<profile>
+
+# %%
+run = Chapter("05", profile, language, out)
+run
+
+# %% [markdown]
+# ## Which languages?
+#
+# Seven relatives would teach us little. **Grambank** records yes-or-no facts about the grammars of
+# some 2,400 languages, and the paper takes 12 about word order, which come to 18 bits. It then
+# picks languages one at a time, as far apart as possible: **MaxSum** adds the language with the
+# largest *summed* distance to those already picked, and **MaxMin** the one whose *nearest* picked
+# language is furthest. **Coverage** is the share of the bits' values that the sample contains.
+#
+# A toy case, with invented languages:
+
+# %%
+toy = pd.DataFrame(
+    [[1, 1, 1, 0], [1, 1, 1, 1], [0, 0, 0, 0], [1, 0, 1, np.nan]],
+    index=["A", "A's cousin", "B", "C"],
+    columns=["verb last", "adjective first", "numeral first", "fixed order"],
+)
+picked = sampling.sample_languages(toy, 2, "MaxSum")
+say(
+    f"MaxSum picks {' and '.join(picked)}, with coverage {sampling.coverage(toy.loc[picked]):.2f}. "
+    f"The two cousins would cover {sampling.coverage(toy.iloc[:2]):.2f}."
+)
+
+# %% [markdown]
+# The paper's list of candidates is not published, so we cannot repeat its choice. *We chose* to
+# sample from every language that has 16 bits or more on record, and to set the paper's seven beside
+# the result.
+
+# %%
+curves = pd.DataFrame()
+if run.profile.positions.grambank:
+    bits, names = sampling.read_grambank()
+    candidates = bits.dropna(thresh=16)
+    samples = {m: sampling.sample_languages(candidates, 12, m) for m in ("MaxSum", "MaxMin")}
+    for method, sample in samples.items():
+        say(f"**{method}**, from {len(candidates):,} candidates: {', '.join(names[sample[:7]])}.")
+    seven = bits.loc[list(sampling.PAPER_SAMPLE.values())]
+    samples["the paper's seven"] = sampling.sample_languages(seven, 7, "MaxSum")
+    curves = pd.DataFrame(
+        {"sample": method, "languages": n, "coverage": sampling.coverage(bits.loc[sample[:n]])}
+        for method, sample in samples.items()
+        for n in range(1, len(sample) + 1)
+    )
+    say(f"The paper's seven cover {36 * sampling.coverage(seven):.0f} of the 36 values.")
+
+# %%
+run.figure(
+    "p_fig8_coverage",
+    charts.lines(curves, "languages", "coverage", "sample", ("Languages", "Coverage"), size=(6, 3)),
+    "After Tatariya et al.'s Figure 8: coverage of Grambank's word-order values as a sample grows. "
+    "Where a curve flattens, more languages add nothing new. The paper's seven had also to have "
+    "data for every task, which our candidates need not.",
+)
+
+# %% [markdown]
+# ## Morphological complexity
+#
+# Each language gets its own tokenizer, trained by **byte-pair encoding (BPE)**: start from letters,
+# and keep merging the commonest two neighbours until the vocabulary is full. The results are
+# **subwords**; `▁` marks the start of a word. We try it on a generated language with case.
+
+
+# %%
+def tokenized(grammar: Grammar, lines: int = 2000) -> tuple:
+    text = [" ".join(sentence.tree.words) for sentence in grammar.sentences(lines)]
+    with tempfile.TemporaryDirectory(dir=run.folder) as folder:
+        Path(folder, "text").write_text("\n".join(text))
+        return train_tokenizer(Path(folder, "text"), vocabulary=150), text
+
+
+tokenizer, text = tokenized(Grammar(freedom=0, case=1))
+print(*tokenizer.encode(text[8], add_special_tokens=False).tokens)
+
+# %% [markdown]
+# The proxies for morphology all look at these subwords, because they are what the model sees.
+#
+# - **Accessor variety (AV)**: how many different subwords follow a given one *inside words*, per
+#   block of 1,000 occurrences. Many suffixes make it high.
+# - **Efficiency η**: how evenly those successors are used. It is their **entropy**, $H = -\sum p
+#   \log_2 p$, as a share of the most it could be.
+# - **MATTR**: the share of distinct subwords in a window that slides over the text (*we chose*
+#   2,000 tokens).
+# - **Fertility**: subwords per word.
+#
+# Our toy text is so short that no subword fills a block, so AV is a plain count:
+
+# %%
+successors = defaultdict(list)
+words = [tokenizer.encode(w, add_special_tokens=False).tokens for w in " ".join(text[:100]).split()]
+for pieces in words:
+    for piece, following in zip(pieces, pieces[1:], strict=False):
+        successors[piece].append(following)
+successors.pop("▁", None)  # a bare word marker is no subword
+by_hand = {
+    "av": np.mean([len(set(seen)) for seen in successors.values()]),
+    "fertility": np.mean([len(pieces) for pieces in words]),
+}
+packaged = corpus_measures(read_subwords(tokenizer, text[:100]))
+np.testing.assert_allclose([packaged[measure] for measure in by_hand], list(by_hand.values()))
+pd.Series(packaged).rename(name).round(2)
+
+# %% [markdown]
+# The paper does not say whether AV and η count every subword alike or weight it by its frequency,
+# so we give both. The last line is explained below.
+#
+# ## Freedom of word order
+#
+# A **treebank** gives each word its **head**, the word that it depends on, and its **relation** to
+# that head. Futrell et al. (2015) measure how *unpredictable* order is once those are known, in
+# bits: 0 is fixed, and 1 is a coin toss between two orders.
+#
+# - **HDE**, head direction entropy: does a word come before or after its head, given the relation
+#   and both parts of speech?
+# - **ROE**, relation order entropy: in which order do a head and all its dependents come?
+# - **SO-ROE**: does a noun subject come before or after a noun object?
+
+# %%
+trees = [sentence.tree for sentence in Grammar(freedom=0.5, case=1).sentences(500)]
+subject_first = Counter()
+for tree in trees:
+    nouns = [r for r, tag in zip(tree.relations, tree.tags, strict=True) if tag == "NOUN"]
+    if "nsubj" in nouns and "obj" in nouns:
+        subject_first[nouns.index("nsubj") < nouns.index("obj")] += 1
+p = np.array(list(subject_first.values())) / subject_first.total()
+by_hand = -(p * np.log2(p)).sum()
+packaged = word_order_intervals(trees, resamples=200, sample=100).set_index("measure")
+np.testing.assert_allclose(packaged.value.so_roe, by_hand)
+packaged.round(2)
+
+# %% [markdown]
+# Half of these sentences are shuffled, so a quarter put the object first, and SO-ROE is near
+# $H(1/4) = 0.81$. The intervals come from a bootstrap over sentences. The last column is the mean
+# over samples of 100 sentences: ROE shrinks in a small sample, where most contexts occur once and
+# so look fixed. Treebanks should be compared at equal size.
+#
+# ### A proxy over the model's own tokens
+#
+# These entropies need a treebank, and count words, which the model never sees. The paper ends by
+# calling for a proxy over subwords. Here is ours.
+#
+# Say that two subwords **meet** when they stand in neighbouring words. If $a$ comes first in $f$ of
+# its $n$ meetings with $b$, then two meetings drawn at random disagree about the order with
+# probability $2f(n-f) / n(n-1)$. **Token order** is twice that, averaged over all pairs of subwords
+# by their meetings:
+#
+# $$\text{token order} = \frac{\sum_{a,b} n \cdot \frac{4 f (n - f)}{n (n - 1)}}{\sum_{a,b} n}, \qquad n \ge 2.$$
+#
+# It is 0 if each pair has one order, and 1 if every order is a coin toss. Does it rank the
+# generated languages as we built them?
+
+# %%
+control = pd.DataFrame(
+    {
+        "freedom": freedom,
+        "case": case,
+        "value": token_order_freedom(read_subwords(*tokenized(Grammar(freedom, case)))),
+    }
+    for case in (0, 1)
+    for freedom in (0, 0.25, 0.5, 0.75, 1)
+)
+control = run.write("token_order", control)
+assert control.groupby("case").value.is_monotonic_increasing.all()
+control["language"] = control.case.map({0: "without case", 1: "with case"})
+run.figure(
+    "token_order_control",
+    charts.lines(
+        control,
+        "freedom",
+        "value",
+        "language",
+        ("Share of sentences shuffled", "Token order"),
+        size=(6, 3),
+    ),
+    "Token order in ten generated languages. It rises with every step of freedom. It does not start "
+    "at 0, because even in a fixed order two nouns can meet either way round.",
+)
+
+# %% [markdown]
+# That floor depends on the tokenizer and on the language: the smaller the pieces, the more words
+# share them, and the more they meet both ways. So compare languages only at one size of vocabulary,
+# and expect some morphology to leak in.
+#
+# ## This run's languages
+
+# %%
+run.prepare()
+rows = []
+for code, plan in run.plans.items():
+    if run.store.is_done(plan.tokens()):
+        count, limit = run.result(plan.text())["lines"], plan.settings.corpus.typology_lines
+        chosen = set(np.random.default_rng(0).choice(count, min(count, limit), replace=False))
+        lines = enumerate(lines_of(run.store.folder(plan.text()) / "train.txt"))
+        corpus = read_subwords(
+            read_tokenizer(run.store.folder(plan.tokens())),
+            (line for i, line in lines if i in chosen),
+        )
+        rows += [
+            {"language": code, "measure": m, "value": v} for m, v in corpus_measures(corpus).items()
+        ]
+
+# %%
+EQUAL = 400  # sentences; the smallest of the paper's treebanks has 600
+for code, plan in run.plans.items():
+    if "ud" in plan.task_files:
+        trees = sum(read_splits("ud", plan.task_files["ud"]).values(), [])
+        entropies = word_order_intervals(trees, resamples=200, sample=EQUAL)
+        rows += entropies.assign(language=code).to_dict("records")
+        if len(trees) >= EQUAL:
+            equal = entropies.set_index("measure").equal_sample.roe
+            rows.append({"language": code, "measure": "roe_equal", "value": equal})
+columns = ["language", "measure", "value", "low", "high"]
+typology = run.write("typology", pd.DataFrame(rows, columns=columns))
+
+# %%
+paper = reported_typology().query("language in @typology.language")
+both = pd.concat([typology.assign(source="measured"), paper])
+order = [
+    *reported_typology().measure.unique(),
+    "roe_equal",
+    "av_weighted",
+    "eta_weighted",
+    "fertility",
+    "token_order",
+]
+table1 = both.pivot(index=["language", "source"], columns="measure", values="value")
+table1 = table1.reindex(columns=order).rename(columns=name).rename(name, level="language")
+run.table(
+    "p_table1_typology",
+    table1.rename_axis(columns=None).reset_index(),
+    "Our Table 1, beside the paper's",
+)
+
+# %%
+entropies = both[both.measure.isin(["hde", "roe", "so_roe"])].rename(columns={"value": "estimate"})
+run.figure(
+    "word_order_entropies",
+    charts.intervals(entropies, "language", "Entropy (bits)", "source", "measure", sharex=False),
+    "Three proxies for freedom of order, with 95% intervals for ours. See whether they rank the "
+    "languages alike: where they do not, “free word order” is more than one thing.",
+)
+
+# %% [markdown]
+# ## What we found
+
+# %%
+wide = typology.pivot(index="language", columns="measure", values="value")
+for measure in wide.columns.intersection(["av", "so_roe", "token_order"]):
+    ranked = wide[measure].dropna().sort_values().index
+    say(f"By **{name(measure)}**, from low to high: {', '.join(map(name, ranked))}.")
+theirs = paper.pivot(index="language", columns="measure", values="value")
+if len(theirs) > 2:
+    agreement = wide.corrwith(theirs).dropna()
+    listed = ", ".join(f"{name(measure)} {r:.2f}" for measure, r in agreement.items())
+    say(f"Correlations with the paper's Table 1, over {len(theirs)} languages: {listed}.")
+
+# %% [markdown]
+# Only the `paper` profile can match Table 1's *values* for AV, η and MATTR, which depend on the
+# size of the vocabulary and the corpus. The entropies are our reconstruction on UD 2.15, while
+# Table 1 appears to quote Futrell et al.'s older treebanks; its Hebrew HDE in particular does not
+# come out.
+#
+# ## Exercises
+#
+# **1.** Which dial should accessor variety respond to, and which should it ignore? Check.
+#
+# <details><summary>Answer</summary>
+#
+# ```python
+# dials = [(0, 0), (1, 0), (0, 1)]
+# {d: corpus_measures(read_subwords(*tokenized(Grammar(*d))))["av"] for d in dials}
+# ```
+#
+# Case raises it, because a stem can now be followed by several suffixes. Freedom leaves it alone,
+# because AV never looks across words. A proxy for morphology is thus no proxy for order, which is
+# the paper's objection to Ghosh et al.
+# </details>
+#
+# **2.** How much does ROE depend on the size of the treebank?
+#
+# <details><summary>Answer</summary>
+#
+# ```python
+# free = [sentence.tree for sentence in Grammar(1, 1).sentences(2000)]
+# {n: word_order_intervals(free, 2, n).equal_sample[1] for n in (20, 200, 2000)}
+# ```
+#
+# It keeps rising, though the grammar is the same.
+# </details>

@@ -1,0 +1,359 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # 7. Which tasks need positions, and in which languages?
+#
+# We now put notebook 06's models to work on four tasks. The quantity to watch is the **cost of
+# removing positions**: a model's score with them, minus its score without. If the trade-off
+# hypothesis carries over to language models, that cost should be smaller where morphology is
+# richer, or order is freer.
+#
+# **Reads** the pretrained models, the task data, and notebook 05's `typology`. **Writes** `scores`,
+# `baselines` and `sweep`.
+
+# %%
+import numpy as np
+import pandas as pd
+import torch
+
+import polyprobe as pp
+from polyprobe.corpora.grammar import Grammar
+from polyprobe.plots import charts, pictures
+from polyprobe.plots import positions as plots
+from polyprobe.plots.style import name
+from polyprobe.positions.metrics import attachment_scores, spans
+from polyprobe.positions.reported import MAIN_METRIC, as_table6, reported_scores, reported_typology
+from polyprobe.positions.trees import best_tree
+from polyprobe.pretrained import load_model, load_tokenizer
+from polyprobe.running.chapter import Chapter, say
+from polyprobe.running.task_data import read_splits
+
+# %% tags=["parameters"]
+profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
+language = None  # one language's code; None for all that the profile has
+out = None  # the run's folder; None for runs/<profile>
+
+# %%
+run = Chapter("07", profile, language, out)
+run
+
+# %%
+run.prepare()
+
+# %% [markdown]
+# ## The tasks
+#
+# For three of them we **fine-tune**: add a small output layer, and go on training the whole model
+# on the task. After each pass over the training data we score the dev split, keep the best weights,
+# and test those once. We repeat that with several **seeds** for the random numbers.
+#
+# **Parsing.** A *biaffine* parser (Dozat & Manning 2017) gives a score to every possible arc from a
+# word to a head. Each word's best head alone may not make a tree, so *we chose* to decode the best
+# tree with a single root. In this toy case, *dogs* and *bark* each like the other best:
+
+# %%
+words = ["(root)", "big", "dogs", "bark"]
+arcs = np.array([[0, 0, 0, 0], [1, 0, 9, 2], [3, 1, 0, 8], [6, 0, 7, 0]])  # [dependent, head]
+pd.DataFrame(
+    {
+        "best head alone": [words[head] for head in arcs[1:].argmax(axis=1)],
+        "head in the best tree": [words[head] for head in best_tree(arcs)],
+    },
+    index=words[1:],
+)
+
+# %% [markdown]
+# The **unlabelled attachment score (UAS)** is the share of words with the right head. The
+# **labelled** one, **LAS**, wants the right relation too.
+
+# %%
+gold = Grammar(0, 0).sentences(9)[8].tree
+swapped = [{"nsubj": "obj", "obj": "nsubj"}.get(relation, relation) for relation in gold.relations]
+by_hand = np.mean([ours == right for ours, right in zip(swapped, gold.relations, strict=True)])
+packaged = attachment_scores([gold], [(gold.heads, swapped)])
+assert packaged == {"las": by_hand, "uas": 1}
+say(
+    f"Mistaking subject for object in {len(swapped)} words leaves UAS at 1, and LAS at {by_hand:.2f}."
+)
+
+# %% [markdown]
+# **Entities.** Each word gets a tag: `B-` begins a name, `I-` continues it, and `O` is outside. A
+# name counts only if both its span and its type are right. **F1** is twice the number of right
+# names, over the number found plus the number there are.
+
+# %%
+spans(["B-PER", "I-PER", "O", "B-LOC"])
+
+# %% [markdown]
+# **Topics.** One label for the sentence, scored by **accuracy**: the share that is right.
+#
+# **Minimal pairs** need no fine-tuning. We ask which of two sentences the pretrained model finds
+# likelier, by **pseudo-log-likelihood** (Salazar et al. 2020): mask each token in turn, and add up
+# the log-probabilities of the true ones.
+#
+# $$\mathrm{PLL}(w) = \sum_t \log P(w_t \mid w_1, \dots, w_{t-1}, \mathrm{mask}, w_{t+1}, \dots, w_n)$$
+#
+# The paper computes it with the library minicons. Here it is three ways, on one of this run's
+# models.
+
+
+# %%
+@torch.no_grad()
+def pll(folder: str, sentence: str) -> float:
+    model, tokenizer = load_model(folder, masked_lm=True), load_tokenizer(folder)
+    ids, total = tokenizer(sentence, return_tensors="pt").input_ids, 0.0
+    for t in range(1, ids.shape[1] - 1):
+        masked = ids.clone()
+        masked[0, t] = tokenizer.mask_token_id
+        total += float(model(masked).logits[0, t].log_softmax(-1)[ids[0, t]])
+    return total
+
+
+# %%
+trained = [u for plan in run.plans.values() for u in plan.models().values() if run.store.is_done(u)]
+sentence = " ".join(gold.words[:3])
+for folder in map(run.store.folder, trained[-1:]):
+    ways = {"by hand": pll(folder, sentence)}
+    for scorer in ("polyprobe", "minicons"):
+        (ways[scorer],) = pp.pseudo_log_likelihood(folder, [sentence], scorer=scorer)
+    np.testing.assert_allclose(list(ways.values()), ways["by hand"], rtol=1e-4)
+    say(", ".join(f"{way}: {value:.3f}" for way, value in ways.items()))
+
+# %% [markdown]
+# The paper does not say whether it sums or averages over tokens, nor whether it also masks the rest
+# of a word (Kauf & Ivanova 2023). *We chose* the plain sum, as MultiBLiMP does; `scores.csv` has
+# all four.
+#
+# ## Scores
+#
+# Beside the encodings of notebook 06 there is one more arm, **zeroed**, which is Ghosh et al.'s
+# method: pretrain with absolute positions, set them to zero, and fine-tune. Every task also has a
+# **baseline** that needs no model: attach each word to its neighbour; give each word its commonest
+# tag; name the commonest topic; toss a coin.
+
+# %%
+scores, baselines = [], {}
+for code, plan in run.plans.items():
+    for (encoding, task, seed), unit in plan.tasks().items():
+        if result := run.result(unit):
+            scores += [(code, encoding, task, seed, *score) for score in result["scores"].items()]
+            for metric, value in result.get("baseline", {"accuracy": 0.5}).items():
+                baselines[code, task, metric] = {
+                    "language": code,
+                    "task": task,
+                    "metric": metric,
+                    "value": value,
+                }
+            if result.get("too_long") and encoding == plan.encodings[0]:
+                run.skip(
+                    f"{result['too_long']} of {result['pairs']} minimal pairs for {name(code)}",
+                    "They are too long for the model, and count as coin tosses.",
+                )
+columns = ["language", "encoding", "task", "seed", "metric", "value"]
+scores = run.write("scores", pd.DataFrame(scores, columns=columns))
+baselines = run.write("baselines", pd.DataFrame(baselines.values()))
+
+# %%
+ours, theirs = as_table6(scores), reported_scores()
+run.figure(
+    "p_fig3_scores",
+    plots.scores_by_task(ours, baselines[baselines.metric.isin(MAIN_METRIC.values())]),
+    "After Tatariya et al.'s Figure 3, from this run: test scores, ± one standard deviation over "
+    "seeds. Grey bars are baselines. The distance from the black cross to the others is the cost of "
+    "removing positions; a model that does not beat its baseline says little.",
+)
+
+# %%
+run.figure(
+    "p_fig3_scores_paper",
+    plots.scores_by_task(theirs),
+    "The same figure from the paper's own Table 6. Parsing collapses without positions, and topics "
+    "hardly notice.",
+)
+
+# %% [markdown]
+# Do not expect our parsers without positions to match the paper's, even at its scale. The authors'
+# toolkit does not decode trees, and its public version misaligns labels, so those very low scores
+# are no target. Table 6 also prints the same entity scores for Hebrew and Hungarian, probably in
+# error; we use them as printed.
+
+# %%
+both = pd.concat([ours, theirs[theirs.language.isin(ours.language)]])
+both["score"] = [
+    f"{r.value:.2f}" + (f" ± {r.sd:.2f}" if r.sd >= 0 else "") for r in both.itertuples()
+]
+table6 = both.set_index(["language", "encoding", "source", "task"]).score.unstack(sort=False)
+table6 = table6.sort_index().fillna("–").rename(columns=name).rename(name, level="language")
+run.table(
+    "p_table6_scores",
+    table6.rename_axis(columns=None).reset_index(),
+    "Our Table 6, with the paper's rows for the same languages: mean ± standard deviation over seeds",
+)
+
+# %% [markdown]
+# ## Against morphology and word order
+#
+# Now the paper's central figures. Each panel orders the languages by one of notebook 05's proxies.
+# Under the trade-off hypothesis the lines would *converge toward the right*. Each figure comes
+# twice: from this run, and from the paper's Tables 1 and 6.
+
+# %%
+typology = run.read("typology")
+
+
+def against(figure: str, measures: list[str], what: str, paper: bool = False) -> None:
+    data = (theirs, reported_typology()) if paper else (ours, typology)
+    run.figure(
+        figure + "_paper" * paper,
+        plots.scores_by_proxy(*data, measures),
+        f"Scores against {what}, from {'the paper’s tables' if paper else 'this run'}. Each language "
+        "is named above its points. See whether the gap to the black line narrows toward the right.",
+    )
+
+
+against("p_fig4_morphology", ["av", "mattr"], "accessor variety and MATTR (Figure 4)")
+
+# %%
+against("p_fig4_morphology", ["av", "mattr"], "accessor variety and MATTR (Figure 4)", paper=True)
+
+# %%
+against("p_fig5_efficiency", ["eta"], "efficiency η (Figure 5)")
+
+# %%
+against("p_fig5_efficiency", ["eta"], "efficiency η (Figure 5)", paper=True)
+
+# %%
+against(
+    "p_fig6_word_order", ["hde", "so_roe", "token_order"], "word order (Figure 6, and our proxy)"
+)
+
+# %%
+against("p_fig6_word_order", ["hde", "so_roe"], "word order (Figure 6)", paper=True)
+
+# %%
+run.figure(
+    "p_fig9_fertility",
+    plots.scores_by_proxy(ours[ours.task == "ud"], typology, ["fertility"]),
+    "After Figure 9: parsing against subwords per word, from this run only, since the paper prints no "
+    "fertilities. If the upper lines fall, a narrowing gap may just mean a harder language.",
+)
+
+# %% [markdown]
+# The paper judges these by eye, and sees no trend. Notebook 09 tests them.
+#
+# ## The positive control
+#
+# Would we see a trade-off if there were one? We start from the generated language with fixed order
+# and no case, and turn one dial at a time. These models always have the demo's size. First, what
+# goes wrong without positions:
+
+# %%
+results = {key: run.result(unit) for key, unit in run.sweep_units().items()}
+parses = []
+for (dial, setting, seed, encoding), result in results.items():
+    if result and (dial, setting, seed) == ("case", 0, run.profile.positions.seeds[0]):
+        test = read_splits("ud", run.sweep[dial, setting].task_files["ud"])["test"]
+        n = next(i for i, t in enumerate(test) if len(t.words) == 7 and t.tags.count("NOUN") == 3)
+        answers = zip(test[n].heads, test[n].relations, strict=True)
+        guesses = zip(test[n].words, *result["predictions"][n], answers, strict=True)
+        for place, (word, head, relation, right) in enumerate(guesses, 1):
+            parses.append(
+                (f"Positions: {encoding}", place, word, head, relation, (head, relation) == right)
+            )
+parses = pd.DataFrame(parses, columns=["parse", "place", "word", "head", "relation", "correct"])
+
+# %%
+run.figure(
+    "parse_with_and_without",
+    pictures.parses(parses),
+    "One test sentence of fixed-nocase (the first with seven words and three nouns), parsed without "
+    "and with positions. Arrows point from heads, and errors are dashed and bold. A bag of words "
+    "still shows which words are nouns, but not which noun is the subject.",
+)
+
+# %%
+sweep = pd.DataFrame(
+    {
+        "dial": dial,
+        "setting": setting,
+        "seed": seed,
+        "none": without,
+        "relative": with_,
+        "cost": with_ - without,
+    }
+    for (dial, setting, seed, encoding), result in results.items()
+    if encoding == "none" and result and (other := results[dial, setting, seed, "relative"])
+    for without, with_ in [(result["scores"]["las"], other["scores"]["las"])]
+)
+sweep = run.write("sweep", sweep) if results else run.read("sweep")
+curves = sweep.groupby(["dial", "setting"], as_index=False).cost.agg(
+    cost="mean", low="min", high="max"
+)
+curves["dial"] = curves.dial.map(
+    {"freedom": "Freeing the order, without case", "case": "Adding case, in fixed order"}
+)
+run.figure(
+    "cost_by_dial",
+    charts.lines(
+        curves,
+        "setting",
+        "cost",
+        None,
+        ("Setting of the dial", "LAS lost without positions"),
+        level=0,
+        column="dial",
+    ),
+    "The cost of removing positions in generated languages, with its range over seeds. Case makes "
+    "positions needless; freedom makes them useless. Either way the cost should fall.",
+)
+
+# %% [markdown]
+# ## What we found
+
+# %%
+cells = ours.pivot(index=["task", "language"], columns="encoding", values="value")
+if {"none", "relative"} <= set(cells):
+    for task, cost in (100 * (cells.relative - cells.none)).dropna().groupby("task"):
+        say(
+            f"**{name(task)}**: against relative positions, having none costs {cost.mean():.0f} points "
+            f"on average, from {cost.min():.0f} in {name(cost.idxmin()[1])} to {cost.max():.0f} in "
+            f"{name(cost.idxmax()[1])}."
+        )
+if {"none", "zeroed"} <= set(cells) and "ud" in cells.index:
+    lead = 100 * (cells.zeroed - cells.none).loc["ud"].mean()
+    say(
+        f"In parsing, a **zeroed** model scores {lead:+.1f} points against one that never had positions."
+    )
+
+# %% [markdown]
+# ## Exercises
+#
+# **1.** Does a parser without positions lose heads, or only labels? Compare UAS and LAS.
+#
+# <details><summary>Answer</summary>
+#
+# ```python
+# scores.query("task == 'ud'").pivot_table("value", ["language", "encoding"], "metric").round(2)
+# ```
+#
+# In `fixed-nocase` UAS stays far above LAS. Every noun depends on the verb, wherever it stands;
+# only its role needs order.
+# </details>
+#
+# **2.** Does it matter how minimal pairs are scored?
+#
+# <details><summary>Answer</summary>
+#
+# ```python
+# scores.query("task == 'minimal_pairs'").pivot_table("value", ["language", "encoding"], "metric")
+# ```
+#
+# It can. The two sentences often differ in their number of tokens. A sum then favours the shorter
+# one, and a mean favours the one with an extra token that is easy to guess.
+# </details>

@@ -1,0 +1,186 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # 8. Which layers know word order?
+#
+# Fine-tuning changes a model, so a good parser does not prove that *pretraining* taught it syntax.
+# A **probe** leaves the model as it is. We take a layer's vectors, and ask whether a simple
+# classifier can read some fact off them.
+#
+# The paper's probe is **Bigram Shift** (Conneau et al. 2018): have two neighbouring words in this
+# sentence been swapped?
+#
+# **Reads** the pretrained models and the treebanks. **Writes** `probing`.
+
+# %%
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
+
+from polyprobe.corpora.grammar import Grammar
+from polyprobe.plots import charts
+from polyprobe.plots.style import name
+from polyprobe.positions.probing import bigram_shift, probe
+from polyprobe.positions.subwords import read_tokenizer
+from polyprobe.pretrained import load_model
+from polyprobe.running.chapter import Chapter, say
+
+# %% tags=["parameters"]
+profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
+language = None  # one language's code; None for all that the profile has
+out = None  # the run's folder; None for runs/<profile>
+
+# %%
+run = Chapter("08", profile, language, out)
+run
+
+# %% [markdown]
+# ## Building the task
+#
+# We take a treebank's sentences of more than five words, and in half of them swap two neighbours.
+# The first and last word stay, and so do punctuation and numbers, which would make it too easy.
+# With equal halves, guessing scores 0.5.
+
+# %%
+trees = [sentence.tree for sentence in Grammar(freedom=0, case=1).sentences(300)]
+pd.DataFrame(bigram_shift(trees)[:4], columns=["sentence", "swapped"])
+
+# %% [markdown]
+# Can you spot the swaps? In this language a phrase's words share a suffix, and the subject (*-ak*)
+# comes first.
+#
+# ## One probe, step by step
+#
+# A sentence's vector is the mean of its tokens' vectors. A logistic regression learns from some
+# sentences and is tested on others. We borrow one of this run's models to check the package; it
+# need not know this toy language for that.
+
+
+# %%
+@torch.no_grad()
+def features(folder: str, examples: list) -> np.ndarray:
+    model, tokenizer = load_model(folder), read_tokenizer(folder)
+    limit = model.config.max_position_embeddings
+    encoded = [torch.tensor([tokenizer.encode(text).ids[:limit]]) for text, _ in examples]
+    return np.array([model(ids).last_hidden_state[0, 1:-1].mean(0).numpy() for ids in encoded])
+
+
+def accuracy(folder: str, train: list, test: list) -> float:
+    scaler = StandardScaler().fit(x := features(folder, train))
+    classifier = LogisticRegression(max_iter=2000).fit(scaler.transform(x), [y for _, y in train])
+    return classifier.score(scaler.transform(features(folder, test)), [y for _, y in test])
+
+
+# %%
+run.prepare()
+models = {
+    (code, encoding): run.store.folder(unit)
+    for code, plan in run.plans.items()
+    for encoding, unit in plan.models().items()
+    if run.store.is_done(unit)
+}
+short = [tree for tree in trees if len(tree.words) <= 7]
+for folder in list(models.values())[:1]:
+    by_hand = accuracy(folder, bigram_shift(short[::2]), bigram_shift(short[1::2]))
+    packaged = probe(load_model(folder), read_tokenizer(folder), short[::2], short[1::2])[-1]
+    say(f"Last layer: {by_hand:.3f} step by step, and {packaged['accuracy']:.3f} from the package.")
+
+# %% [markdown]
+# ### Two results that we know in advance
+#
+# Without positions, a swap only reorders the tokens' vectors, and their mean cannot change. So that
+# model is at chance **by construction**, however much it has learnt. The paper reads its 50% as a
+# sign that it learnt little syntax; this probe could not have shown otherwise. The same holds at
+# layer 0 for relative and rotary positions, which only enter in attention.
+
+# %%
+swap = [("bado mize pula gavi", False), ("bado pula mize gavi", True)]
+first = {
+    encoding: folder for (code, encoding), folder in models.items() if code == next(iter(models))[0]
+}
+moved = {
+    encoding: float(np.ptp(features(folder, swap), axis=0).max())
+    for encoding, folder in first.items()
+}
+assert moved.get("none", 0) < 1e-4
+pd.Series(moved, name="largest change in the mean vector", dtype=float).round(4)
+
+# %% [markdown]
+# ## Every layer of every model
+
+# %%
+probing = pd.DataFrame(
+    {"language": code, "encoding": encoding} | layer
+    for code, plan in run.plans.items()
+    for encoding, unit in plan.probes().items()
+    for layer in run.result(unit) or ()
+)
+probing = run.write("probing", probing)
+margin = 1.96 * np.sqrt(probing.accuracy * (1 - probing.accuracy) / probing.sentences)
+probing = probing.assign(low=probing.accuracy - margin, high=probing.accuracy + margin)
+run.figure(
+    "p_fig7_bigram_shift",
+    charts.lines(
+        probing,
+        "layer",
+        "accuracy",
+        "encoding",
+        ("Layer", "Accuracy"),
+        level=0.5,
+        column="language",
+        size=(2.7, 2.4),
+    ),
+    "After Tatariya et al.'s Figure 7: the probe's accuracy by layer, with 95% intervals over test "
+    "sentences. Only a band wholly above the dashed line shows knowledge of order.",
+)
+
+# %% [markdown]
+# ## What we found
+
+# %%
+last = probing[probing.layer == probing.layer.max()]
+for encoding, rows in last.groupby("encoding", sort=False):
+    above = ", ".join(map(name, rows.language[rows.low > 0.5])) or "no language"
+    say(
+        f"**{encoding}**: the last layer averages {rows.accuracy.mean():.2f}, and beats chance in {above}."
+    )
+
+# %% [markdown]
+# A probe at chance does not show that the knowledge is absent, only that a straight line through
+# the *mean* vector cannot find it. One swap barely moves the mean of a long sentence, and a small
+# model that parses far better with positions may still fail here.
+#
+# ## Exercises
+#
+# **1.** What should the probe score in `free-case`, given a perfect model?
+#
+# <details><summary>Answer</summary>
+#
+# ```python
+# probing.query("language == 'free-case'").groupby("encoding").accuracy.max()
+# ```
+#
+# Somewhat above 0.5, and well below 1. A swap inside a phrase gives another good sentence, which
+# nothing can detect. A swap across two phrases often breaks them up, which never happens in the
+# language.
+# </details>
+#
+# **2.** With 200 test sentences, how high can a coin-tossing probe score, if we report the best of
+# 12 layers?
+#
+# <details><summary>Answer</summary>
+#
+# ```python
+# (np.random.default_rng(0).binomial(200, 0.5, (10_000, 12)) / 200).max(axis=1).mean()
+# ```
+#
+# About 0.56. That is why the summary above takes the last layer, and not the best.
+# </details>

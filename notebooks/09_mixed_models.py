@@ -1,0 +1,744 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # 9. Which claims hold?
+#
+# The last step is statistics, for both studies. We fit every model of the first paper, look again
+# where it is weakest, and give the second paper the test that it lacks. It all ends in one table of
+# claims.
+#
+# **Reads** the tables of notebooks 02 to 08, for whichever languages have been run. **Writes**
+# `claims`.
+
+# %%
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from polyprobe.plots import charts
+from polyprobe.plots.style import SOURCES, name
+from polyprobe.positions.reported import as_table6, reported_scores, reported_typology
+from polyprobe.running import provenance
+from polyprobe.running.chapter import Chapter, say
+from polyprobe.stats.claims import Claims, holm, mean_with_interval
+from polyprobe.stats.mixed import Fits, r_problem, r_versions, try_fit
+
+# %% tags=["parameters"]
+profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
+language = None  # one language's code; None for all that the profile has
+out = None  # the run's folder; None for runs/<profile>
+
+# %%
+run = Chapter("09", profile, language, out)
+run
+
+# %%
+if problem := r_problem():
+    run.skip("every mixed model", problem)
+provenance.record(run, [], versions=r_versions())
+
+# %% [markdown]
+# ## Mixed models in one paragraph
+#
+# Thirteen layers of one network are not thirteen independent observations. A **mixed model** is a
+# regression that allows for that. In lme4's notation, `y ~ x + (1|model)` gives each model its own
+# intercept, drawn from a normal distribution: a **random effect**. The ordinary coefficients are
+# then called **fixed effects**, and `a * b` means both terms and their **interaction**.
+#
+# A toy case shows why it matters. Six models, of which three are called multilingual for no reason
+# at all:
+
+# %%
+rng = np.random.default_rng(3)
+toy = pd.DataFrame({"model": np.repeat(list("abcdef"), 13), "multilingual": np.repeat([0, 1], 39)})
+toy["r2"] = np.repeat(rng.normal(0.3, 0.1, 6), 13) + rng.normal(0, 0.02, 78)
+formulas = ["r2 ~ multilingual", "r2 ~ multilingual + (1|model)"]
+pd.DataFrame({formula: try_fit(formula, toy).term("multilingual") for formula in formulas}).T.round(
+    3
+)
+
+# %% [markdown]
+# The estimate is the same, but plain regression believes that it has 78 observations, and its
+# standard error (`se`) is far too small. The mixed model knows that it has six, as its **degrees of
+# freedom** (`df`, by Satterthwaite's method) show.
+#
+# Three more terms. A fit is **singular** when a random effect's variance comes out as zero.
+# Variances are estimated by **REML** unless we say **ML** (maximum likelihood). And **AIC** scores
+# a model's fit against its number of parameters: lower is better, and a difference under 2 means
+# little.
+#
+# The fitting is done by R's lme4, through pymer4. `Fits` calls `pp.fit_mixed` once for each source
+# of data, and shows whatever went wrong.
+#
+# ## Study 1: the paper's models
+#
+# Below, `multilingual` is 0 or 1, `size` is log₁₀ of the number of parameters, and `languagees` is
+# Spanish against English.
+
+
+# %%
+def load(table: str) -> pd.DataFrame:
+    frame = run.read(table)
+    order = sorted(run.languages("disambiguation"), key=lambda code: code != "en")
+    return frame.assign(language=pd.Categorical(frame.language, order))
+
+
+def with_z(frame: pd.DataFrame) -> pd.DataFrame:
+    """Layers from 1, with their depth standardised within each model."""
+    frame = frame[frame.layer >= 1]
+    depth = (frame.layer / frame.layers).groupby([frame.source, frame.model])
+    return frame.assign(
+        z=(frame.layer / frame.layers - depth.transform("mean")) / depth.transform("std")
+    )
+
+
+r2, best, tokens = load("r2"), load("best_r2"), load("tokens")
+stimuli = ", ".join(r2.stimuli.unique())
+first = Claims("disambiguation", {s: f"{words} ({stimuli})" for s, words in SOURCES.items()})
+
+# %% [markdown]
+# ### The penalty
+
+# %%
+layers = r2.assign(depth=(r2.layer + 1) / (r2.layers + 1))
+PENALTY = "r2 ~ multilingual + depth + size + (1|model)"
+fits = Fits(PENALTY, layers)
+first.add("Multilingual models have lower R²", "negative", fits.term("multilingual"), paper=-0.16)
+first.add("Deeper layers have higher R²", "positive", fits.term("depth"), paper=0.2)
+first.add("Larger models have higher R²", "positive", fits.term("size"), paper=0.09)
+fits
+
+# %% [markdown]
+# That formula gives the paper's coefficients. Its text also lists language as a predictor, so here
+# is that version, and then Appendix B's plain regression on each model's best layer.
+
+# %%
+Fits("r2 ~ multilingual + depth + size + language + (1|model)", layers)
+
+# %%
+fits = Fits("r2 ~ size + multilingual + language", best)
+first.add("Their best layer has lower R² too", "negative", fits.term("multilingual"), paper=-0.22)
+first.add("Larger models have a better best layer", "positive", fits.term("size"), paper=0.15)
+first.add("Best R² is lower in Spanish", "negative", fits.term("languagees"), paper=-0.1)
+fits
+
+# %% [markdown]
+# ### Isotropy
+
+# %%
+isotropy = with_z(load("isotropy"))
+CI = "centered_isotropy ~ z * multilingual + language + size + (1|word) + (1|model)"
+fits = Fits(CI, isotropy, reml=False)
+first.add("Multilingual models have lower CI", "negative", fits.term("multilingual"), paper=-0.02)
+first.add("Their CI falls further with depth", "negative", fits.term("z:multilingual"), paper=-0.01)
+fits
+
+# %% [markdown]
+# ### Attention
+#
+# The paper describes less attention for multilingual models in Spanish, and prints that interaction
+# as 0.09. We take it to mean −0.09. Testing it needs both kinds of model in both languages. The
+# authors' attention files are used only if notebook 03 could download them; each fit says which
+# data it had.
+
+# %%
+heads = load("attention")
+keys = ["source", "language", "model", "multilingual", "size", "layer", "layers"]
+attention = heads.groupby(keys, as_index=False, sort=False, dropna=False).agg(
+    max_attention=("attention", "max"),
+    mean_attention=("attention", "mean"),
+    max_summed=("summed", "max"),
+    max_relative=("relative", "max"),
+)
+ATTENTION = " ~ z + multilingual * language + size + (1|model)"
+IN_SPANISH = "multilingual:languagees"
+fits = Fits("max_attention" + ATTENTION, with_z(attention), reml=False)
+first.add(
+    "In Spanish, their strongest head attends less to the cue",
+    "negative",
+    fits.term(IN_SPANISH),
+    paper=-0.09,
+)
+fits
+
+# %%
+fits = Fits("mean_attention" + ATTENTION, with_z(attention), reml=False)
+first.add(
+    "In Spanish, their mean attention is lower too", "negative", fits.term(IN_SPANISH), paper=np.nan
+)
+fits
+
+# %% [markdown]
+# ### Tokens
+
+# %%
+TOKENS = " ~ multilingual + language + size + (1|model) + (1|sentence) + (1|word)"
+fits = Fits("target_tokens" + TOKENS, tokens)
+first.add("They cut the target into more tokens", "positive", fits.term("multilingual"), paper=0.23)
+fits
+
+# %%
+fits = Fits("cue_tokens" + TOKENS, tokens)
+first.add("They cut the cue into more tokens", "positive", fits.term("multilingual"), paper=0.43)
+fits
+
+# %% [markdown]
+# ### Which factor accounts for the penalty?
+#
+# The paper's Figure 3 adds each factor to a baseline, and compares AICs. A layer's predictors are
+# its mean CI, the model's mean number of tokens in the target, and the most attention that any head
+# has given the cue *up to* that layer.
+
+# %%
+each = ["source", "language", "model"]
+attention = attention.sort_values("layer")
+so_far = attention.groupby(each)
+attention["max_so_far"] = so_far.max_attention.cummax()
+attention["mean_so_far"] = so_far.mean_attention.cumsum() / attention.layer
+factors = (
+    r2[r2.layer >= 1]
+    .assign(depth=lambda frame: frame.layer / frame.layers)
+    .merge(isotropy.groupby([*each, "layer"], as_index=False).agg(ci=("centered_isotropy", "mean")))
+    .merge(tokens.groupby(each, as_index=False).target_tokens.mean())
+    .merge(attention[[*each, "layer", "max_so_far", "mean_so_far"]], how="left")
+)
+
+# %% [markdown]
+# The authors released their analysis, which lets us see two things that the text does not show. Its
+# AICs come from REML fits, and those cannot be compared when the fixed effects differ; ML fits can.
+# And its rows for tokens and for maximum attention hold one and the same formula, with cumulative
+# *mean* attention, which looks like a slip in copying. So we make the table twice: as released, and
+# as the text describes it.
+
+# %%
+described = {
+    "CI": "ci",
+    "Tokens": "target_tokens",
+    "Attention": "max_so_far",
+    "Multilingual": "multilingual",
+    "CI + tokens": "ci + target_tokens",
+    "CI + tokens + multilingual": "ci + target_tokens + multilingual",
+    "All three": "ci + target_tokens + max_so_far",
+    "All three + multilingual": "ci + target_tokens + max_so_far + multilingual",
+}
+released = {row: terms.replace("max_so_far", "mean_so_far") for row, terms in described.items()}
+released["Tokens"] = "mean_so_far"
+BASELINE = "r2 ~ depth + size + (1|model)"
+
+
+# %%
+def aic_change(terms: str, rows: pd.DataFrame, reml: bool) -> float:
+    rows = rows.dropna(subset=["r2", *terms.split(" + ")])  # both fits must see the same rows
+    larger = try_fit(f"{BASELINE} + {terms}", rows, reml)
+    if larger.coefficients.estimate.isna().any():
+        return np.nan
+    return larger.aic - try_fit(BASELINE, rows, reml).aic
+
+
+versions = [
+    ("as released (REML)", released, True),
+    ("as described (REML)", described, True),
+    ("as described (ML)", described, False),
+]
+aic = pd.DataFrame(
+    [
+        (source, stimuli, version, added, aic_change(terms, rows, reml))
+        for source, rows in factors.groupby("source", sort=False)
+        for version, formulas, reml in versions
+        for added, terms in formulas.items()
+    ],
+    columns=["source", "stimuli", "version", "added", "estimate"],
+)
+
+# %%
+wide = aic.set_index(["source", "stimuli", "added", "version"]).estimate.unstack(sort=False)
+run.table(
+    "aic",
+    wide.rename_axis(columns=None).reset_index(),
+    "Change in AIC from the baseline. A dash means that the source lacks a predictor",
+)
+
+# %%
+corrected = aic[aic.version == "as described (ML)"]
+run.figure(
+    "d_fig3_aic",
+    charts.intervals(corrected.dropna(), "added", "Change in AIC from the baseline (ML)", "source"),
+    "Trott & Rivière's Figure 3, with ML fits and the predictors that their text describes. Further "
+    "left is a better account of R². If “+ multilingual” moves a point no further left, the factors "
+    "have said all that being multilingual says. Compare within a source only.",
+)
+
+
+# %%
+def aic_of(added: str, over: str | None = None) -> dict:
+    by_source = corrected.set_index("added").groupby("source", sort=False).estimate
+    return {source: {"estimate": rows[added] - rows.get(over, 0)} for source, rows in by_source}
+
+
+first.add("Tokens improve the fit (change in AIC)", "under -2", aic_of("Tokens"), paper=-78)
+first.add("Attention improves the fit (change in AIC)", "under -2", aic_of("Attention"), paper=-78)
+first.add(
+    "Given all three factors, being multilingual adds nothing (change in AIC)",
+    "over 0",
+    aic_of("All three + multilingual", "All three"),
+    paper=np.nan,
+)
+first.add(
+    "Given CI and tokens, being multilingual adds nothing (change in AIC)",
+    "over 0",
+    aic_of("CI + tokens + multilingual", "CI + tokens"),
+)
+fits = Fits(f"{BASELINE} + {described['All three + multilingual']}", factors, reml=False)
+first.add(
+    "In the full model, higher CI goes with higher R²", "positive", fits.term("ci"), paper=1.2
+)
+first.add(
+    "In the full model, more tokens go with lower R²",
+    "negative",
+    fits.term("target_tokens"),
+    paper=-0.58,
+)
+first.add(
+    "In the full model, more attention goes with lower R²",
+    "negative",
+    fits.term("max_so_far"),
+    paper=-0.14,
+)
+fits
+
+# %% [markdown]
+# ## Study 1: a second look
+#
+# From here to the second study, everything goes beyond the paper.
+#
+# **Is CI more than a count of tokens?** Notebook 03 showed that it hugs $n/(n-1)$. We add that
+# bound as a predictor.
+
+# %%
+isotropy["bound"] = isotropy.input_tokens / (isotropy.input_tokens - 1)
+fits = Fits(CI + " + bound", isotropy, reml=False)
+first.add("CI is lower even with n/(n − 1) controlled", "negative", fits.term("multilingual"))
+fits
+
+# %% [markdown]
+# **Do the measures that count no tokens agree?** The same question for IsoScore and
+# between-sentence similarity, and for attention summed over the cue or relative to an even spread.
+# In the attention models, `multilingual` alone is the effect in English.
+
+# %%
+spread, SPREAD = with_z(load("spread")), " ~ z * multilingual + language + size + (1|model)"
+questions = [
+    ("Their IsoScore is lower", "negative", "isoscore" + SPREAD, spread, "multilingual"),
+    (
+        "Their between-sentence similarity is higher",
+        "positive",
+        "between_sentence_similarity" + SPREAD,
+        spread,
+        "multilingual",
+    ),
+]
+for score in ("summed", "relative"):
+    for where, term in {"English": "multilingual", "Spanish, more so": IN_SPANISH}.items():
+        claim = f"Their {score} attention to the cue is lower in {where}"
+        questions.append((claim, "negative", f"max_{score}" + ATTENTION, with_z(attention), term))
+
+# %%
+rows = []
+for claim, rule, formula, frame, term in questions:
+    fits = Fits(formula, frame, reml=False)
+    first.add(claim, rule, fits.term(term))
+    for source, fit in fits.items():
+        outcome = {
+            "source": source,
+            "stimuli": stimuli,
+            "outcome": formula.split()[0],
+            "term": term,
+        }
+        rows.append(outcome | fit.term(term) | {"singular": fit.singular})
+run.table(
+    "second_look",
+    pd.DataFrame(rows),
+    "Measures that do not count tokens; a dash cannot be estimated",
+)
+
+# %% [markdown]
+# **Does one family carry the penalty?** There are only four multilingual models, in three families.
+# We refit without each family in turn. We also ask whether the penalty holds for unseen words, and
+# between siblings.
+
+# %%
+refits = [
+    {"source": source, "stimuli": stimuli, "models": f"without {family}" if family else "all"}
+    | fit.term("multilingual")
+    for family in ["", *layers.family.unique()]
+    for source, fit in Fits(PENALTY, layers[layers.family != family]).items()
+]
+refits = pd.DataFrame(refits, columns=["source", "stimuli", "models", "estimate", "low", "high"])
+run.figure(
+    "penalty_without_each_family",
+    charts.intervals(refits.dropna(), "models", "Effect of being multilingual on R²", "source"),
+    "The penalty refitted without each family of models, with 95% intervals. It is robust if every "
+    "interval stays left of zero. A missing point could not be estimated from the models left.",
+)
+
+
+# %%
+def worst(rows: pd.DataFrame, by: str, lowest: bool = False) -> dict:
+    """For each source, the row least kind to the claim. One that is missing is the least kind."""
+    ordered = rows.sort_values(by, ascending=lowest, na_position="first")
+    return {source: part.iloc[0].to_dict() for source, part in ordered.groupby("source")}
+
+
+first.add(
+    "The penalty survives dropping any family (weakest refit)", "negative", worst(refits, "high")
+)
+first.add(
+    "Every monolingual model beats its sibling (weakest pair)",
+    "positive",
+    worst(load("siblings"), "low", lowest=True),
+)
+fits = Fits("cross_validated ~ size + multilingual + language", best)
+first.add("The best layer's penalty holds for unseen words", "negative", fits.term("multilingual"))
+fits
+
+# %% [markdown]
+# **Are the factors causes?** Notebook 04 has the intervals already. We take one condition or two
+# for each factor, averaged over the pairs of siblings.
+
+# %%
+changes = load("interventions").query("model == 'All pairs'")
+for claim, condition, quantity in [
+    ("Standardizing the vectors narrows the gap", "standardize", "gap"),
+    ("Splitting the monolingual model's target narrows the gap", "split the target", "gap"),
+    ("The gap is narrower on words that both keep whole", "whole words only", "gap"),
+    ("Boosting attention to the cue narrows the gap", "boost cue", "gap"),
+    (
+        "Blocking the cue costs more R² than blocking another word",
+        "block cue, less control",
+        "monolingual",
+    ),
+]:
+    rows = changes.query("condition == @condition and quantity == @quantity")
+    first.add(
+        claim, "negative", {f"measured here ({r['stimuli']})": r for r in rows.to_dict("records")}
+    )
+
+# %% [markdown]
+# ## Study 2: is there an interaction?
+#
+# Our outcome is the **cost** of removing positions: the score with absolute or with relative
+# positions, minus the score with none. The trade-off hypothesis predicts that it *falls* as a proxy
+# rises. We have two sources again: the paper's Tables 1 and 6, and this run.
+
+# %%
+scores = pd.concat([reported_scores(), as_table6(run.read("scores"))])
+typology = pd.concat([reported_typology(), run.read("typology").assign(source="measured")])
+cell = ["source", "language", "task"]
+arms = scores.pivot(index=cell, columns="encoding", values="value")
+arms = arms.reindex(columns=["none", "absolute", "relative", "rotary", "zeroed"])
+costs = (
+    arms[["absolute", "relative"]].sub(arms.none, axis=0).stack().dropna().reset_index(name="cost")
+)
+measured = ", ".join(scores.language[scores.source == "measured"].unique())
+second = Claims("positions", SOURCES | {"measured": f"measured here ({measured})"})
+mean_costs = (
+    costs.pivot_table("cost", "source", "task").rename(columns=name).rename_axis(columns=None)
+)
+run.table("mean_costs", mean_costs.reset_index(), "The mean cost of removing positions")
+
+# %% [markdown]
+# A proxy has one value for each language, so *languages* are the observations, however many tasks
+# and seeds we run. The random effects say so. We standardise each proxy, which makes its slope the
+# change in cost per standard deviation, and we fit all tasks together and parsing alone.
+
+# %%
+MODELS = {
+    "All tasks": "cost ~ proxy + task + encoding + (1|language) + (1|language:task)",
+    "Parsing": "cost ~ proxy + encoding + (1|language)",
+}
+PROXIES = ["av", "eta", "mattr", "fertility", "hde", "roe", "so_roe", "token_order"]
+proxies = typology[typology.measure.isin(PROXIES)].dropna(subset="value")
+by_measure = proxies.groupby(["source", "measure"]).value
+proxies["proxy"] = (proxies.value - by_measure.transform("mean")) / by_measure.transform("std")
+data = costs.merge(proxies[["source", "language", "measure", "proxy"]])
+Fits(MODELS["All tasks"], data[data.measure == "so_roe"])
+
+# %% [markdown]
+# Note the degrees of freedom of `proxy`: about two fewer than there are languages. Now every proxy.
+# We refit without each language in turn, and since so many tests invite a false alarm, we adjust
+# their p-values by **Holm's method**.
+
+
+# %%
+def slope(tasks: str, rows: pd.DataFrame) -> dict:
+    rows = rows[rows.task == "ud"] if tasks == "Parsing" else rows
+    if rows.language.nunique() < 4:  # leaving one out would leave nothing to test
+        return {}
+    fit = try_fit(MODELS[tasks], rows)
+    without = pd.Series(
+        [
+            try_fit(MODELS[tasks], rows[rows.language != code]).term("proxy")["estimate"]
+            for code in rows.language.unique()
+        ]
+    )
+    return fit.term("proxy") | {
+        "least": without.min(),
+        "most": without.max(),
+        "singular": fit.singular,
+    }
+
+
+slopes = pd.DataFrame(
+    {"source": source, "tasks": tasks, "measure": measure} | slope(tasks, rows)
+    for tasks in MODELS
+    for measure in PROXIES
+    for source, rows in data[data.measure == measure].groupby("source")
+).reindex(
+    columns=[
+        "source",
+        "tasks",
+        "measure",
+        "estimate",
+        "low",
+        "high",
+        "p",
+        "least",
+        "most",
+        "singular",
+    ]
+)
+slopes = slopes.dropna(subset="estimate").assign(
+    holm=lambda s: s.groupby("source").p.transform(holm)
+)
+
+# %%
+run.figure(
+    "interaction_slopes",
+    charts.intervals(slopes, "measure", "Change in cost per SD of the proxy", "source", "tasks"),
+    "How the cost of removing positions changes with each proxy, with 95% intervals. The trade-off "
+    "hypothesis predicts points left of zero. The width of the intervals matters as much as their "
+    "place.",
+)
+
+# %%
+run.table(
+    "interaction_tests",
+    slopes.assign(measure=slopes.measure.map(name)).sort_values(["source", "tasks"], kind="stable"),
+    "The slopes. Least and most are their range when one language is left out; holm is the adjusted p",
+)
+
+# %% [markdown]
+# ### What can seven languages show?
+#
+# A test that finds nothing is only as good as its **power**: its chance of finding an effect that
+# is there. We simulate studies like the paper's. The languages have its SO-ROE values, their
+# parsing costs scatter around a true slope as much as its own do, and we test that slope at the 5%
+# level. (With balanced data, the mixed model's test is the same as a regression on the languages'
+# means, which is quick.)
+
+# %%
+paper = data.query("source == 'paper' and task == 'ud' and measure == 'so_roe'")
+means = paper.groupby("language")[["proxy", "cost"]].mean()
+line = stats.linregress(means.proxy, means.cost)
+scatter = (means.cost - line.slope * means.proxy).std(ddof=2)
+STUDIES = 4000
+
+
+def power(true_slope: float, languages: int = 7) -> float:
+    x = np.resize(means.proxy, languages)
+    y = true_slope * x + np.random.default_rng(0).normal(0, scatter, (STUDIES, languages))
+    return float(np.mean(stats.pearsonr(x, y, axis=1).pvalue < 0.05))
+
+
+# %%
+curves = pd.DataFrame(
+    {"sample": f"{n} languages", "slope": points, "power": power(points / 100, n)}
+    for n in (7, 14, 28)
+    for points in range(0, 41)
+)
+run.figure(
+    "power",
+    charts.lines(
+        curves,
+        "slope",
+        "power",
+        "sample",
+        ("True slope (LAS points per SD of the proxy)", "Power"),
+        level=0.8,
+        size=(6, 3),
+    ),
+    "The chance of detecting an interaction of a given size, from simulated studies as noisy as the "
+    "paper's. An effect left of where a curve crosses the dashed line would too often be missed.",
+    source="paper",
+)
+
+# %%
+detectable = curves[curves.power >= 0.8].groupby("sample").slope.min()
+say(
+    f"Seven languages reach 80% power at **{detectable['7 languages']} LAS points per SD**, and 28 at "
+    f"{detectable['28 languages']}. For scale, the paper's mean cost is {100 * means.cost.mean():.0f} "
+    "points. So seven languages can show that positions matter in all of them, and can rule out a "
+    "trade-off that nearly abolishes the cost. They cannot rule out a moderate one, nor tell one "
+    "proxy from another, nor either from the size and genre of a treebank."
+)
+chance = power(0.10)
+margin = 1.96 * np.sqrt(chance * (1 - chance) / STUDIES)
+finding = {"estimate": chance - 0.8, "low": chance - 0.8 - margin, "high": chance - 0.8 + margin}
+second.add(
+    "Seven languages would detect 10 LAS points per SD (power minus 0.8)",
+    "positive",
+    {"paper": finding},
+)
+
+# %% [markdown]
+# ### The paper's four conclusions
+#
+# The paper states them in words, so we must give each a number. The "paper's value" is that number
+# computed from its tables. Intervals are over languages, except in the third, which is about the
+# language that needs positions least, and uses the spread over seeds.
+
+
+# %%
+def over_languages(difference: pd.Series) -> dict:
+    by_language = difference.dropna().groupby(["source", "language"]).mean()
+    found = {source: mean_with_interval(part) for source, part in by_language.groupby("source")}
+    return {"measured": {}} | found
+
+
+def add(claim: str, rule: str, findings: dict) -> None:
+    second.add(
+        claim, rule, {"measured": {}} | findings, findings.get("paper", {}).get("estimate", np.nan)
+    )
+
+
+by_task = costs.pivot_table("cost", ["source", "language"], "task")
+add(
+    "1. The effect depends on the task (cost in parsing minus topics)",
+    "positive",
+    over_languages(by_task.ud - by_task.topic),
+)
+add(
+    "2. Relative positions do best (relative minus absolute, all tasks)",
+    "positive",
+    over_languages(arms.relative - arms.absolute),
+)
+
+# %%
+parsing = arms.xs("ud", level="task")
+sd = scores[scores.task == "ud"].pivot(
+    index=["source", "language"], columns="encoding", values="sd"
+)
+cost, margin = parsing.relative - parsing.none, 1.96 * np.hypot(sd.relative, sd.none)
+needs = pd.DataFrame({"estimate": cost, "low": cost - margin, "high": cost + margin}).reset_index()
+add(
+    "3. Every language needs positions for syntax (least cost in parsing)",
+    "positive",
+    worst(needs, "low", lowest=True),
+)
+counts = {
+    source: {"estimate": (rows.holm < 0.05).sum()} for source, rows in slopes.groupby("source")
+}
+add("4. No proxy interacts with positions (significant slopes)", "none", counts)
+
+# %% [markdown]
+# Last, our own additions to the second study, and the positive control.
+
+# %%
+second.add(
+    "Zeroing positions leaves a better parser than never having them",
+    "positive",
+    over_languages(parsing.zeroed - parsing.none),
+)
+second.add(
+    "Rotary positions beat absolute ones (all tasks)",
+    "positive",
+    over_languages(arms.rotary - arms.absolute),
+)
+probes = run.read("probing").assign(source="measured")
+last = probes[probes.layer == probes.layer.max()].query("encoding == 'relative'")
+second.add(
+    "With relative positions, the last layer detects swaps (accuracy minus 0.5)",
+    "positive",
+    over_languages(last.set_index(["source", "language"]).accuracy - 0.5),
+)
+sweep = run.read("sweep").groupby(["dial", "setting"], as_index=False).cost.mean()
+for dial, words in {"case": "More case", "freedom": "Freer order"}.items():
+    fit = try_fit("cost ~ setting", sweep[sweep.dial == dial])
+    second.add(
+        f"{words} lowers the cost in parsing",
+        "negative",
+        {"generated languages": fit.term("setting")},
+    )
+fit = try_fit("value ~ freedom + case", run.read("token_order"))
+second.add(
+    "Token order rises with freedom of order",
+    "positive",
+    {"generated languages": fit.term("freedom")},
+)
+
+# %% [markdown]
+# ## Exercises
+#
+# They come first here, so that the book can end with its table.
+#
+# **1.** Use the toy data to see why REML's AIC misleads. Measure a predictor in other units, which
+# changes nothing real, and compare the AICs.
+#
+# <details><summary>Answer</summary>
+#
+# ```python
+# rescaled = toy.assign(multilingual=toy.multilingual * 100)
+# formula = "r2 ~ multilingual + (1|model)"
+# {reml: try_fit(formula, rescaled, reml).aic - try_fit(formula, toy, reml).aic for reml in (True, False)}
+# ```
+#
+# Under ML the difference is 0. Under REML it is 2 ln 100 = 9.2, enough to change a conclusion.
+# </details>
+#
+# **2.** How many languages would detect a slope of 5 LAS points per SD, four times in five?
+#
+# <details><summary>Answer</summary>
+#
+# ```python
+# next(n for n in range(7, 400, 7) if power(0.05, n) >= 0.8)
+# ```
+#
+# About ten times as many as the paper has.
+# </details>
+#
+# ## The table of claims
+#
+# A rule gives each verdict. For most claims, **supported** means that the 95% interval lies on the
+# claimed side of zero, **contradicted** that it lies on the other, and **inconclusive** that it
+# spans zero. A change in AIC must be below −2 to count as a better fit, and above 0 to count as
+# adding nothing. A claim that there is *no* effect can be contradicted, but never supported. And a
+# claim **cannot be tested in this profile** if the run lacks the data.
+#
+# A verdict is about direction: compare the two values for size. It is also only about the data
+# named beside it. A verdict on model-labelled stimuli, generated languages or small models is no
+# verdict on the papers.
+
+# %%
+claims = run.write("claims", pd.concat([first.frame(), second.frame()]).assign(profile=run.name))
+shown = claims.rename(columns={"paper_value": "paper", "run_value": "this run"})
+shown["source"] = shown.source.str.replace(r" \((?!demo).*", "", regex=True)
+shown = shown.groupby(["study", "scope"])[
+    ["claim", "paper", "this run", "interval", "source", "verdict"]
+]
+for study in ("disambiguation", "positions"):
+    run.table(
+        f"claims_{study}",
+        shown.get_group((study, "paper")),
+        f"The paper on {study}, beside this run",
+        source="sources as named",
+    )
+    beyond = shown.get_group((study, "beyond the papers")).drop(columns="paper")
+    run.table(
+        f"claims_{study}_beyond", beyond, f"Beyond the paper on {study}", source="sources as named"
+    )
