@@ -27,7 +27,7 @@ import torch
 from polyprobe.plots import charts, pictures
 from polyprobe.plots.style import name
 from polyprobe.positions.batches import pad
-from polyprobe.positions.encoder import ENCODINGS, relative_bias, rotate
+from polyprobe.positions.encoder import ENCODINGS, relative_terms, rotate
 from polyprobe.positions.pretraining import mask, new_model
 from polyprobe.positions.settings import Architecture
 from polyprobe.positions.subwords import MASK
@@ -74,7 +74,7 @@ def score(i: int, j: int) -> torch.Tensor:
 
 
 by_hand = torch.tensor([[score(i, j) for j in range(T)] for i in range(T)])
-packaged = q @ k.T / d**0.5 + relative_bias(q[None, None], k[None, None], table)[0, 0]
+packaged = q @ k.T / d**0.5 + sum(relative_terms(q[None], k[None], table))[0]
 torch.testing.assert_close(packaged, by_hand)
 say(f"All {by_hand.numel()} scores agree.")
 
@@ -88,7 +88,7 @@ plain = same_q @ same_k.T / d**0.5
 patterns = {
     "none": plain,
     "absolute": (same_q + places) @ (same_k + places).T / d**0.5,
-    "relative": plain + relative_bias(same_q[None, None], same_k[None, None], table)[0, 0],
+    "relative": plain + sum(relative_terms(same_q[None], same_k[None], table))[0],
     "rotary": rotate(same_q) @ rotate(same_k).T / d**0.5,
 }
 cells = pd.DataFrame(

@@ -78,4 +78,4 @@ positions:
     ner: {epochs: 3, batch_size: 16, learning_rate: 2.0e-3, warmup_steps: 50, max_train: 1200, max_dev: 200, max_test: 500}
     topic: {epochs: 3, batch_size: 16, learning_rate: 1.0e-3, warmup_steps: 30}
   minimal_pairs: {max_pairs: 300}
-  probe_sentences: 1000
+  probe_sentences: 4000

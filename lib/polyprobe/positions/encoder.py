@@ -19,6 +19,8 @@ from transformers import (
 from transformers.modeling_outputs import BaseModelOutput, MaskedLMOutput
 
 ENCODINGS = ("none", "absolute", "relative", "rotary")
+# The fused kernel never shows its weights, and only on these devices can it learn a bias.
+FUSES_LEARNT_BIAS = ("cuda",)
 
 
 class EncoderConfig(PreTrainedConfig):
@@ -61,13 +63,18 @@ def rotate(x: Tensor) -> Tensor:
     return torch.cat([first * cos - second * sin, first * sin + second * cos], dim=-1)
 
 
-def relative_bias(q: Tensor, k: Tensor, table: Tensor) -> Tensor:
-    """Huang et al.: (q[i]·a + k[j]·a) / √d, where a is the table's row for the offset i - j."""
+def relative_terms(q: Tensor, k: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
+    """Huang et al.: q[i]·a / √d and k[j]·a / √d, where a is the table's row for the offset i - j.
+
+    Laying out the table by offset, once for the whole batch, is cheaper than gathering scores.
+    """
     T, d = q.shape[-2:]
-    place = torch.arange(T, device=q.device)
-    # Gathering from the table, which the whole batch shares, is cheaper than gathering scores.
-    a = F.embedding(place[:, None] - place + len(table) // 2, table * d**-0.5)  # T, T, d
-    return torch.einsum("bhid,ijd->bhij", q, a).add_(torch.einsum("bhjd,ijd->bhij", k, a))
+    rows = table[len(table) // 2 - T + 1 : len(table) // 2 + T] * d**-0.5  # offsets 1-T to T-1
+    for_q, for_k = (r.unfold(0, T, 1).flip(0) for r in (rows.flip(0), rows))  # [i,d,j] and [j,d,i]
+    from_q, from_k = q.transpose(0, 1) @ for_q, k.transpose(0, 1) @ for_k
+    if from_k.requires_grad:  # its gradient arrives transposed, and two products would each copy it
+        from_k.register_hook(lambda grad: grad.transpose(0, 1).contiguous().transpose(0, 1))
+    return from_q.transpose(0, 1), from_k.permute(1, 2, 0)  # each B·H, T, T
 
 
 class Layer(nn.Module):
@@ -90,17 +97,23 @@ class Layer(nn.Module):
         )
         if self.encoding == "rotary":
             q, k = rotate(q), rotate(k)
+        terms: tuple[Tensor, ...] = ()
         if self.encoding == "relative":
-            relative = relative_bias(q, k, self.offsets.weight)
-            bias = relative if bias is None else relative.add_(bias)
+            q, k = q.contiguous(), k.contiguous()
+            terms = relative_terms(q.flatten(0, 1), k.flatten(0, 1), self.offsets.weight)
 
-        # The fused kernel never shows its weights, and on a CPU it cannot learn a bias.
-        if weights is None and (x.is_cuda or self.encoding != "relative"):
-            bias = None if bias is None else bias.contiguous()
+        if weights is None and (not terms or x.device.type in FUSES_LEARNT_BIAS):
+            if terms:
+                both = (terms[0].contiguous() + terms[1]).view(B, -1, T, T)
+                bias = both if bias is None else both.add_(bias)
             heard = F.scaled_dot_product_attention(q, k, v, bias, self.dropout.p * self.training)
         else:
-            scores = q * q.shape[-1] ** -0.5 @ k.mT  # B, H, T, T
-            attention = F.softmax(scores if bias is None else scores.add_(bias), dim=-1)
+            start = (x.new_zeros(()) if bias is None else bias).expand(B, self.heads, 1, T)
+            start, q, k = (part.flatten(0, 1) for part in (start, q, k))
+            scores = torch.baddbmm(start, q, k.mT, alpha=q.shape[-1] ** -0.5)
+            for term in terms:
+                scores += term
+            attention = F.softmax(scores.view(B, -1, T, T), dim=-1)
             heard = self.dropout(attention) @ v
             if weights is not None:
                 weights.append(attention)
