@@ -33,7 +33,9 @@ class Published:
 
     @cached_property
     def parameters(self) -> int:
-        return int(self._read("tokens", {"n_params": "parameters"}).iloc[0, 0])
+        # For DistilBETO their token file gives a count 0.6% lower. This one matches their Table 1.
+        (path,) = sources.locate(self.reference("distances"))
+        return int(pd.read_csv(path, nrows=1)["n_params"].iloc[0])
 
     @cached_property
     def distances(self) -> pd.DataFrame:

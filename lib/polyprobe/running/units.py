@@ -1,7 +1,9 @@
 """Units of work, each stored under a key made of everything that determines its result."""
 
 import dataclasses
+import errno
 import logging
+import os
 import re
 import shutil
 import time
@@ -23,6 +25,7 @@ from polyprobe.running.profile import Execution
 FORMAT = 1
 MANIFEST = "unit.json"
 CHECKPOINT = "checkpoint.pt"
+NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 log = logging.getLogger("polyprobe")
 
 
@@ -131,6 +134,9 @@ class Store:
                 return Outcome("skipped", str(error))
             known = isinstance(error, InputError | OSError)
             cause = str(error) if known else f"{type(error).__name__}: {error}"
+            # Libraries report a full disk in errors of their own, but all quote the system.
+            if full := next((words for words in NO_ROOM if words in cause), None):
+                cause = f"{full} in {self.root}. Free some space; finished results are unharmed."
             return Outcome("failed", f"{cause} (log: {self.log_file(unit)})")
 
     def _compute(self, unit: Unit, since: float) -> None:

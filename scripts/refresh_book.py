@@ -1,0 +1,61 @@
+"""Copy a run's outputs into the checkout: `python scripts/refresh_book.py runs/laptop`."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import jupytext
+import nbformat
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def with_outputs(source: Path, executed: Path) -> nbformat.NotebookNode:
+    """The source's cells with the run's outputs, and none of papermill's paths or timings."""
+    book, run = jupytext.read(source), nbformat.read(executed, as_version=4)
+    ran = [
+        c
+        for c in run.cells
+        if c.cell_type == "code" and "injected-parameters" not in c.metadata.tags
+    ]
+    code = [cell for cell in book.cells if cell.cell_type == "code"]
+    if run.metadata.papermill.exception or [c.source for c in ran] != [c.source for c in code]:
+        sys.exit(f"{executed} failed, or is older than {source.name}. Run it again.")
+    for count, (cell, twin) in enumerate(zip(code, ran, strict=True), 1):
+        cell.execution_count, cell.outputs = count, twin.outputs
+        for output in cell.outputs:
+            if "execution_count" in output:
+                output.execution_count = count
+            if len(output.get("data", ())) > 1 and " at 0x" in output.data["text/plain"]:
+                del output.data["text/plain"]  # an address that would change with every run
+    for number, cell in enumerate(book.cells):
+        cell.id = f"cell-{number}"
+        cell.metadata = {"tags": cell.metadata["tags"]} if "tags" in cell.metadata else {}
+    book.metadata = {key: run.metadata[key] for key in ("kernelspec", "language_info")}
+    book.metadata.kernelspec = jupytext.read(source).metadata.kernelspec
+    return book
+
+
+def main(run: Path) -> None:
+    sources = sorted((ROOT / "notebooks").glob("0*.py"))
+    books = {s: with_outputs(s, run / "notebooks" / f"{s.stem}.ipynb") for s in sources}
+    for source, book in books.items():
+        nbformat.write(book, source.with_suffix(".ipynb"))
+    figures = ROOT / "figures"
+    shutil.rmtree(figures, ignore_errors=True)
+    figures.mkdir()
+    for path in [
+        *(run / "figures").iterdir(),
+        run / "results/claims.csv",
+        run / "results/scores.csv",
+    ]:
+        if path.is_file():
+            shutil.copy(path, figures)
+    provenance = json.loads((run / "provenance.json").read_text(encoding="utf-8"))
+    provenance["data"] = {k: v for k, v in provenance["data"].items() if not Path(k).is_absolute()}
+    (figures / "provenance.json").write_text(json.dumps(provenance, indent=1) + "\n", "utf-8")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,125 @@
+import os
+import string
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+from hypothesis import settings
+from transformers import BertConfig, BertModel, BertTokenizer
+
+from polyprobe import pretrained, sources
+from polyprobe.errors import Unavailable
+from polyprobe.stats.mixed import r_problem
+
+ROOT = Path(__file__).parents[1]
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+# A study of positions that takes seconds.
+TINY = """
+disambiguation: null
+positions:
+  languages: {fixed-case: null, free-nocase: null}
+  encodings: [none, relative]
+  seeds: [1]
+  sweep: []
+  model: {layers: 1, width: 16, heads: 2}
+  pretraining: {steps: 20, evaluate_every: 10}
+  finetuning:
+    ud: {epochs: 1, max_train: 50, max_dev: 10, max_test: 20}
+    ner: {epochs: 1, max_train: 50, max_dev: 10, max_test: 20}
+    topic: {epochs: 1, max_train: 50, max_dev: 10, max_test: 20}
+  minimal_pairs: {max_pairs: 5}
+  probe_sentences: 60
+"""
+
+
+def lacking(reason):
+    """Skip, with the reason. CI has everything, so there it is a failure."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@contextmanager
+def needing_downloads():
+    try:
+        yield
+    except Unavailable as error:
+        lacking(str(error))
+
+
+def real_file(name):
+    with needing_downloads():
+        return sources.locate(f"source:{name}")[0]
+
+
+def real_model(name):
+    with needing_downloads():
+        pretrained.load_tokenizer(name)
+        pretrained.load_model(name)
+    return name
+
+
+def polyprobe(*arguments, **options):
+    command = [sys.executable, "-m", "polyprobe", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, **options)
+
+
+def write(path, text):
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+def make_pairs(word, *sentences, cues=("", "")):
+    """Each sentence paired with the first."""
+    rows = [(word, sentences[0], other, float(i), *cues) for i, other in enumerate(sentences[1:])]
+    return pd.DataFrame(
+        rows, columns=["word", "sentence1", "sentence2", "relatedness", "cue1", "cue2"]
+    )
+
+
+@pytest.fixture(scope="session")
+def r():
+    if problem := r_problem():
+        lacking(problem)
+
+
+@pytest.fixture(scope="session")
+def tiny_bert(tmp_path_factory):
+    """An untrained, uncased BERT that knows a few words and spells out the rest."""
+    folder = tmp_path_factory.mktemp("tiny-bert")
+    words = (
+        "the a bank river by lamb chased bat bats fly well known papa de mi la 银 行 我 去".split()
+    )
+    letters = [*string.ascii_lowercase, *(f"##{c}" for c in string.ascii_lowercase), *'.,-"[]']
+    vocabulary = dict.fromkeys(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words, *letters])
+    BertTokenizer(vocab={piece: i for i, piece in enumerate(vocabulary)}).save_pretrained(folder)
+    torch.manual_seed(0)
+    config = BertConfig(
+        vocab_size=len(vocabulary),
+        hidden_size=24,
+        num_hidden_layers=3,
+        num_attention_heads=2,
+        intermediate_size=32,
+        max_position_embeddings=64,
+        initializer_range=0.3,
+    )
+    BertModel(config).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory, r):
+    """The folder of a whole demo run, made as a user without the mirror would."""
+    for name in ("distilbert/distilbert-base-uncased", "google-bert/bert-base-cased"):
+        real_model(name)
+    place = tmp_path_factory.mktemp("demo")
+    environment = os.environ | {"POLYPROBE_MIRROR": "", "POLYPROBE_CACHE": str(place / "cache")}
+    done = polyprobe("run", cwd=place, env=environment)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.endswith(f"Report: {place / 'runs/demo/report.html'}\n")
+    assert [path.name for path in place.iterdir()] == ["runs"]  # and no data set was downloaded
+    return place / "runs" / "demo"

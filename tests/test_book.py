@@ -1,0 +1,75 @@
+"""What is committed: paired notebooks with real outputs, figures, docs, and the wheel."""
+
+import re
+import subprocess
+import sys
+import zipfile
+
+import jupytext
+import pytest
+from conftest import ROOT
+
+from polyprobe.running.profile import Profile
+from polyprobe.running.results import TABLES
+
+SOURCES = sorted((ROOT / "notebooks").glob("*.py"))
+PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+
+
+@pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.stem)
+def test_a_pair_is_in_sync_and_holds_clean_outputs_of_laptop(source):
+    executed = jupytext.read(source.with_suffix(".ipynb"))
+    ours, theirs = (
+        [(c.cell_type, c.source, c.metadata.get("tags", [])) for c in n.cells]
+        for n in (jupytext.read(source), executed)
+    )
+    assert ours == theirs, "Run `jupytext --sync`, or `./run_all.sh book` if the outputs change."
+    outputs = [output for cell in executed.cells for output in cell.get("outputs", ())]
+    assert not [o for o in outputs if o.output_type == "error" or o.get("name") == "stderr"]
+    text = " ".join(
+        o.get("text", "") + str({**o.get("data", {}), "image/png": ""}) for o in outputs
+    )
+    assert "profile **laptop**" in text
+    assert not re.search(r"/(home|root|tmp|work|Users)/|Warning|it/s| at 0x", text)
+
+
+def test_the_book_is_whole_and_small():
+    files = [*(ROOT / "notebooks").glob("*.ipynb"), *(ROOT / "figures").iterdir()]
+    assert len(SOURCES) == 9 and sum(path.stat().st_size for path in files) < 15e6
+    pictures = [path for path in files if path.suffix == ".png"]
+    assert pictures and all(
+        p.with_suffix(kind).is_file() for p in pictures for kind in (".pdf", ".csv")
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_every_setting_and_table_is_documented():
+    schema, manual = Profile.model_json_schema(), (ROOT / "docs/profiles.md").read_text("utf-8")
+    keys = {
+        key for part in [schema, *schema["$defs"].values()] for key in part.get("properties", ())
+    }
+    assert {key for key in keys if f"`{key}`" not in manual} == set()
+    manual = (ROOT / "docs/results.md").read_text("utf-8")
+    assert {name for name in TABLES if f"`{name}`" not in manual} == set()
+
+
+@pytest.mark.slow
+def test_the_wheel_carries_what_a_run_needs(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, ROOT],
+        check=True,
+    )
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    script = (
+        "import sys; sys.path.insert(0, 'site'); import polyprobe as pp\n"
+        "from polyprobe.running import notebooks, profile\n"
+        "assert 'site/polyprobe' in str(notebooks.SOURCES['09']) and len(notebooks.SOURCES) == 9\n"
+        "assert len(pp.read_pairs('demo-es')) == 120 and profile.load_profile('paper').positions"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert (tmp_path / "site/polyprobe/running/report.html").is_file()

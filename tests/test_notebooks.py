@@ -1,0 +1,174 @@
+"""The notebooks, executed, and the numbers that they produce."""
+
+import json
+import re
+import subprocess
+import sys
+
+import nbformat
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import ROOT, polyprobe, real_file, real_model, write
+
+import polyprobe as pp
+from polyprobe.running.results import TABLES, read_csv
+
+pytestmark = pytest.mark.slow
+
+
+def table(run, name):
+    return read_csv(run / "results" / f"{name}.csv")
+
+
+def papermill(folder, notebook, *parameters):
+    command = [sys.executable, "-m", "papermill", ROOT / f"notebooks/{notebook}.ipynb", "out.ipynb"]
+    return subprocess.run([*command, *parameters], cwd=folder, capture_output=True, text=True)
+
+
+def test_the_demo_finds_the_trade_off_that_is_there_by_construction(demo):
+    scores = table(demo, "scores")
+    assert list(scores) == ["language", "encoding", "task", "seed", "metric", "value"]
+    assert scores.value.between(0, 1).all()
+    assert len(scores.groupby(["language", "encoding", "task"])) == 4 * (5 * 3 + 4)
+    las = scores.query("metric == 'las'").pivot_table("value", "language", "encoding")
+    cost = las[["absolute", "relative", "rotary"]].sub(las.none, axis=0)
+    assert (cost.loc["fixed-nocase"] > 0.25).all() and (cost.loc["free-case"] < 0.05).all()
+    sweep = table(demo, "sweep").pivot_table("cost", "setting", "dial")
+    assert (sweep.iloc[0] - sweep.iloc[-1] > 0.25).all() and sweep.case.is_monotonic_decreasing
+    order = table(demo, "typology").query("measure == 'token_order'").set_index("language").value
+    assert order.filter(like="free").min() > order.filter(like="fixed").max()
+    probing = table(demo, "probing")
+    assert len(probing) == 4 * 4 * 3
+    assert probing.query("encoding == 'none'").accuracy.mean() == pytest.approx(0.5, abs=0.04)
+
+
+def test_the_demo_measures_what_the_library_does(demo):
+    model, pairs = "distilbert/distilbert-base-uncased", pp.read_pairs("demo-en")
+    plain = pp.measure(model, pairs).r2.r2
+    np.testing.assert_allclose(
+        table(demo, "r2").query("model == 'DistilBERT'").r2, plain, atol=1e-4
+    )
+    changes = table(demo, "interventions").query(
+        "model == 'DistilBERT' and quantity == 'monolingual'"
+    )
+    for condition, change in {
+        "standardize": "standardize",
+        "block cue, late layers": pp.Intervention("block_cue", layers=(4, 6)),
+    }.items():
+        expected = pp.measure(model, pairs, change).r2.r2.max() - plain.max()
+        assert changes.set_index("condition").estimate[condition] == pytest.approx(
+            expected, abs=1e-4
+        )
+
+
+def test_the_demo_leaves_every_table_figure_and_record(demo):
+    assert all(len(table(demo, name)) for name in TABLES)
+    claims = table(demo, "claims")
+    assert (
+        claims.query("study == 'disambiguation'")
+        .source.str.contains("model-labelled|no data")
+        .all()
+    )
+    assert claims.set_index("claim").verdict["More case lowers the cost in parsing"] == "supported"
+    pictures = list((demo / "figures").glob("*.png"))
+    assert all(path.with_suffix(kind).is_file() for path in pictures for kind in (".pdf", ".csv"))
+    page = (demo / "report.html").read_text()
+    assert page.count("<img") == len(pictures) > 30 and not re.search('(src|href)="http', page)
+    assert all((demo / link).is_file() for link in re.findall('href="([^#"]+)"', page))
+    provenance = json.loads((demo / "provenance.json").read_text())
+    assert re.fullmatch("[0-9a-f]{40}", provenance["models"]["google-bert/bert-base-cased"])
+    assert {"torch", "R", "lme4"} <= set(provenance["versions"]) and provenance["data"]["demo-en"]
+    for path in (demo / "notebooks").glob("*.ipynb"):
+        outputs = [o for cell in nbformat.read(path, 4).cells for o in cell.get("outputs", ())]
+        assert outputs and not [o for o in outputs if o.get("name") == "stderr"], path
+
+
+def test_a_repeated_demo_recomputes_nothing(demo):
+    assert polyprobe("run", "--out", demo, "--dry-run").stdout.endswith(" done, 0 to do.\n")
+    before = (demo / "results/probing.csv").read_bytes()
+    assert "Units: 0 computed" in polyprobe("run", "--out", demo, "--only", "08").stdout
+    assert (demo / "results/probing.csv").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        (["langauge", "es"], "Unknown parameter 'langauge'. Valid names: profile, language, out"),
+        (["language", "nan"], "Unknown language 'nan'. Valid names: en, es"),
+    ],
+)
+def test_papermill_refuses_a_misspelling(tmp_path, parameters, message):
+    done = papermill(tmp_path, "02_disambiguation", "-p", *parameters)
+    assert done.returncode and message in done.stderr
+
+
+def test_papermill_runs_one_language_on_a_users_stimuli_and_model(tmp_path, tiny_bert):
+    real_model("distilbert/distilbert-base-uncased")
+    own = pp.read_pairs("demo-es")[["word", "sentence1", "sentence2", "relatedness"]]
+    own.to_excel(tmp_path / "own.xlsx", index=False)
+    models = f"[{{name: {tiny_bert}, label: <b>$x$</b>}}, {tmp_path}]"
+    write(
+        tmp_path / "mine.yml", f"disambiguation:\n  stimuli: {{no: own.xlsx}}\n  models: {models}\n"
+    )
+    for notebook in ("02_disambiguation", "03_capacity", "04_interventions"):
+        done = papermill(tmp_path, notebook, "-p", "profile", "mine.yml", "-p", "language", "no")
+        assert done.returncode == 0, done.stderr
+    r2 = table(tmp_path / "runs/mine", "r2")
+    assert set(zip(r2.language, r2.model, strict=True)) == {("no", "<b>$x$</b>")}
+    np.testing.assert_allclose(r2.r2, pp.measure(tiny_bert, own).r2.r2, atol=1e-4)
+    assert (
+        tmp_path.name
+        in json.loads((tmp_path / "runs/mine/records/02.no.json").read_text())["skipped"]
+    )
+
+
+@pytest.fixture(scope="module")
+def published(tmp_path_factory, r):
+    """The first study from the authors' measurements alone, with no model run."""
+    real_file("published/distances/raw-c/bert-base-cased")
+    folder = tmp_path_factory.mktemp("published")
+    profile = write(
+        folder / "p.yml", "extends: laptop\npositions: null\ndisambiguation: {models: []}"
+    )
+    done = polyprobe("run", profile, "--out", folder, "--only", "02,03,09")
+    assert done.returncode == 0, done.stderr
+    return folder
+
+
+def test_the_published_coefficients(published):
+    claims = table(published, "claims").set_index("claim").run_value
+    expected = {
+        "Multilingual models have lower R²": -0.1624,
+        "Deeper layers have higher R²": 0.2066,
+        "Larger models have higher R²": 0.0996,
+        "Larger models have a better best layer": 0.1452,
+        "Their best layer has lower R² too": -0.2159,
+        "Best R² is lower in Spanish": -0.0955,
+        "Multilingual models have lower CI": -0.0242,
+        "Their CI falls further with depth": -0.0105,
+        "They cut the target into more tokens": 0.2364,
+        "They cut the cue into more tokens": 0.4336,
+        "CI is lower even with n/(n − 1) controlled": -0.0095,
+    }
+    assert claims[list(expected)].round(4).to_dict() == expected
+    shown = " ".join(
+        re.sub("<[^>]+>", " ", (published / "notebooks/09_mixed_models.html").read_text()).split()
+    )
+    for words in [
+        "-0.1624 0.0417",
+        "-0.1626 0.0458",
+        "-0.0242 0.0043",
+        "428 rows",
+        "179,788 rows",
+        "12,586 rows",
+        "Singular fit",
+    ]:
+        assert words in shown
+
+
+def test_the_published_changes_in_aic(published):
+    aic = pd.read_csv(published / "figures/aic.csv", index_col="added").round(2)
+    aic = aic.loc[["CI", "Tokens", "Multilingual", "CI + tokens", "CI + tokens + multilingual"]]
+    assert list(aic["as described (REML)"]) == [-5.59, -11.92, -5.48, -17.70, -12.36]
+    assert list(aic["as described (ML)"]) == [-6.39, -14.67, -11.02, -21.17, -19.55]

@@ -1,0 +1,191 @@
+"""Profiles, parameters, and what a unit's key depends on."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+from conftest import ROOT, TINY, write
+
+import polyprobe as pp
+from polyprobe import sources
+from polyprobe.corpora.grammar import Grammar, write_language
+from polyprobe.disambiguation.published import published_models
+from polyprobe.running.profile import declared_models, load_profile
+from polyprobe.running.run import Run, language_codes
+from polyprobe.running.units import with_needs
+
+
+def test_the_paper_profile_holds_the_papers_settings():
+    paper = load_profile("paper")
+    training, tasks, size = (
+        paper.positions.pretraining,
+        paper.positions.finetuning,
+        paper.positions.model,
+    )
+    assert training.steps * training.accumulation == 150_000 and training.batch_size == 128
+    assert (training.mask_probability, training.weight_decay, training.warmup_steps) == (
+        0.12,
+        0.05,
+        1500,
+    )
+    assert [(t.epochs, t.batch_size, t.max_train) for _, t in tasks] == [
+        (20, 16, None),
+        (5, 32, None),
+        (20, 32, None),
+    ]
+    assert (size.layers, size.width, size.max_length, paper.positions.corpus.vocabulary) == (
+        12,
+        768,
+        512,
+        50_000,
+    )
+    assert list(paper.positions.languages) == ["eu", "en", "he", "hu", "it", "ta", "tr"]
+    assert all("fineweb" in language.text[0] for language in paper.positions.languages.values())
+    languages = [model.language for model in paper.disambiguation.models]
+    assert [languages.count(code) for code in ("en", "es", None)] == [10, 10, 4]
+
+
+@pytest.mark.parametrize("name", ["laptop", "paper"])
+def test_every_source_in_a_profile_is_in_the_catalogue(name):
+    named = {
+        word
+        for word in load_profile(name).model_dump_json().split('"')
+        if word.startswith("source:")
+    }
+    assert len(named) > 40 and named <= {f"source:{source.name}" for source in sources.catalogue()}
+
+
+def test_the_declared_models_are_the_published_ones():
+    for dataset, code in {"raw-c": "en", "saw-c": "es"}.items():
+        ours = {
+            n.split("/")[1] for n, m in declared_models().items() if m.get("language", code) == code
+        }
+        assert ours == set(published_models(dataset))
+
+
+def test_a_profile_overrides_another_and_finds_files_beside_itself(tmp_path):
+    text = "extends: laptop\npositions:\n  languages:\n    eu: null\n    no: {text: no.txt}\n    nan: {text: [a, b]}\n  pretraining: {learning_rate: 1e-3}\n"
+    positions = load_profile(write(tmp_path / "mine.yml", text)).positions
+    assert list(positions.languages) == ["en", "he", "hu", "it", "ta", "tr", "no", "nan"]
+    assert positions.languages["no"].text == [str(tmp_path / "no.txt")]
+    assert (positions.pretraining.learning_rate, positions.model.width) == (0.001, 128)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "positions:\n  model: {widht: 3}",
+            "row 2: positions.model.widht: unknown key. Did you mean width",
+        ),
+        ("\n\nposition: {}", "row 3: position: unknown key"),
+        ("positions:\n  encodings: [none, sine]", "row 2.*'rotary' or 'zeroed'"),
+        ("positions:\n  pretraining: {steps: 0}", "steps must be above 0"),
+        ("positions:\n  model: {width: 50}", "multiple of twice"),
+        ("positions:\n  languages:\n    ../x: {text: a}", "row 3.*should match pattern"),
+        ("positions:\n  languages:\n    de: {}", "row 3.*give either `text:`"),
+        ("disambiguation:\n  models: [a/x, b/x]", "same label"),
+        ("extends: desktop", "Valid names: demo, laptop, paper"),
+        ("a: 1\na: 2", "not valid YAML"),
+        ("- demo", "key: value"),
+        ("format: 2", "format"),
+    ],
+)
+def test_a_bad_profile_is_refused_by_row(tmp_path, text, message):
+    with pytest.raises(pp.InputError, match=rf"mine\.yml.*{message}"):
+        load_profile(write(tmp_path / "mine.yml", text))
+
+
+def test_language_codes_survive_papermill_and_yaml():
+    assert language_codes([float("nan"), False, "en, es"]) == ["nan", "no", "en", "es"]
+    with pytest.raises(pp.InputError, match="Valid names: en, es, fixed-case"):
+        Run("demo", "sp")
+
+
+def keys(folder, text):
+    run = Run(str(write(folder / "p.yml", text)), out=str(folder / "run"))
+    return {str(u): u.key for u in with_needs(run.units("07") + run.units("08"))}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "recomputed"),
+    [
+        ("ner: {epochs: 1", "ner: {epochs: 2", lambda name: " ner " in name),
+        ("steps: 20", "steps: 21", lambda name: not name.startswith(("text", "tokenize"))),
+        ("seeds: [1]", "seeds: [1, 5]", lambda name: "seed 5" in name),
+        ("probe_sentences: 60", "probe_sentences: 61", lambda name: name.startswith("probe")),
+        (
+            "sweep: []",
+            "sweep: []\n  corpus: {vocabulary: 99}",
+            lambda name: not name.startswith("text"),
+        ),
+        (
+            "disambiguation: null",
+            "disambiguation: null\nexecution: {workers: 1}",
+            lambda name: False,
+        ),
+    ],
+)
+def test_a_changed_setting_changes_exactly_the_keys_that_depend_on_it(
+    tmp_path, old, new, recomputed
+):
+    before, after = keys(tmp_path, TINY), keys(tmp_path, TINY.replace(old, new))
+    assert old in TINY
+    assert {name for name in after if after[name] != before.get(name)} == set(
+        filter(recomputed, after)
+    )
+
+
+def test_a_key_follows_the_content_of_data_and_models_and_not_their_place(tmp_path, tiny_bert):
+    first = tmp_path / "first"
+    shutil.copytree(tiny_bert, first / "model")
+    write_language(Grammar(0, 0), first)
+    own = "de: {text: text.txt, topic: {train: train.tsv, test: test.tsv}}, free-case: null"
+    text = TINY.replace("free-nocase: null", f"free-nocase: null, fixed-nocase: null, {own}")
+    text = text.replace("disambiguation: null", "disambiguation: {models: [model]}")
+
+    def every(folder):
+        run = Run(str(write(folder / "p.yml", text)), out=str(tmp_path / "run"))
+        return {str(unit): unit.key for unit in with_needs(run.units("02") + run.units("07"))}
+
+    before, moved = every(first), shutil.copytree(first, tmp_path / "moved")
+    assert every(moved) == before
+    for name in ("test.tsv", "model/config.json"):
+        write(moved / name, (moved / name).read_text() + "\n")
+    changed = {name for name, key in every(moved).items() if key != before[name]}
+    assert changed == {name for name in before if name.startswith(("measure", "finetune"))} != set()
+
+
+def test_code_that_needs_only_torch_imports_nothing_else():
+    absent = [
+        "pandas",
+        "rpy2",
+        "pymer4",
+        "IPython",
+        "pooch",
+        "pydantic",
+        "seaborn",
+        "pyarrow",
+        "sklearn",
+    ]
+    modules = [
+        "positions.pretraining",
+        "positions.finetuning",
+        "positions.likelihood",
+        "disambiguation.forward",
+    ]
+    script = f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
+    script += "".join(f"import polyprobe.{module}\n" for module in modules)
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_run_all_says_how_to_get_conda(tmp_path):
+    for name in ("run_all.sh", "environment.yml"):
+        shutil.copy(ROOT / name, tmp_path)
+    for tool in ("dirname", "cksum"):
+        (tmp_path / tool).symlink_to(shutil.which(tool))
+    command = [shutil.which("bash"), tmp_path / "run_all.sh"]
+    done = subprocess.run(command, env={"PATH": str(tmp_path)}, capture_output=True, text=True)
+    assert done.returncode == 1 and "micromamba-installation" in done.stderr

@@ -1,0 +1,79 @@
+"""The demo's units through a real one-node Slurm."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from conftest import ROOT, lacking, write
+
+import polyprobe as pp
+from polyprobe.running import slurm
+from polyprobe.running.run import Run
+from polyprobe.running.units import with_needs
+
+pytestmark = pytest.mark.slow
+PROFILE = "execution: {checkpoint_seconds: 0.2, slurm: {partition: small, units_per_job: 20}}"
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    tools = [
+        shutil.which(name, path="/usr/sbin:/usr/bin")
+        for name in ("slurmctld", "slurmd", "sbatch", "munged")
+    ]
+    if not all(tools) or os.geteuid():
+        lacking("A test Slurm needs root, and Debian's slurmctld, slurmd, slurm-client and munge.")
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        with subprocess.Popen([ROOT / "tests/slurm.sh", folder], stdout=subprocess.PIPE) as script:
+            try:
+                assert script.stdout.readline() == b"ready\n"
+                patch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
+                yield
+            finally:
+                script.terminate()
+
+
+def test_slurm_gives_the_local_results_though_a_job_is_requeued(cluster, demo, tmp_path):
+    """Set POLYPROBE_SLURM_ALL=1 to send every unit of the demo, and not two languages' only."""
+    languages = None if os.environ.get("POLYPROBE_SLURM_ALL") else "es,fixed-nocase"
+    run = Run(str(write(tmp_path / "p.yml", PROFILE)), languages, str(tmp_path))
+    units = with_needs(unit for notebook in ("04", "07", "08") for unit in run.units(notebook))
+    with ThreadPoolExecutor() as pool:
+        outcomes = pool.submit(run.compute, units, slurm)
+        # As an administrator would, and then as Slurm does ahead of a time limit or pre-emption.
+        for interrupt in (["scontrol", "requeue"], ["scancel", "--signal=USR2"]):
+            since = time.time()
+            while not outcomes.done() and not saved_since(tmp_path, since):
+                time.sleep(0.05)
+            running = subprocess.check_output(
+                ["squeue", "-h", "-t", "RUNNING", "-o", "%i"], text=True
+            )
+            for job in running.split():
+                subprocess.run([*interrupt, job], check=True)
+            time.sleep(4)
+    assert {outcome.status for outcome in outcomes.result().values()} == {"computed"}
+    assert sum(run.store.log_file(unit).read_text().count("Resumed at step") for unit in units) >= 2
+    local = Run("demo", out=str(demo))
+    for unit in units:
+        assert run.store.manifest(unit)["files"] == local.store.manifest(unit)["files"], unit
+
+
+def saved_since(folder, since):
+    try:
+        return any(
+            p.stat().st_mtime > since for p in folder.glob("units/pretrain/*.partial/checkpoint.pt")
+        )
+    except FileNotFoundError:  # the unit finished as we looked
+        return False
+
+
+def test_a_wrong_partition_is_a_clear_error(cluster, tmp_path):
+    run = Run(
+        str(write(tmp_path / "p.yml", PROFILE.replace("small", "huge"))), "free-case", str(tmp_path)
+    )
+    with pytest.raises(pp.InputError, match="(?s)Slurm refused.*partition"):
+        run.compute(run.units("01"), slurm)

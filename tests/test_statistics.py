@@ -1,0 +1,177 @@
+"""Mixed models against plain R, and resampling against brute force."""
+
+import io
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import polyprobe as pp
+from polyprobe.stats import resampling
+from polyprobe.stats.claims import UNTESTED, holm, mean_with_interval, verdict
+from polyprobe.stats.mixed import _search_path, try_fit
+
+
+@pytest.fixture
+def frame():
+    rng = np.random.default_rng(0)
+    group = rng.integers(8, size=120)
+    x, kind = rng.normal(size=120), rng.choice(["a", "b", "c"], 120)
+    y = x + (kind == "b") + rng.normal(size=8)[group] + rng.normal(size=120)
+    return pd.DataFrame({"y": y, "x": x, "kind": kind, "group": [f"g{g}" for g in group]})
+
+
+@pytest.mark.parametrize("reml", [True, False])
+def test_a_fit_equals_plain_rscript(r, frame, tmp_path, reml):
+    frame.to_csv(tmp_path / "data.csv", index=False)
+    script = (
+        f"m <- lmerTest::lmer(y ~ x * kind + (1|group), read.csv('data.csv'), REML = {str(reml).upper()});"
+        "write.csv(cbind(coef(summary(m)), aic = AIC(m)))"
+    )
+    printed = subprocess.check_output(
+        ["Rscript", "-e", script], cwd=tmp_path, env={"PATH": _search_path()}
+    )
+    expected = pd.read_csv(io.BytesIO(printed), index_col=0)
+    fit = pp.fit_mixed("y ~ x * kind + (1|group)", frame, reml=reml)
+    assert list(fit.coefficients.term) == list(expected.index)
+    theirs = expected[["Estimate", "Std. Error", "df", "Pr(>|t|)"]]
+    np.testing.assert_allclose(fit.coefficients[["estimate", "se", "df", "p"]], theirs, rtol=1e-4)
+    assert fit.aic == pytest.approx(expected.aic.iloc[0]) and fit.singular is False
+
+
+def test_ml_is_really_ml(r):
+    pp.fit_mixed("y ~ x", pd.DataFrame({"y": [1, 3, 2, 5], "x": range(4)}))  # starts R
+    from pymer4 import load_dataset
+
+    sleep = load_dataset("sleep").to_pandas()
+    aics = [
+        pp.fit_mixed("Reaction ~ Days + (1|Subject)", sleep, reml).aic for reml in (False, True)
+    ]
+    assert np.round(aics, 2).tolist() == [1802.08, 1794.47]
+
+
+def test_least_squares_and_its_interval(r, frame):
+    line, term = stats.linregress(frame.x, frame.y), pp.fit_mixed("y ~ x", frame).term("x")
+    margin = stats.t.ppf(0.975, 118) * line.stderr
+    assert (term["estimate"], term["high"]) == pytest.approx((line.slope, line.slope + margin))
+
+
+def test_the_first_category_is_the_reference_and_levels_stay_text(r, frame):
+    odd = {"a": "NA", "b": "'); stop('", "c": "TRUE"}
+    frame["kind"] = pd.Categorical(frame.kind.map(odd), ["TRUE", "unused", "NA", "'); stop('"])
+    fit = pp.fit_mixed("y ~ kind + (1|group)", frame)
+    assert list(fit.coefficients.term) == ["(Intercept)", "kindNA", "kind'); stop('"]
+    assert fit.rows == 120
+
+
+def test_incomplete_rows_are_dropped_and_counted(r, frame):
+    holed = frame.assign(y=frame.y.where(frame.index > 4), unused=np.nan)
+    fit, expected = (pp.fit_mixed("y ~ x + (1|group)", rows) for rows in (holed, frame[5:]))
+    assert fit.notes == ("5 incomplete rows were dropped.",) and fit.aic == expected.aic
+
+
+def test_groups_with_equal_means_are_singular(r, frame):
+    frame["y"] -= frame.groupby("group").y.transform("mean")
+    fit = pp.fit_mixed("y ~ 1 + (1|group)", frame)
+    assert fit.singular is True and "Singular" in fit._repr_html_()
+
+
+def test_terms_that_cannot_be_estimated_are_reported(r, frame):
+    frame = frame.assign(language="en", twice=2 * frame.x)
+    fit = pp.fit_mixed("y ~ x * language + twice + (1|group)", frame)
+    missing = fit.coefficients.term[fit.coefficients.estimate.isna()]
+    assert set(missing) == {"language", "x:language", "twice"}
+    assert all(any(note.startswith(f"{term} cannot be") for note in fit.notes) for term in missing)
+    assert fit.term("x") == pytest.approx(pp.fit_mixed("y ~ x + (1|group)", frame).term("x"))
+
+
+def test_what_lme4_warns_of_is_kept(r, frame):
+    fit = pp.fit_mixed("y ~ x + (1|group)", frame.assign(x=frame.x * 1e7))
+    assert "very different scales" in " ".join(fit.notes)
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("y ~ x + (1|one)", "cannot be estimated: grouping factors"),
+        ("one ~ x + (1|group)", "outcome that varies"),
+        ("y ~ z + (1|group)", "no column z"),
+        ("y ~ (", "no formula"),
+    ],
+)
+def test_a_model_that_cannot_be_fitted_says_why(r, frame, formula, message):
+    with pytest.raises(pp.InputError, match=message):
+        pp.fit_mixed(formula, frame.assign(one=1))
+    assert message in try_fit(formula, frame.assign(one=1))._repr_html_()
+
+
+@pytest.fixture
+def scored():
+    """Distances by pair and layer, as an array and a table, and the pairs. Layer 0 is constant."""
+    rng = np.random.default_rng(1)
+    pairs = pd.DataFrame({"word": rng.choice(list("abcdefgh"), 60), "relatedness": rng.random(60)})
+    x = rng.normal(size=(60, 4)) * [0, 0.5, 0.5, 0.5] - pairs[["relatedness"]].to_numpy() * [
+        0,
+        1,
+        1,
+        1,
+    ]
+    table = (
+        pd.DataFrame(x)
+        .rename_axis(index="pair", columns="layer")
+        .stack()
+        .reset_index(name="distance")
+    )
+    return x, table, pairs
+
+
+def test_r2_and_spearman_by_layer(scored):
+    x, table, pairs = scored
+    layers = resampling.score_layers(table, pairs, 200)
+    assert layers.iloc[0, 1:].isna().all()
+    for row in layers[1:].itertuples():
+        assert row.r2 == pytest.approx(stats.pearsonr(x[:, row.layer], pairs.relatedness)[0] ** 2)
+        assert row.spearman == pytest.approx(stats.spearmanr(x[:, row.layer], pairs.relatedness)[0])
+        assert row.low < row.r2 < row.high
+
+
+def test_the_bootstrap_draws_whole_words(scored):
+    x, table, pairs = scored
+    kept = np.arange(60) % 3 > 0
+    draws = np.random.default_rng(0).multinomial(8, [1 / 8] * 8, 5)
+    for draw, ours in zip(draws, resampling.best_r2(table, pairs, 5, kept)[1:], strict=True):
+        words = np.repeat(list("abcdefgh"), draw)
+        rows = np.concatenate([np.flatnonzero((pairs.word == word) & kept) for word in words])
+        r2 = [
+            np.corrcoef(x[rows, layer], pairs.relatedness[rows])[0, 1] ** 2 for layer in (1, 2, 3)
+        ]
+        assert ours == pytest.approx(max(r2))
+
+
+def test_cross_validation_equals_a_loop_over_words(scored):
+    x, table, pairs = scored
+    y, predicted = pairs.relatedness.to_numpy(), np.zeros(60)
+    for word in set(pairs.word):
+        out = (pairs.word == word).to_numpy()
+        lines = {layer: stats.linregress(x[~out, layer], y[~out]) for layer in (1, 2, 3)}
+        layer = max(lines, key=lambda layer: abs(lines[layer].rvalue))
+        predicted[out] = lines[layer].intercept + lines[layer].slope * x[out, layer]
+    expected = 1 - ((y - predicted) ** 2).sum() / ((y - y.mean()) ** 2).sum()
+    assert resampling.cross_validated_r2(table, pairs) == pytest.approx(expected)
+
+
+def test_verdicts():
+    assert verdict("negative", -1, -2, -0.1) == verdict("under -2", -3) == "supported"
+    assert verdict("negative", 1, 0.1, 2) == verdict("none", 1) == "contradicted"
+    assert verdict("positive", 1, -0.1, 2) == verdict("over 0", -1) == "inconclusive"
+    assert verdict("positive", 1) == verdict("none", np.nan) == UNTESTED
+    assert verdict("none", 0) == "not contradicted"
+
+
+def test_holm_and_students_interval():
+    # R: p.adjust(c(.04, .01, .03, .6), "holm")
+    np.testing.assert_allclose(holm(pd.Series([0.04, 0.01, 0.03, 0.6])), [0.09, 0.04, 0.09, 0.6])
+    found, expected = mean_with_interval([1, 2, 4]), stats.ttest_1samp([1, 2, 4], 0)
+    assert (found["low"], found["high"]) == pytest.approx(tuple(expected.confidence_interval()))

@@ -1,0 +1,200 @@
+"""Runs that are killed, interrupted, short of disk, or side by side."""
+
+import resource
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pandas as pd
+import psutil
+import pytest
+from conftest import TINY, polyprobe, write
+
+from polyprobe.running.results import Results, read_csv
+from polyprobe.running.run import Run
+from polyprobe.running.units import with_needs
+
+# With dropout, so that the random state matters, and a checkpoint after every step.
+SLOW = TINY.replace("heads: 2", "heads: 2, dropout: 0.1").replace("steps: 20", "steps: 150")
+SLOW = (
+    SLOW.replace("ud: {epochs: 1", "ud: {epochs: 40")
+    + "execution: {checkpoint_seconds: 0, device: cpu}\n"
+)
+COMPUTE = """
+import sys
+from polyprobe.running.run import Run
+run = Run(sys.argv[1], out=sys.argv[2])
+run.compute([run.plans["free-case"].finetuning("relative", "ud", 1)])
+"""
+
+
+def open_run(folder, text=TINY, out="run"):
+    return Run(str(write(folder / "p.yml", text)), out=str(folder / out))
+
+
+def compute_here(run, unit, since=0):
+    return [run.store.compute(needed, since) for needed in with_needs([unit])][-1]
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def all_gone(processes):
+    alive = psutil.wait_procs(processes, timeout=5)[1]
+    return all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
+
+
+@pytest.mark.slow
+def test_a_training_killed_and_resumed_ends_as_an_uninterrupted_one(tmp_path):
+    whole, killed = open_run(tmp_path, SLOW, "whole"), open_run(tmp_path, SLOW, "killed")
+    tuning = killed.plans["free-case"].finetuning("relative", "ud", 1)
+    (training,) = tuning.needs
+    for unit in (training, tuning):
+        process = psutil.Popen([sys.executable, "-c", COMPUTE, killed.source, killed.folder])
+        wait_until((killed.store.folder(unit).with_suffix(".partial") / "checkpoint.pt").exists)
+        children = process.children(recursive=True)
+        time.sleep(0.1)
+        process.kill()
+        assert all_gone(children) and not killed.store.is_done(unit)
+    killed.compute([tuning])
+    whole.compute([whole.plans["free-case"].finetuning("relative", "ud", 1)])
+    for unit in (training, tuning):
+        assert "Resumed at step" in killed.store.log_file(unit).read_text()
+        assert killed.store.manifest(unit)["files"] == whole.store.manifest(unit)["files"]
+    assert "model.safetensors" in whole.store.manifest(training)["files"]
+
+
+def test_a_finished_unit_is_reused_unless_damaged_or_forced(tmp_path):
+    run = open_run(tmp_path)
+    unit = run.plans["free-case"].model("none")
+    assert [compute_here(run, unit).status for _ in range(2)] == ["computed", "reused"]
+    weights = run.store.folder(unit) / "model.safetensors"
+    whole = weights.read_bytes()
+    for damaged in (weights, weights.with_name("unit.json")):
+        damaged.write_bytes(damaged.read_bytes()[:-50])
+        assert run.result(unit) is None
+        assert compute_here(run, unit).status == "computed" and weights.read_bytes() == whole
+    assert compute_here(run, unit, since=time.time()).status == "computed"
+
+
+@pytest.mark.parametrize(
+    "text", [TINY, SLOW.replace("150", "3")], ids=["in the result", "in a checkpoint"]
+)
+def test_a_full_disk_is_a_clear_error_and_harms_no_result(tmp_path, text):
+    run = open_run(tmp_path, text)
+    unit = run.plans["free-case"].model("none")
+    compute_here(run, unit)
+    before, limits = run.store.manifest(unit), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+    try:
+        outcome = run.store.compute(unit, since=time.time())
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert outcome.status == "failed" and "Free some space" in outcome.reason
+    assert run.store.is_done(unit) and run.store.manifest(unit) == before
+
+
+@pytest.mark.slow
+def test_a_failed_unit_stops_no_other_and_the_run_ends_non_zero(tmp_path):
+    write(tmp_path / "short.txt", "Too little text.\n")
+    run = open_run(
+        tmp_path, TINY.replace("free-nocase: null", "free-nocase: null, de: {text: short.txt}")
+    )
+    done = polyprobe("run", run.source, "--out", run.folder, "--only", "06")
+    log = run.store.log_file(run.plans["de"].text())
+    assert done.returncode == 1 and "FAILED text de: The text has only" in done.stderr
+    assert f"(log: {log})" in done.stderr and "Traceback" in log.read_text()
+    assert set(read_csv(run.folder / "results/losses.csv").language) == {
+        "fixed-nocase",
+        "free-case",
+    }
+    assert "The text has only" in (run.folder / "report.html").read_text()
+    listed = polyprobe("run", run.source, "--out", run.folder, "--only", "06", "--dry-run").stdout
+    assert "to do  pretrain de none" in listed and listed.endswith("12 units: 8 done, 4 to do.\n")
+
+
+@pytest.mark.slow
+def test_a_killed_worker_fails_only_its_unit(tmp_path):
+    run = open_run(tmp_path, SLOW.replace("device: cpu", "workers: 1"))
+    doomed, spared = run.plans["free-case"].models().values()
+    with ThreadPoolExecutor() as pool:
+        outcomes = pool.submit(run.compute, [doomed, spared])
+        wait_until(run.store.log_file(doomed).exists)
+        next(p for p in psutil.Process().children() if "spawn_main" in " ".join(p.cmdline())).kill()
+    assert "killed" in outcomes.result()[doomed].reason
+    assert outcomes.result()[spared].status == "computed"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("during", ["spawn_main", "ipykernel"])
+def test_ctrl_c_leaves_no_process_behind(tmp_path, during):
+    run = open_run(tmp_path)
+    command = [
+        sys.executable,
+        "-m",
+        "polyprobe",
+        "run",
+        run.source,
+        "--out",
+        run.folder,
+        "--only",
+        "01,06",
+    ]
+    process = psutil.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(
+            signal.SIGINT, signal.SIG_DFL
+        ),  # a background job ignores it
+    )
+
+    def has_started():
+        try:
+            return any(during in " ".join(p.cmdline()) for p in process.children(recursive=True))
+        except psutil.Error:
+            return False
+
+    wait_until(has_started)
+    children = process.children(recursive=True)
+    process.send_signal(signal.SIGINT)
+    assert "interrupted" in process.communicate(timeout=30)[1] and process.returncode == 130
+    assert all_gone(children)
+
+
+@pytest.mark.slow
+def test_two_languages_share_a_folder_at_once_and_09_gathers_them(tmp_path, r):
+    run, codes = open_run(tmp_path), ["fixed-nocase", "free-case"]
+    with ThreadPoolExecutor() as pool:
+        arguments = ["run", run.source, "--out", run.folder, "--only", "07", "--language"]
+        runs = list(pool.map(lambda code: polyprobe(*arguments, code), codes))
+    runs.append(polyprobe("run", run.source, "--out", run.folder, "--only", "09"))
+    assert [done.returncode for done in runs] == [0, 0, 0], [done.stderr for done in runs]
+    assert read_csv(
+        run.folder / "results/scores.csv"
+    ).language.value_counts().to_dict() == dict.fromkeys(codes, 18)
+    claims = read_csv(run.folder / "results/claims.csv")
+    assert "measured here (fixed-nocase, free-case)" in set(claims.source)
+    assert set(claims.query("study == 'disambiguation'").verdict) == {
+        "cannot be tested in this profile"
+    }
+    assert "Run notebook 05 first" in (run.folder / "report.html").read_text()
+
+
+def test_stale_or_damaged_rows_are_never_read(tmp_path):
+    stamps = {"no": "1", "nan": "1"}
+    results = Results(tmp_path, lambda table, code: stamps.get(code))
+    for code in stamps:
+        row = {"language": code, "encoding": "none", "step": 1, "loss": 2.5}
+        results.write("losses", pd.DataFrame([row]), [code])
+    assert list(results.read("losses")[0].language) == ["no", "nan"]
+    stamps["no"] = "2"
+    assert list(results.read("losses")[0].language) == ["nan"]
+    write(tmp_path / "losses.csv", (tmp_path / "losses.csv").read_text()[:-3])
+    assert results.read("losses")[0].empty

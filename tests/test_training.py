@@ -1,0 +1,145 @@
+"""Batches, masks, the schedule, and training at the paper's size."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+import polyprobe as pp
+from polyprobe.corpora.grammar import Grammar
+from polyprobe.positions import subwords
+from polyprobe.positions.batches import Batches, pad
+from polyprobe.positions.encoder import ENCODINGS
+from polyprobe.positions.pretraining import MaskedText, mask, new_model, pretrain
+from polyprobe.positions.training import Checkpoint, Trainer
+from polyprobe.running.profile import load_profile
+
+DEMO = load_profile("demo").positions
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    text = tmp_path_factory.mktemp("corpus") / "text.txt"
+    text.write_text("\n".join(" ".join(s.tree.words) for s in Grammar(0, 1).sentences(300)))
+    tokenizer = subwords.train_tokenizer(text, 100)
+    subwords.write_store(subwords.lines_of(text), tokenizer, text, max_length=12)
+    return text, tokenizer, subwords.Store(text)
+
+
+def test_the_store_cuts_long_lines_and_loses_no_token(corpus):
+    text, tokenizer, store = corpus
+    expected = sum(subwords.encode(tokenizer, list(subwords.lines_of(text))), [])
+    assert np.concatenate([store[i] for i in range(len(store))]).tolist() == expected
+    assert len(store) > 300 and store.lengths(np.arange(len(store))).max() == 10
+
+
+def test_tokenizer_training_repeats_even_with_tied_rare_letters(tmp_path):
+    (tmp_path / "text").write_text(" ".join(chr(0x4E00 + i) + "a" for i in range(200)), "utf-8")
+    assert len({subwords.train_tokenizer(tmp_path / "text", 60).to_str() for _ in range(3)}) == 1
+
+
+def test_a_mask_in_a_corpus_is_plain_text(corpus):
+    assert subwords.MASK not in subwords.encode(corpus[1], ["bado <mask> bado"])[0]
+
+
+@given(st.integers(1, 50), st.integers(1, 8), st.integers(0, 99))
+def test_an_epoch_visits_every_sequence_once_in_any_order_of_asking(count, size, seed):
+    batches, again = (Batches(count * size, lambda i: i % 7, size, seed) for _ in range(2))
+    for epoch in (0, 2):
+        seen = [batches[epoch * count + n] for n in range(count)]
+        assert sorted(np.concatenate(seen)) == list(range(count * size))
+    assert list(again[3 * count - 1]) == list(seen[-1])
+
+
+def test_batches_waste_little_on_padding():
+    lengths = np.random.default_rng(0).lognormal(3.3, 0.6, 10_000).clip(max=126).astype(int)
+    batches = Batches(len(lengths), lengths.__getitem__, 32, seed=0)
+    some = [lengths[batches[n]] for n in range(100)]
+    assert np.sum(some) / (32 * np.max(some, axis=1).sum()) > 0.95
+
+
+def test_masking_follows_the_recipe():
+    rows = pad([np.full(n, 7) for n in range(1, 400)])
+    inputs, chosen = mask(rows, 0.12, 1000, np.random.default_rng(0))
+    assert set(rows.flat[chosen]) == {7} and set(np.flatnonzero(inputs != rows)) <= set(chosen)
+    assert len(chosen) / (rows == 7).sum() == pytest.approx(0.12, abs=0.005)
+    shares = [np.mean(inputs.flat[chosen] == token) for token in (subwords.MASK, 7)]
+    assert shares == pytest.approx([0.8, 0.1], abs=0.015)
+
+
+def test_every_encoding_sees_the_same_batches_and_masks(corpus):
+    seen = {}
+    for encoding in ENCODINGS:
+        model, inputs = new_model(DEMO.model, encoding, 100, 0), seen.setdefault(encoding, [])
+        model.register_forward_pre_hook(
+            lambda _, args, inputs=inputs: inputs.append(args[0].tolist())
+        )
+        pretrain(model, corpus[2], corpus[2], replace(DEMO.pretraining, steps=3, accumulation=2))
+    assert len(seen["none"]) > 6 and all(inputs == seen["none"] for inputs in seen.values())
+
+
+def test_the_schedule_and_the_choice_of_weights_on_dev():
+    model, rates, weights = nn.Linear(1, 1), [], []
+    trainer = Trainer(model, replace(DEMO.pretraining, learning_rate=1.0, warmup_steps=2))
+
+    def evaluate():
+        rates.append(trainer.optimizer.param_groups[0]["lr"])
+        weights.append(model.weight.item())
+        return -abs(trainer.step - 3)
+
+    trainer.fit(8, lambda _: [model(torch.ones(1)).sum()], evaluate, 1, keep_best=True)
+    assert [rates[i] for i in (0, 1, 7)] == [0.5, 1, 0.5]
+    assert model.weight.item() == weights[2] != weights[-1]
+
+
+def test_a_diverged_training_is_an_error():
+    model = nn.Linear(1, 1)
+    with pytest.raises(pp.InputError, match="diverged"):
+        Trainer(model, DEMO.pretraining).fit(
+            1, lambda _: [model.weight.sum() * torch.nan], float, 1
+        )
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-99], lambda data: data[:2000] + b"x" + data[2001:]]
+)
+def test_a_damaged_checkpoint_is_reported_and_not_used(tmp_path, caplog, damage):
+    checkpoint = Checkpoint(tmp_path / "checkpoint.pt", 0)
+    checkpoint.save({"model": torch.zeros(5000)})
+    assert checkpoint.load()["format"] == 1
+    checkpoint.path.write_bytes(damage(checkpoint.path.read_bytes()))
+    assert checkpoint.load() is None and "checkpoint.pt is damaged" in caplog.text
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_mixed_precision_gives_nearly_the_same_loss(corpus, encoding):
+    model = new_model(DEMO.model, encoding, 100, 0)
+    full, half = (
+        next(MaskedText(model, corpus[2], replace(DEMO.pretraining, precision=precision)).losses(0))
+        for precision in ("fp32", "bf16")
+    )
+    half.backward()
+    assert half != full and half.item() == pytest.approx(full.item(), rel=0.01)
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_a_step_at_the_papers_size(corpus, encoding):
+    paper = load_profile("paper").positions
+    model = new_model(paper.model, encoding, paper.corpus.vocabulary, seed=0)
+    assert 123e6 < model.num_parameters() < 126e6
+    settings = replace(
+        paper.pretraining,
+        batch_size=8,
+        accumulation=1,
+        warmup_steps=1,
+        learning_rate=1e-5,
+        precision="fp32",
+    )
+    text = MaskedText(model.eval(), corpus[2], settings)  # without dropout, so that losses compare
+    before = next(text.losses(0))
+    Trainer(model, settings).update([before])
+    assert 0 < next(text.losses(0)) < before
