@@ -1,4 +1,4 @@
-"""Tokenizing and all the subword measures, on 250,000 lines: the laptop's English text, repeated."""
+"""Tokenizing and all the subword measures, on laptop's English repeated to 250,000 lines."""
 
 import tempfile
 from itertools import chain, cycle, islice
@@ -19,7 +19,8 @@ def main() -> None:
     lines = list(islice(cycle(text), 250_000))
     taken = seconds(lambda: corpus_measures(read_subwords(tokenizer, lines)))
     print(
-        f"{len(lines):,} lines, {sum(map(len, lines)):,} characters: {taken:.1f} s, {peak_gb():.2f} GB"
+        f"{len(lines):,} lines, {sum(map(len, lines)):,} characters: {taken:.1f} s, "
+        f"{peak_gb():.2f} GB"
     )
 
 

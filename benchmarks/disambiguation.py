@@ -65,7 +65,8 @@ def main() -> None:
         max(matrix_product_rates(torch.get_num_threads()).values()),
     )
     print(
-        f"{rate / 1e9:.0f} of {best / 1e9:.0f} GFLOP/s: {rate / best:.0%} of the measured matrix-product rate"
+        f"{rate / 1e9:.0f} of {best / 1e9:.0f} GFLOP/s: {rate / best:.0%} of the measured "
+        "matrix-product rate"
     )
     print(f"peak memory {memory:.2f} GB")
 

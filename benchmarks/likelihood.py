@@ -41,7 +41,8 @@ def main() -> None:
         rounds=1,
     )
     print(
-        f"{machine(network.device)}; {len(sentences)} sentences, {token_counts(encoded).sum()} tokens"
+        f"{machine(network.device)}; {len(sentences)} sentences, {token_counts(encoded).sum()} "
+        "tokens"
     )
     for name, taken in times.items():
         print(f"{name:32}{taken:6.1f} s {taken / times['polyprobe']:5.2f}×")

@@ -106,15 +106,17 @@ def compare(name: str, text: Path, steps: int, batch_size: int | None, compiled:
     print(f"\n{name} size, {steps} steps of {settings.batch_size} sequences")
     for who, rate in rates.items():
         print(
-            f"{who:20}{rate:9.0f} tokens/s {rate / rates['transformers']:5.2f}× transformers; a step "
-            f"costs {rates['absolute'] / rate:.2f}× an absolute one; the first took {warm_up[who]:.1f} s"
+            f"{who:20}{rate:9.0f} tokens/s {rate / rates['transformers']:5.2f}× transformers; a "
+            f"step costs {rates['absolute'] / rate:.2f}× an absolute one; the first took "
+            f"{warm_up[who]:.1f} s"
         )
     if name == "paper":
         per_line = len(store.ids) / len(store)
         tokens = planned.steps * planned.accumulation * planned.batch_size * per_line
         hours = 7 * sum(tokens / rates[e] for e in ("none", "absolute", "relative")) / 3600
         print(
-            f"Pretraining 7 × 3 models at this text's {per_line:.0f} tokens a line: {hours:,.0f} hours"
+            f"Pretraining 7 × 3 models at this text's {per_line:.0f} tokens a line: {hours:,.0f} "
+            "hours"
         )
 
 

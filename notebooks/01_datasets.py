@@ -25,8 +25,8 @@
 # | step | question | reads | writes, in `results/` |
 # |---|---|---|---|
 # | 01 | What is the data? | stimuli, corpora, task files | |
-# | 02 | Does distance track human judgement? | stimuli, models | `distances`, `r2`, `best_r2`, `siblings` |
-# | 03 | What might explain the penalty? | the same | `isotropy`, `spread`, `attention`, `tokens` |
+# | 02 | Does distance track ratings? | models | `distances`, `r2`, `best_r2`, `siblings` |
+# | 03 | What explains the penalty? | the same | `isotropy`, `spread`, `attention`, `tokens` |
 # | 04 | Does changing those things change it? | the same | `interventions` |
 # | 05 | How do the languages differ? | text, treebanks | `typology`, `token_order` |
 # | 06 | What is learnt with and without positions? | text | `losses` |

@@ -171,9 +171,9 @@ agreement = {code: run.penalty.dataset(code).agreement for code in run.penalty.l
 run.figure(
     "d_fig1_best_r2",
     plots.best_r2_by_size(best, {code: r**2 for code, r in agreement.items() if r}),
-    "Trott & Rivière's Figure 1: each model's best R² against its size, with 95% intervals. Compare "
-    "the colours at equal size. Where people gave the ratings, the dashed line is how well one "
-    "rater predicts the others.",
+    "Trott & Rivière's Figure 1: each model's best R² against its size, with 95% intervals. "
+    "Compare the colours at equal size. Where people gave the ratings, the dashed line is how well "
+    "one rater predicts the others.",
 )
 
 # %%
@@ -224,10 +224,10 @@ for source, part in best.groupby("source", sort=False):
     means = ", ".join(f"{r:.2f} for {kind}" for kind, r in part.groupby("kind").r2.mean().items())
     own = gaps[gaps.source == source]
     say(
-        f"**{name(source).capitalize()}** ({', '.join(part.stimuli.unique())}): the best R² averages "
-        f"{means} models. In {(own.low > 0).sum()} of {len(own)} pairs of siblings the monolingual "
-        f"one is clearly ahead, and in {(own.high < 0).sum()} clearly behind. For unseen words, R² "
-        f"is {(part.r2 - part.cross_validated).mean():.3f} lower on average."
+        f"**{name(source).capitalize()}** ({', '.join(part.stimuli.unique())}): the best R² "
+        f"averages {means} models. In {(own.low > 0).sum()} of {len(own)} pairs of siblings the "
+        f"monolingual one is clearly ahead, and in {(own.high < 0).sum()} clearly behind. For "
+        f"unseen words, R² is {(part.r2 - part.cross_validated).mean():.3f} lower on average."
     )
 
 # %%

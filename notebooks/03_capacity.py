@@ -148,7 +148,8 @@ run.figure(
 # %%
 on_a_line = torch.tensor([1.0, -1.0] * 4)[:, None] * torch.ones(768)
 say(
-    f"Eight points on a line have CI = {mean_cosine_distance(on_a_line):.3f}, and 8/7 = {8 / 7:.3f}."
+    f"Eight points on a line have CI = {mean_cosine_distance(on_a_line):.3f}, and 8/7 = "
+    f"{8 / 7:.3f}."
 )
 
 # %%
@@ -203,8 +204,9 @@ looks = pd.DataFrame(looks, columns=["model", "layer", "place", "token", "attent
 run.figure(
     "attention_from_target",
     pictures.heat_maps(looks, "model", "place", "layer", "attention", "Attention", ticks="token"),
-    "Attention from “bank” to each token, in the head of each layer that gives that token the most. "
-    "Find the cue, “muddy”. If a model cuts it in two, its attention is shared between the pieces.",
+    "Attention from “bank” to each token, in the head of each layer that gives that token the "
+    "most. Find the cue, “muddy”. If a model cuts it in two, its attention is shared between the "
+    "pieces.",
 )
 
 # %% [markdown]
@@ -278,8 +280,8 @@ pieces = pd.DataFrame(
 run.figure(
     "word_pieces",
     pictures.word_pieces(pieces),
-    "How an English and a multilingual tokenizer cut three English words and a Spanish one. Each box "
-    "is a token. The cuts follow frequency, and need not follow meaning.",
+    "How an English and a multilingual tokenizer cut three English words and a Spanish one. Each "
+    "box is a token. The cuts follow frequency, and need not follow meaning.",
 )
 
 # %%
@@ -302,8 +304,8 @@ run.figure(
         "source",
         zero=1,
     ),
-    "Trott & Rivière's Figure 5: tokens per word, with 95% intervals over models (no interval where "
-    "the models cut alike). A word that stays whole counts 1; further right is more cutting.",
+    "Trott & Rivière's Figure 5: tokens per word, with 95% intervals over models (no interval "
+    "where the models cut alike). A word that stays whole counts 1; further right is more cutting.",
 )
 
 # %% [markdown]

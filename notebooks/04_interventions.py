@@ -57,7 +57,7 @@ run
 # |---|---|---|
 # | `center` | $v - \mu$ | a direction that all vectors share |
 # | `standardize` | $(v - \mu) / \sigma$ | that, and a few huge dimensions |
-# | `remove_components` | $v - \sum_{i \le k} (v \cdot p_i)\, p_i$ | the $k$ axes $p_i$ of greatest variance |
+# | `remove_components` | $v - \sum_{i \le k} (v \cdot p_i) p_i$ | the $k$ widest axes $p_i$ |
 #
 # The ratings play no part in any of them. A toy case shows the idea: three words that one large
 # shared dimension makes look alike.
@@ -255,8 +255,8 @@ for pair in pairs_of_siblings:
         note("attention", "block cue, less control", pair, blocked, before=control)
 draw(
     "attention",
-    "What blocking or boosting attention does to each sibling, with paired 95% intervals. Read each "
-    "“cue” row against the “other” row under it, which is its control.",
+    "What blocking or boosting attention does to each sibling, with paired 95% intervals. Read "
+    "each “cue” row against the “other” row under it, which is its control.",
 )
 
 # %% [markdown]
@@ -285,9 +285,9 @@ gaps = run.write("interventions", table.assign(source="measured")).query("quanti
 run.figure(
     "gap_closed",
     plots.gap_closed(gaps),
-    "Every intervention's effect on the gap between siblings, as a percentage of the plain gap, with "
-    "paired 95% intervals. At −100% a penalty is gone, and right of zero it has grown. A gap can "
-    "close because the monolingual model was harmed: check the three figures above.",
+    "Every intervention's effect on the gap between siblings, as a percentage of the plain gap, "
+    "with paired 95% intervals. At −100% a penalty is gone, and right of zero it has grown. A gap "
+    "can close because the monolingual model was harmed: check the three figures above.",
 )
 
 # %% [markdown]

@@ -195,7 +195,8 @@ packaged.round(2)
 # probability $2f(n-f) / n(n-1)$. **Token order** is twice that, averaged over all pairs of subwords
 # by their meetings:
 #
-# $$\text{token order} = \frac{\sum_{a,b} n \cdot \frac{4 f (n - f)}{n (n - 1)}}{\sum_{a,b} n}, \qquad n \ge 2.$$
+# $$\text{token order} = \frac{\sum_{a,b} n \cdot \frac{4 f (n - f)}{n (n - 1)}}{\sum_{a,b} n},
+# \qquad n \ge 2.$$
 #
 # It is 0 if each pair has one order, and 1 if every order is a coin toss. Does it rank the
 # generated languages as we built them?
@@ -223,8 +224,8 @@ run.figure(
         ("Share of sentences shuffled", "Token order"),
         size=(6, 3),
     ),
-    "Token order in ten generated languages. It rises with every step of freedom. It does not start "
-    "at 0, because even in a fixed order two nouns can meet either way round.",
+    "Token order in ten generated languages. It rises with every step of freedom. It does not "
+    "start at 0, because even in a fixed order two nouns can meet either way round.",
 )
 
 # %% [markdown]

@@ -53,7 +53,7 @@ run
 # |---|---|---|
 # | **none** | $q_i \cdot k_j$ | nowhere |
 # | **absolute** | $q_i \cdot k_j$ | a learnt vector for each place is added to the embedding |
-# | **relative** | $q_i \cdot k_j + q_i \cdot a + k_j \cdot a$ | $a$ is a learnt vector for the offset $i - j$ |
+# | **relative** | $q_i \cdot k_j + q_i \cdot a + k_j \cdot a$ | a learnt $a$ for each $i - j$ |
 # | **rotary** | $R_i q_i \cdot R_j k_j$ | $R_i$ turns a vector by an angle that grows with $i$ |
 #
 # The paper compares the first three. It cites Huang et al. (2020) for relative positions without
@@ -103,9 +103,9 @@ run.figure(
     pictures.heat_maps(
         cells, "encoding", "key's place", "query's place", "score", "Added to the score"
     ),
-    "In the spirit of Tatariya et al.'s Figure 1: what position adds to the attention scores between "
-    "identical tokens, with random weights. Relative and rotary positions are constant along each "
-    "diagonal: they know how far apart two tokens are, and not where.",
+    "In the spirit of Tatariya et al.'s Figure 1: what position adds to the attention scores "
+    "between identical tokens, with random weights. Relative and rotary positions are constant "
+    "along each diagonal: they know how far apart two tokens are, and not where.",
 )
 
 # %% [markdown]
@@ -154,10 +154,11 @@ pd.DataFrame(
 # %%
 settings = run.profile.positions
 say(
-    f"This profile's models have {settings.model.layers} layers of width {settings.model.width} and a "
-    f"vocabulary of up to {settings.corpus.vocabulary:,}. They make {settings.pretraining.steps:,} "
-    f"updates of {settings.pretraining.batch_size * settings.pretraining.accumulation} sequences. "
-    "The paper's have 12 layers of width 768 and 50,000 subwords, and make 37,500 updates of 512."
+    f"This profile's models have {settings.model.layers} layers of width {settings.model.width} "
+    f"and a vocabulary of up to {settings.corpus.vocabulary:,}. They make "
+    f"{settings.pretraining.steps:,} updates of "
+    f"{settings.pretraining.batch_size * settings.pretraining.accumulation} sequences. The paper's "
+    "have 12 layers of width 768 and 50,000 subwords, and make 37,500 updates of 512."
 )
 
 # %%
@@ -181,7 +182,8 @@ run.figure(
         size=(2.7, 2.4),
     ),
     "After Tatariya et al.'s Figure 2: the loss on held-out text, for one training each. Look for "
-    "the point where a curve leaves the one without positions: there the model starts to use order.",
+    "the point where a curve leaves the one without positions: there the model starts to use "
+    "order.",
 )
 
 # %% [markdown]

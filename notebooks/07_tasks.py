@@ -79,7 +79,8 @@ by_hand = np.mean([ours == right for ours, right in zip(swapped, gold.relations,
 packaged = attachment_scores([gold], [(gold.heads, swapped)])
 assert packaged == {"las": by_hand, "uas": 1}
 say(
-    f"Mistaking subject for object in {len(swapped)} words leaves UAS at 1, and LAS at {by_hand:.2f}."
+    f"Mistaking subject for object in {len(swapped)} words leaves UAS at 1, and LAS at "
+    f"{by_hand:.2f}."
 )
 
 # %% [markdown]
@@ -97,7 +98,7 @@ spans(["B-PER", "I-PER", "O", "B-LOC"])
 # likelier, by **pseudo-log-likelihood** (Salazar et al. 2020): mask each token in turn, and add up
 # the log-probabilities of the true ones.
 #
-# $$\mathrm{PLL}(w) = \sum_t \log P(w_t \mid w_1, \dots, w_{t-1}, \mathrm{mask}, w_{t+1}, \dots, w_n)$$
+# $$\mathrm{PLL}(w) = \sum_t \log P(w_t \mid w_1, \dots, w_{t-1}, \square, w_{t+1}, \dots, w_n)$$
 #
 # The paper computes it with the library minicons. Here it is three ways, on one of this run's
 # models.
@@ -165,8 +166,8 @@ run.figure(
     "p_fig3_scores",
     plots.scores_by_task(ours, baselines[baselines.metric.isin(MAIN_METRIC.values())]),
     "After Tatariya et al.'s Figure 3, from this run: test scores, ± one standard deviation over "
-    "seeds. Grey bars are baselines. The distance from the black cross to the others is the cost of "
-    "removing positions; a model that does not beat its baseline says little.",
+    "seeds. Grey bars are baselines. The distance from the black cross to the others is the cost "
+    "of removing positions; a model that does not beat its baseline says little.",
 )
 
 # %%
@@ -193,7 +194,8 @@ table6 = table6.sort_index().fillna("–").rename(columns=name).rename(name, lev
 run.table(
     "p_table6_scores",
     table6.rename_axis(columns=None).reset_index(),
-    "Our Table 6, with the paper's rows for the same languages: mean ± standard deviation over seeds",
+    "Our Table 6, with the paper's rows for the same languages: mean ± standard deviation over "
+    "seeds",
 )
 
 # %% [markdown]
@@ -212,8 +214,9 @@ def against(figure: str, measures: list[str], what: str, paper: bool = False) ->
     run.figure(
         figure + "_paper" * paper,
         plots.scores_by_proxy(*data, measures),
-        f"Scores against {what}, from {'the paper’s tables' if paper else 'this run'}. Each language "
-        "is named above its points. See whether the gap to the black line narrows toward the right.",
+        f"Scores against {what}, from {'the paper’s tables' if paper else 'this run'}. Each "
+        "language is named above its points. See whether the gap to the black line narrows toward "
+        "the right.",
     )
 
 
@@ -240,8 +243,8 @@ against("p_fig6_word_order", ["hde", "so_roe"], "word order (Figure 6)", paper=T
 run.figure(
     "p_fig9_fertility",
     plots.scores_by_proxy(ours[ours.task == "ud"], typology, ["fertility"]),
-    "After Figure 9: parsing against subwords per word, from this run only, since the paper prints no "
-    "fertilities. If the upper lines fall, a narrowing gap may just mean a harder language.",
+    "After Figure 9: parsing against subwords per word, from this run only, since the paper prints "
+    "no fertilities. If the upper lines fall, a narrowing gap may just mean a harder language.",
 )
 
 # %% [markdown]
@@ -272,9 +275,9 @@ parses = pd.DataFrame(parses, columns=["parse", "place", "word", "head", "relati
 run.figure(
     "parse_with_and_without",
     pictures.parses(parses),
-    "One test sentence of fixed-nocase (the first with seven words and three nouns), parsed without "
-    "and with positions. Arrows point from heads, and errors are dashed and bold. A bag of words "
-    "still shows which words are nouns, but not which noun is the subject.",
+    "One test sentence of fixed-nocase (the first with seven words and three nouns), parsed "
+    "without and with positions. Arrows point from heads, and errors are dashed and bold. A bag of "
+    "words still shows which words are nouns, but not which noun is the subject.",
 )
 
 # %%
@@ -321,14 +324,15 @@ cells = ours.pivot(index=["task", "language"], columns="encoding", values="value
 if {"none", "relative"} <= set(cells):
     for task, cost in (100 * (cells.relative - cells.none)).dropna().groupby("task"):
         say(
-            f"**{name(task)}**: against relative positions, having none costs {cost.mean():.0f} points "
-            f"on average, from {cost.min():.0f} in {name(cost.idxmin()[1])} to {cost.max():.0f} in "
-            f"{name(cost.idxmax()[1])}."
+            f"**{name(task)}**: against relative positions, having none costs {cost.mean():.0f} "
+            f"points on average, from {cost.min():.0f} in {name(cost.idxmin()[1])} to "
+            f"{cost.max():.0f} in {name(cost.idxmax()[1])}."
         )
 if {"none", "zeroed"} <= set(cells) and "ud" in cells.index:
     lead = 100 * (cells.zeroed - cells.none).loc["ud"].mean()
     say(
-        f"In parsing, a **zeroed** model scores {lead:+.1f} points against one that never had positions."
+        f"In parsing, a **zeroed** model scores {lead:+.1f} points against one that never had "
+        "positions."
     )
 
 # %% [markdown]

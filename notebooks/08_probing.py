@@ -88,9 +88,10 @@ models = {
     if run.store.is_done(unit)
 }
 short = [tree for tree in trees if len(tree.words) <= 7]
-for folder in list(models.values())[:1]:
+for folder in list(models.values())[-1:]:
     by_hand = accuracy(folder, bigram_shift(short[::2]), bigram_shift(short[1::2]))
     packaged = probe(load_model(folder), read_tokenizer(folder), short[::2], short[1::2])[-1]
+    assert abs(by_hand - packaged["accuracy"]) < 0.05  # rounding may tip a sentence or two
     say(f"Last layer: {by_hand:.3f} step by step, and {packaged['accuracy']:.3f} from the package.")
 
 # %% [markdown]
@@ -150,7 +151,8 @@ last = probing[probing.layer == probing.layer.max()]
 for encoding, rows in last.groupby("encoding", sort=False):
     above = ", ".join(map(name, rows.language[rows.low > 0.5])) or "no language"
     say(
-        f"**{encoding}**: the last layer averages {rows.accuracy.mean():.2f}, and beats chance in {above}."
+        f"**{encoding}**: the last layer averages {rows.accuracy.mean():.2f}, and beats chance in "
+        f"{above}."
     )
 
 # %% [markdown]

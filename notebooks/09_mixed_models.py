@@ -269,9 +269,9 @@ corrected = aic[aic.version == "as described (ML)"]
 run.figure(
     "d_fig3_aic",
     charts.intervals(corrected.dropna(), "added", "Change in AIC from the baseline (ML)", "source"),
-    "Trott & Rivière's Figure 3, with ML fits and the predictors that their text describes. Further "
-    "left is a better account of R². If “+ multilingual” moves a point no further left, the factors "
-    "have said all that being multilingual says. Compare within a source only.",
+    "Trott & Rivière's Figure 3, with ML fits and the predictors that their text describes. "
+    "Further left is a better account of R². If “+ multilingual” moves a point no further left, "
+    "the factors have said all that being multilingual says. Compare within a source only.",
 )
 
 
@@ -378,6 +378,7 @@ refits = [
     | fit.term("multilingual")
     for family in ["", *layers.family.unique()]
     for source, fit in Fits(PENALTY, layers[layers.family != family]).items()
+    if not family or family in set(layers.family[layers.source == source])
 ]
 refits = pd.DataFrame(refits, columns=["source", "stimuli", "models", "estimate", "low", "high"])
 run.figure(
@@ -424,7 +425,7 @@ for claim, condition, quantity in [
         "monolingual",
     ),
 ]:
-    rows = changes.query("condition == @condition and quantity == @quantity")
+    rows = changes[(changes.condition == condition) & (changes.quantity == quantity)]
     first.add(
         claim, "negative", {f"measured here ({r['stimuli']})": r for r in rows.to_dict("records")}
     )
@@ -530,8 +531,21 @@ run.figure(
 run.table(
     "interaction_tests",
     slopes.assign(measure=slopes.measure.map(name)).sort_values(["source", "tasks"], kind="stable"),
-    "The slopes. Least and most are their range when one language is left out; holm is the adjusted p",
+    "The slopes. Least and most are their range when one language is left out; holm is the "
+    "adjusted p",
 )
+
+# %%
+for source, rows in slopes.groupby("source"):
+    hits = [
+        f"{name(r.measure)} in {r.tasks.lower()} ({r.estimate:+.3f})"
+        for r in rows[rows.p < 0.05].itertuples()
+    ]
+    say(
+        f"**{name(source).capitalize()}**: {(rows.estimate < 0).sum()} of {len(rows)} slopes have "
+        f"the sign that a trade-off predicts. Significant on its own: {', '.join(hits) or 'none'}. "
+        f"After Holm's correction: {(rows.holm < 0.05).sum()}."
+    )
 
 # %% [markdown]
 # ### What can seven languages show?
@@ -573,19 +587,21 @@ run.figure(
         level=0.8,
         size=(6, 3),
     ),
-    "The chance of detecting an interaction of a given size, from simulated studies as noisy as the "
-    "paper's. An effect left of where a curve crosses the dashed line would too often be missed.",
+    "The chance of detecting an interaction of a given size, from simulated studies as noisy as "
+    "the paper's. An effect left of where a curve crosses the dashed line would too often be "
+    "missed.",
     source="paper",
 )
 
 # %%
 detectable = curves[curves.power >= 0.8].groupby("sample").slope.min()
 say(
-    f"Seven languages reach 80% power at **{detectable['7 languages']} LAS points per SD**, and 28 at "
-    f"{detectable['28 languages']}. For scale, the paper's mean cost is {100 * means.cost.mean():.0f} "
-    "points. So seven languages can show that positions matter in all of them, and can rule out a "
-    "trade-off that nearly abolishes the cost. They cannot rule out a moderate one, nor tell one "
-    "proxy from another, nor either from the size and genre of a treebank."
+    f"Seven languages reach 80% power at **{detectable['7 languages']} LAS points per SD**, and 28 "
+    f"at {detectable['28 languages']}. For scale, the paper's mean cost is "
+    f"{100 * means.cost.mean():.0f} points. So seven languages can show that positions matter in "
+    "all of them, and can rule out a trade-off that nearly abolishes the cost. They cannot rule "
+    "out a moderate one, nor tell one proxy from another, nor either from the size and genre of a "
+    "treebank."
 )
 chance = power(0.10)
 margin = 1.96 * np.sqrt(chance * (1 - chance) / STUDIES)

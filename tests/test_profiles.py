@@ -65,7 +65,12 @@ def test_the_declared_models_are_the_published_ones():
 
 
 def test_a_profile_overrides_another_and_finds_files_beside_itself(tmp_path):
-    text = "extends: laptop\npositions:\n  languages:\n    eu: null\n    no: {text: no.txt}\n    nan: {text: [a, b]}\n  pretraining: {learning_rate: 1e-3}\n"
+    text = """
+    extends: laptop
+    positions:
+      languages: {eu: null, no: {text: no.txt}, nan: {text: [a, b]}}
+      pretraining: {learning_rate: 1e-3}
+    """
     positions = load_profile(write(tmp_path / "mine.yml", text)).positions
     assert list(positions.languages) == ["en", "he", "hu", "it", "ta", "tr", "no", "nan"]
     assert positions.languages["no"].text == [str(tmp_path / "no.txt")]

@@ -27,14 +27,17 @@ def cluster():
     ]
     if not all(tools) or os.geteuid():
         lacking("A test Slurm needs root, and Debian's slurmctld, slurmd, slurm-client and munge.")
-    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        with subprocess.Popen([ROOT / "tests/slurm.sh", folder], stdout=subprocess.PIPE) as script:
-            try:
-                assert script.stdout.readline() == b"ready\n"
-                patch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
-                yield
-            finally:
-                script.terminate()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        pytest.MonkeyPatch.context() as patch,
+        subprocess.Popen([ROOT / "tests/slurm.sh", folder], stdout=subprocess.PIPE) as script,
+    ):
+        try:
+            assert script.stdout.readline() == b"ready\n"
+            patch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
+            yield
+        finally:
+            script.terminate()
 
 
 def test_slurm_gives_the_local_results_though_a_job_is_requeued(cluster, demo, tmp_path):

@@ -27,8 +27,8 @@ def frame():
 def test_a_fit_equals_plain_rscript(r, frame, tmp_path, reml):
     frame.to_csv(tmp_path / "data.csv", index=False)
     script = (
-        f"m <- lmerTest::lmer(y ~ x * kind + (1|group), read.csv('data.csv'), REML = {str(reml).upper()});"
-        "write.csv(cbind(coef(summary(m)), aic = AIC(m)))"
+        "m <- lmerTest::lmer(y ~ x * kind + (1|group), read.csv('data.csv'), REML = "
+        f"{str(reml).upper()});write.csv(cbind(coef(summary(m)), aic = AIC(m)))"
     )
     printed = subprocess.check_output(
         ["Rscript", "-e", script], cwd=tmp_path, env={"PATH": _search_path()}
@@ -84,7 +84,16 @@ def test_terms_that_cannot_be_estimated_are_reported(r, frame):
     missing = fit.coefficients.term[fit.coefficients.estimate.isna()]
     assert set(missing) == {"language", "x:language", "twice"}
     assert all(any(note.startswith(f"{term} cannot be") for note in fit.notes) for term in missing)
-    assert fit.term("x") == pytest.approx(pp.fit_mixed("y ~ x + (1|group)", frame).term("x"))
+    assert np.isnan(fit.term("x")["estimate"]) and "So x cannot be told apart" in fit.notes[-1]
+
+
+def test_an_empty_cell_spoils_only_the_terms_that_need_it(r, frame):
+    frame["multilingual"] = (frame.kind != "a").astype(int)
+    frame["language"] = np.where(frame.kind == "c", "es", "en")  # no monolingual Spanish
+    fit = pp.fit_mixed("y ~ multilingual * language", frame)
+    means = frame.groupby("kind").y.mean()
+    assert fit.term("multilingual")["estimate"] == pytest.approx(means.b - means.a)
+    assert np.isnan([fit.term(t)["p"] for t in ("languagees", "multilingual:languagees")]).all()
 
 
 def test_what_lme4_warns_of_is_kept(r, frame):

@@ -161,9 +161,8 @@ def _delimited(path: Path, text: str, separator: str) -> Grid:
     try:
         for number, cells in enumerate(reader, 1):
             # An unclosed quote swallows the rows after it, separators and all.
-            if any("\n" in cell and cell.count(separator) > len(cells) for cell in cells):
-                if len(cells) > 1:
-                    raise InputError(f"{path}, row {number}: a quote is never closed. Close it.")
+            if len(cells) > 1 and any("\n" in c and c.count(separator) > len(cells) for c in cells):
+                raise InputError(f"{path}, row {number}: a quote is never closed. Close it.")
             yield number, cells
     except csv.Error as error:
         raise InputError(

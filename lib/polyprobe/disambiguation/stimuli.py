@@ -40,7 +40,7 @@ class Stimulus(NamedTuple):
 
 
 class _Origins(dict[str, str]):
-    """The file and row of each sentence. pandas would copy it at every step, were it a plain dict."""
+    """Each sentence's file and row. pandas would copy a plain dict at every step."""
 
     def __deepcopy__(self, memo: Any) -> "_Origins":
         return self

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import FixedLocator, NullLocator, ScalarFormatter
+from matplotlib.ticker import FixedLocator, NullLocator, StrMethodFormatter
 
 from polyprobe.plots.charts import intervals, lines
 from polyprobe.plots.style import Drawing, Panels, look, name, plot, whiskers
@@ -31,10 +31,10 @@ def best_r2_by_size(table: pd.DataFrame, ceilings: Mapping[str, float]) -> Drawi
         if ceiling := ceilings.get(part["language"].iloc[0]):
             axes.axhline(ceiling, color="#888888", linestyle="--", label="human agreement")
         axes.set_xscale("log")
-        axes.xaxis.set(major_formatter=ScalarFormatter(), minor_locator=NullLocator())
+        axes.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_locator=NullLocator())
         axes.xaxis.set_major_locator(FixedLocator([0.1, 1, 5, 10, 20, 50, 100, 200, 500, 1000]))
     key = panels.figure.axes[0]
-    key.set_ylim(bottom=0)
+    key.set(ylim=(0, None), xlim=10 ** (table["size"].agg(["min", "max"]) - 6 + [-0.2, 0.2]))
     for kind in table["kind"].unique():
         key.plot([], [], color=look(kind)["color"], linewidth=4, label=kind)
     for family in table["family"].unique():
@@ -79,6 +79,7 @@ def by_depth(
 
 @plot
 def isotropy_bound(table: pd.DataFrame) -> Drawing:
+    table = table.assign(stimuli=", ".join(table["stimuli"].unique()))
     keys = ["source", "stimuli", "kind", "input_tokens"]
     groups = table.groupby(keys, sort=False, as_index=False)["centered_isotropy"]
     summary = groups.agg(
@@ -89,7 +90,7 @@ def isotropy_bound(table: pd.DataFrame) -> Drawing:
         n = np.linspace(part["input_tokens"].min() - 0.3, part["input_tokens"].max() + 0.3)
         axes.plot(n, n / (n - 1), color="#333333", linewidth=1, label="the bound, n / (n − 1)")
         for shift, (kind, rows) in enumerate(part.groupby("kind")):
-            place = rows["input_tokens"] + 0.2 * shift - 0.1
+            place = rows["input_tokens"] + 0.14 * shift - 0.14  # leftward, to stay under the bound
             axes.errorbar(
                 place, rows["median"], whiskers(rows, "median"), linestyle="", **look(kind)
             )

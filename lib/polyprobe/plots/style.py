@@ -84,7 +84,7 @@ def name(code: Any) -> str:
 
 
 def look(value: Any, among: Iterable[Any] = ()) -> dict[str, Any]:
-    """Colour and marker. Values without a look of their own take one by their place `among` others."""
+    """Colour and marker. A value without its own takes them by its place `among` others."""
     color, marker = (
         LOOKS.get(value) or SPARE[[*dict.fromkeys(among), value].index(value) % len(SPARE)]
     )
@@ -125,6 +125,8 @@ def plot[**P](
                 for handles, labels in found
                 for h, label in zip(handles, labels, strict=True)
             }
+            if set(entries) <= set(LOOKS):
+                entries = {label: entries[label] for label in LOOKS if label in entries}
             if len(entries) > 1:
                 fit = int(drawing.figure.get_figwidth() / (0.6 + 0.075 * max(map(len, entries))))
                 drawing.figure.legend(

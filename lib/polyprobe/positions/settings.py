@@ -1,9 +1,8 @@
-"""What a profile can say about models and training. Plain dataclasses, to need nothing installed."""
+"""What a profile says about models and training, as dataclasses that need nothing installed."""
 
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-type Encoding = Literal["none", "absolute", "relative", "rotary"]
 type Precision = Literal["auto", "fp32", "bf16"]
 
 

@@ -72,7 +72,7 @@ class LanguagePlan:
         return {encoding: self.model(encoding) for encoding in self.encodings}
 
     def tasks(self) -> dict[tuple[str, str, int], Unit]:
-        """By encoding, task and seed. Minimal pairs need no fine-tuning: theirs is pretraining's."""
+        """By encoding, task and seed. For minimal pairs, the seed is that of pretraining."""
         settings = self.settings
         units = {
             (encoding, task, seed): self.finetuning(encoding, task, seed)

@@ -99,7 +99,7 @@ class Run:
     def compute(
         self, units: Iterable[Unit], executor: Any = local, since: float = 0
     ) -> dict[Unit, Outcome]:
-        """Compute what is not stored, or was stored before `since`. A failure stops nothing else."""
+        """Compute what is not stored, or was stored before `since`. No failure stops the rest."""
         every = with_needs(units)
         to_do = [unit for unit in every if not self.store.is_done(unit, since)]
         outcomes = dict.fromkeys(every, Outcome("reused"))

@@ -16,24 +16,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import linalg, stats
 
 from polyprobe.errors import InputError, Unavailable, first_line
 
 COLUMNS = ["term", "estimate", "se", "df", "p", "low", "high"]
-R_PACKAGES = [
-    "lme4",
-    "lmerTest",
-    "broom",
-    "broom.mixed",
-    "emmeans",
-    "report",
-    "parameters",
-    "performance",
-    "insight",
-    "tibble",
-    "boot",
-]
+R_PACKAGES = (
+    "lme4 lmerTest broom broom.mixed emmeans report parameters performance insight tibble boot"
+).split()
 INSTALL_R = (
     "The mixed models need R and rpy2. Install them with: conda install -c conda-forge rpy2 "
     f"libopenblas {' '.join(f'r-{package.lower()}' for package in R_PACKAGES)}"
@@ -54,10 +44,12 @@ class Fit:
     method: str = "not fitted"
     rows: int = 0
     notes: tuple[str, ...] = ()
+    _confounded: tuple[str, ...] = ()
 
     def term(self, name: str) -> dict[str, float]:
-        """One term's row: all NaN if it was not estimated."""
-        return self.coefficients.set_index("term").reindex([name]).iloc[0].astype(float).to_dict()
+        """One term's row: all NaN if it was not estimated, or stands in for a term that was not."""
+        rows = self.coefficients.set_index("term").drop(list(self._confounded))
+        return rows.reindex([name]).iloc[0].astype(float).to_dict()
 
     def _repr_html_(self) -> str:
         facts = (
@@ -106,7 +98,8 @@ def fit_mixed(formula: str, frame: pd.DataFrame, reml: bool = True) -> Fit:
     notes = [f"{len(frame) - len(data):,} incomplete rows were dropped."] * (len(data) < len(frame))
     if len(data) < 3 or data[names[0]].nunique() < 2:
         raise InputError(
-            f"{formula} cannot be estimated: it needs three complete rows, and an outcome that varies."
+            f"{formula} cannot be estimated: it needs three complete rows, and an outcome that "
+            "varies."
         )
     constant = [name for name in names[1:] if data[name].nunique() < 2]
     fitted_formula, dropped = _without(R, formula, constant)
@@ -116,13 +109,20 @@ def fit_mixed(formula: str, frame: pd.DataFrame, reml: bool = True) -> Fit:
     # `models.lmer` would silently fit REML whatever we asked for.
     fitter, options = (tidystats.lmer, {"REML": reml}) if mixed else (tidystats.lm, {})
     with _listening(R, formula) as heard:
-        model = fitter(fitted_formula, data=_for_r(data), **options)
+        model = fitter(fitted_formula, data=(in_r := _for_r(data)), **options)
         coefficients = _coefficients(R, model, mixed)
     if mixed and bool(R.r("lme4::isREML")(model)[0]) != reml:
         raise RuntimeError("pymer4 did not use the method that was asked for.")
 
     aliased = coefficients.loc[coefficients["estimate"].isna(), "term"]
     notes += [f"{term} cannot be estimated: other terms determine it." for term in aliased]
+    confounded = (
+        [t for t in _entangled(R, fitted_formula, in_r) if t not in set(aliased)]
+        if len(aliased)
+        else []
+    )
+    if confounded:
+        notes.append(f"So {', '.join(confounded)} cannot be told apart from what was left out.")
     singular = bool(mixed and tidystats.is_singular(model))
     notes += ["Singular fit: a random effect's variance is estimated as zero."] * singular
     said = (line.strip() for line in "".join(heard).splitlines())
@@ -133,7 +133,16 @@ def fit_mixed(formula: str, frame: pd.DataFrame, reml: bool = True) -> Fit:
     coefficients = coefficients.set_index("term").reindex([*coefficients["term"], *dropped])
     method = ("REML" if reml else "ML") if mixed else "least squares"
     aic = float(R.r("AIC")(model)[0])
-    return Fit(formula, coefficients.reset_index(), aic, singular, method, len(data), tuple(notes))
+    return Fit(
+        formula,
+        coefficients.reset_index(),
+        aic,
+        singular,
+        method,
+        len(data),
+        tuple(notes),
+        tuple(confounded),
+    )
 
 
 def try_fit(formula: str, frame: pd.DataFrame, reml: bool = True) -> Fit:
@@ -200,7 +209,7 @@ def _for_r(data: pd.DataFrame) -> Any:
             levels = polars.Enum([str(level) for level in factor.cat.categories])
             columns[name] = polars.Series([str(value) for value in factor], dtype=levels)
     # polars calls its Enums ordered, and R would give them polynomial contrasts.
-    unordered = "function(d) { d[] <- lapply(d, function(x) if (is.factor(x)) factor(x, ordered = FALSE) else x); d }"
+    unordered = "function(d) rapply(d, factor, 'ordered', how = 'replace', ordered = FALSE)"
     tidystats, R = _load_r()
     return R.r(unordered)(tidystats.polars2R(polars.DataFrame(columns)))
 
@@ -214,6 +223,17 @@ def _without(R: Any, formula: str, constant: list[str]) -> tuple[str, list[str]]
         return formula, []
     update = R.r("function(f, change) deparse1(update(as.formula(f), change))")
     return update(formula, ". ~ . - " + " - ".join(dropped))[0], dropped
+
+
+def _entangled(R: Any, formula: str, data: Any) -> list[str]:
+    """The terms in any linear dependence. R drops one, and credits its effect to the rest."""
+    terms = R.r("function(f) labels(terms(as.formula(f)))")(formula)
+    fixed = " + ".join(["~ 1", *(term for term in terms if "|" not in term)])
+    design = R.r("function(f, d) model.matrix(as.formula(f), d)")(fixed, data)
+    columns = np.asarray(design)
+    columns = columns / np.linalg.norm(columns, axis=0).clip(min=1e-300)
+    involved = np.abs(linalg.null_space(columns.T @ columns, rcond=1e-12)).sum(axis=1) > 1e-6
+    return [name for name, found in zip(design.colnames, involved, strict=True) if found]
 
 
 @contextmanager
