@@ -115,8 +115,9 @@ run.figure(
 # %% [markdown]
 # ## Models
 #
-# All are **encoders**: networks that read a whole sentence, cut into **tokens** (words or pieces of
-# words), and give each token a vector that depends on its context. A **monolingual** model was
+# All are **encoders**, of the design called a **transformer**: networks that read a whole sentence,
+# cut into **tokens** (words or pieces of words), and give each token a vector that depends on its
+# context. The list of tokens that a model knows is its **vocabulary**. A **monolingual** model was
 # trained on one language, and a **multilingual** one on about a hundred. A monolingual model's
 # **sibling** is the multilingual model with the same design and depth.
 #
@@ -178,10 +179,10 @@ pd.DataFrame(
 ).set_axis(list(trees)).style.set_uuid("corners")
 
 # %% [markdown]
-# In `fixed-nocase` only order tells the subject (`nsubj`) from the object (`obj`). In `free-case`
-# only the suffix does. So here we know the answer to the second paper's question in advance, which
-# makes these languages a **positive control**: a method that cannot find the effect in them could
-# not find it in Basque.
+# In `fixed-nocase` it is order that tells the subject (`nsubj`) from the object (`obj`), and in
+# `free-case` the suffix. (The verb's agreement in number helps now and then in both.) So here we
+# know the answer to the second paper's question in advance, which makes these languages a
+# **positive control**: a method that cannot find the effect in them could not find it in Basque.
 #
 # Now the text that this run pretrains on. Some of its lines are set aside for **validation**, to
 # measure a model on text that it has never seen.
@@ -222,12 +223,13 @@ table5 = table5.dropna(axis=1, how="all").convert_dtypes().astype("string").fill
 run.table("p_table5_splits", table5, "Sentences used in this run, beside the paper's Table 5")
 
 # %% [markdown]
-# Where `laptop` departs from the paper, it does so to fit a small machine. It samples from the
-# larger splits. For Basque, Hebrew, Italian and Turkish it trains the parser on the treebank's dev
-# split, less a tenth that it keeps for choosing when to stop. Its entities come from a different
-# corpus for most languages, and its Basque minimal pairs from BL2MP, so **compare models within a
-# language, and not scores across languages**. (Table 5 prints 99 test sentences for SIB-200; the
-# published split has 204.)
+# Where `laptop` departs from the paper, it does so to fit a small machine. It pretrains on samples
+# of web pages (HPLT) and on news (NTREX), where the paper samples the far larger FineWeb; our
+# `paper` profile takes FineWeb's first lines. It samples from the larger splits. For Basque,
+# Hebrew, Italian and Turkish it trains the parser on the treebank's dev split, less a tenth that it
+# keeps for choosing when to stop. Its entities come from a different corpus for most languages, and
+# its Basque minimal pairs from BL2MP, so **compare models within a language, and not scores across
+# languages**. (Table 5 prints 99 test sentences for SIB-200; the published split has 204.)
 #
 # ## What we have
 

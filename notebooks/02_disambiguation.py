@@ -188,10 +188,11 @@ run.table(
 # %% [markdown]
 # ## Sibling against sibling
 #
-# Models differ in more than their languages. The cleanest test sets a monolingual model against its
+# Models differ in more than their languages. A closer test sets a monolingual model against its
 # multilingual sibling *on the same pairs*. Both get the same bootstrap draws, so luck in the choice
 # of words cancels, and the interval of the **gap** (monolingual R² minus multilingual R²) is
-# tighter than the two intervals above suggest.
+# tighter than the two intervals above suggest. Siblings are still no twins: they were trained on
+# different text, and DistilBERT ignores capitals while its sibling keeps them.
 
 # %%
 gaps = pd.DataFrame(

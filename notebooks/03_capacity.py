@@ -17,10 +17,10 @@
 # 3. **Vocabulary.** Words may be cut into more tokens.
 #
 # We measure each as they did (their Figures 2, 4 and 5). The three turn out to be entangled,
-# because two of the measures depend on the number of tokens, so we add versions that do not.
+# because two of the measures depend on the number of tokens, so we add versions that allow for it.
 #
-# **Reads** the same forward passes as notebook 02. **Writes** `isotropy`, `spread`, `attention` and
-# `tokens`.
+# **Reads** the same **forward passes** (runs of a model over the sentences) as notebook 02.
+# **Writes** `isotropy`, `spread`, `attention` and `tokens`.
 
 # %%
 import numpy as np
@@ -170,7 +170,8 @@ run.figure(
 # - **Between-sentence similarity** (Ethayarajh 2019): the mean cosine between tokens of *different*
 #   sentences. It is 0 for isotropic vectors, and near 1 in a narrow cone.
 # - **IsoScore** (Rudman et al. 2022): the share of the $d$ dimensions in even use. With $\lambda_k$
-#   the variance along the $k$-th principal axis, it comes to
+#   the variance along the $k$-th **principal component** (the cloud's longest axis, then the
+#   longest at right angles to it, and so on), it comes to
 #
 # $$\mathrm{IsoScore} = \frac{(\sum_k \lambda_k)^2 / \sum_k \lambda_k^2 - 1}{d - 1}.$$
 #
@@ -221,8 +222,9 @@ say(f"In layer 3, head {by_hand.argmax() + 1} gives the cue the most: {by_hand.m
 
 # %% [markdown]
 # That mean halves when the cue is cut in two, even if the cue as a whole gets as much attention as
-# before. So we add two scores: attention **summed** over the cue's tokens, and attention
-# **relative** to an even spread over the sentence's $n$ tokens, where 1 means no preference.
+# before. So we add attention **summed** over the cue's tokens, which does not. We also add the mean
+# **relative** to an even spread over the sentence's $n$ tokens, where 1 means no preference. That
+# allows for the length of the sentence, but still treats each piece of the cue on its own.
 
 
 # %%
@@ -256,9 +258,10 @@ run.figure(
 )
 
 # %%
+fullest = "published" if "published" in set(strongest.source) else "measured"
 run.figure(
     "attention_three_ways",
-    plots.by_depth(strongest[strongest.source == strongest.source.max()], scores),
+    plots.by_depth(strongest[strongest.source == fullest], scores),
     "The paper's score (top) and our two. A difference that is there at the top and gone in the "
     "middle comes from cutting the cue into pieces, and not from attending to it less.",
 )

@@ -36,7 +36,8 @@ from polyprobe.plots.style import name
 from polyprobe.pretrained import load_tokenizer
 from polyprobe.running.chapter import Chapter, say
 from polyprobe.running.penalty_plan import Condition, Entry, siblings
-from polyprobe.stats.resampling import best_r2, with_interval
+from polyprobe.stats.effects import Effects
+from polyprobe.stats.resampling import best_r2
 
 # %% tags=["parameters"]
 profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
@@ -109,35 +110,17 @@ def score(entry: Entry, distances: pd.DataFrame | None = None) -> np.ndarray:
 
 
 # %%
-changes = {}  # for each condition and pair of siblings, the change in each one's score
+effects = Effects()
 
 
-def note(factor: str, condition: str, pair: tuple, after: list, before: list | None = None) -> None:
-    mono, multi = pair
-    change = np.array(after) - (before or [score(mono), score(multi)])
-    changes[factor, condition, mono.language, mono.model.label] = change
+def note(factor: str, condition: str, pair: tuple, after: list) -> None:
+    """Record both siblings' scores under a condition, against their plain scores."""
+    effects.add(factor, condition, pair, before=[score(entry) for entry in pair], after=after)
 
 
-def summary() -> pd.DataFrame:
-    """With intervals, for each pair of siblings and for the mean of a language's pairs."""
-    rows = []
-    for factor, condition, code in dict.fromkeys(key[:3] for key in changes):
-        found = {key[3]: c for key, c in changes.items() if key[:3] == (factor, condition, code)}
-        for model, (one, other) in (found | {"All pairs": np.mean([*found.values()], 0)}).items():
-            quantities = {"monolingual": one, "multilingual": other, "gap": one - other}
-            labels = {"factor": factor, "condition": condition, "language": code, "model": model}
-            rows += [labels | {"quantity": q} | with_interval(v) for q, v in quantities.items()]
-    return pd.DataFrame(
-        rows,
-        columns=["factor", "condition", "language", "model", "quantity", "estimate", "low", "high"],
-    )
-
-
-# %%
 def draw(factor: str, caption: str) -> None:
-    rows = summary().query("factor == @factor and quantity != 'gap' and model != 'All pairs'")
-    rows["panel"] = [f"{row.model} and sibling, {name(row.language)}" for row in rows.itertuples()]
-    rows["stimuli"] = [run.penalty.dataset(code).title for code in rows.language]
+    rows = effects.table().query("factor == @factor and quantity != 'gap' and model != 'All pairs'")
+    rows["panel"] = [f"{r.model}, {r.sibling}\n{name(r.language)}" for r in rows.itertuples()]
     drawing = charts.intervals(rows, "condition", "Change in best R²", "quantity", "panel")
     run.figure(f"intervening_on_{factor}", drawing, caption)
 
@@ -234,9 +217,10 @@ assert seen.rusty.block_cue == 0 and np.allclose(seen.sum(axis=1), 1)
 seen.round(3)
 
 # %% [markdown]
-# The control, `block_other`, does the same to the nearest word that is neither target nor cue. Note
-# that blocking closes only the direct route: the cue can still reach the target through a third
-# token, one layer later.
+# The control, `block_other`, does the same to the nearest word that is neither target nor cue. It
+# is not a perfect match: in these stimuli the cue is a content word beside the target, and the
+# control is often an article. Note too that blocking closes only the direct route: the cue can
+# still reach the target through a third token, one layer later.
 
 # %%
 nudges = {
@@ -252,36 +236,20 @@ for pair in pairs_of_siblings:
         for condition, after in scores.items():
             note("attention", condition, pair, after)
         blocked, control = scores["block cue, all layers"], scores["block other, all layers"]
-        note("attention", "block cue, less control", pair, blocked, before=control)
+        effects.add("attention", "block cue, minus control", pair, before=control, after=blocked)
 draw(
     "attention",
     "What blocking or boosting attention does to each sibling, with paired 95% intervals. Read "
-    "each “cue” row against the “other” row under it, which is its control.",
+    "each “cue” row against the “other” row under it, which is its control. The last row is that "
+    "difference, for all layers.",
 )
 
 # %% [markdown]
 # ## How much of the gap does each close?
 
 # %%
-plain_scores = pd.DataFrame(
-    [
-        (mono.language, model, multi.model.label, quantity, value)
-        for mono, multi in pairs_of_siblings
-        for one, other in [(score(mono)[0], score(multi)[0])]
-        for quantity, value in {
-            "monolingual": one,
-            "multilingual": other,
-            "gap": one - other,
-        }.items()
-        for model in (mono.model.label, "All pairs")
-    ],
-    columns=["language", "model", "sibling", "quantity", "plain"],
-).groupby(["language", "model", "quantity"], as_index=False)
-table = summary().merge(plain_scores.agg(sibling=("sibling", " + ".join), plain=("plain", "mean")))
-table["stimuli"] = [run.penalty.dataset(code).title for code in table.language]
-gaps = run.write("interventions", table.assign(source="measured")).query("quantity == 'gap'")
-
-# %%
+table = run.write("interventions", effects.table())
+gaps = table[(table.quantity == "gap") & (table.condition != "block cue, minus control")]
 run.figure(
     "gap_closed",
     plots.gap_closed(gaps),
@@ -294,21 +262,14 @@ run.figure(
 # ## What we found
 
 # %%
-for (code, factor), rows in gaps.query("model == 'All pairs'").groupby(
-    ["language", "factor"], sort=False
-):
-    verdicts = {"Narrows it": rows.high < 0, "Widens it": rows.low > 0}
-    said = [
-        f"{verdict}: "
-        + "; ".join(f"{r.condition} ({r.estimate:+.2f})" for r in rows[clear].itertuples())
-        + "."
-        for verdict, clear in verdicts.items()
-        if clear.any()
-    ]
+overall = gaps[gaps.model == "All pairs"]
+for (code, factor), rows in overall.groupby(["language", "factor"], sort=False):
+    clear = rows[(rows.low > 0) | (rows.high < 0)]
+    listed = "; ".join(f"{row.condition} ({row.estimate:+.2f})" for row in clear.itertuples())
     say(
-        f"**{factor.capitalize()}**, {name(code)} ({rows.stimuli.iloc[0]}), where the mean gap is "
-        f"{rows.plain.iloc[0]:.2f}. {' '.join(said)} No clear effect in "
-        f"{(~verdicts['Narrows it'] & ~verdicts['Widens it']).sum()} of {len(rows)} conditions."
+        f"**{factor.capitalize()}**, in {name(code)} ({rows.stimuli.iloc[0]}). The mean gap of "
+        f"{rows.plain.iloc[0]:.2f} clearly changes in {len(clear)} of {len(rows)} conditions"
+        + (f": {listed}." if listed else ".")
     )
 
 # %% [markdown]

@@ -53,11 +53,12 @@ run
 # %% [markdown]
 # ## Which languages?
 #
-# Seven relatives would teach us little. **Grambank** records yes-or-no facts about the grammars of
-# some 2,400 languages, and the paper takes 12 about word order, which come to 18 bits. It then
-# picks languages one at a time, as far apart as possible: **MaxSum** adds the language with the
-# largest *summed* distance to those already picked, and **MaxMin** the one whose *nearest* picked
-# language is furthest. **Coverage** is the share of the bits' values that the sample contains.
+# Seven relatives would teach us little. **Grambank** records facts about the grammars of some 2,400
+# languages, and the paper takes 12 about word order. Six are yes-or-no, and six ask which of two
+# words comes first, where each order can be possible or not: 18 bits in all. It then picks
+# languages one at a time, as far apart as possible: **MaxSum** adds the language with the largest
+# *summed* distance to those already picked, and **MaxMin** the one whose *nearest* picked language
+# is furthest. **Coverage** is the share of the bits' values that the sample contains.
 #
 # A toy case, with invented languages:
 
@@ -107,9 +108,10 @@ run.figure(
 # %% [markdown]
 # ## Morphological complexity
 #
-# Each language gets its own tokenizer, trained by **byte-pair encoding (BPE)**: start from letters,
-# and keep merging the commonest two neighbours until the vocabulary is full. The results are
-# **subwords**; `▁` marks the start of a word. We try it on a generated language with case.
+# Each language gets its own **tokenizer**, which cuts text into the tokens that a model reads. It
+# is trained by **byte-pair encoding (BPE)**: start from letters, and keep merging the commonest two
+# neighbours until the vocabulary is full. The results are **subwords**; `▁` marks the start of a
+# word. We try it on a generated language with case.
 
 
 # %%

@@ -9,9 +9,9 @@
 # %% [markdown]
 # # 6. What does a model learn with and without positions?
 #
-# Attention takes a weighted mean over tokens, and a mean has no order. Left to itself, a
-# transformer cannot tell *dog bites man* from *man bites dog*. A **positional encoding** is
-# whatever we add to tell it.
+# In each layer of a transformer, a token takes a weighted mean of all the tokens' vectors. That is
+# **attention**, and a mean has no order. Left to itself, a transformer cannot tell *dog bites man*
+# from *man bites dog*. A **positional encoding** is whatever we add to tell it.
 #
 # Ghosh et al. took trained models and switched their positions off. Tatariya et al. object that
 # such a model has already learnt from order, and train from scratch with each encoding instead. So
@@ -45,9 +45,10 @@ run
 # %% [markdown]
 # ## Four encodings
 #
-# In each attention head, token $i$ asks a question, its **query** $q_i$, and token $j$ offers a
-# **key** $k_j$. Both are vectors of $d$ numbers, computed from the tokens' own. Their match is the
-# score $s_{ij}$, and a softmax turns the scores into weights.
+# A layer attends several times side by side, each time in one **head**. In a head, token $i$ asks a
+# question, its **query** $q_i$, and token $j$ offers a **key** $k_j$. Both are vectors of $d$
+# numbers, computed from the tokens' own. Their match is the score $s_{ij}$, and the **softmax**
+# $e^{s_{ij}} / \sum_k e^{s_{ik}}$ turns the scores into weights that sum to 1.
 #
 # | encoding | score $s_{ij} \sqrt{d}$ | where position comes in |
 # |---|---|---|

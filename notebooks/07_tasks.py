@@ -179,10 +179,11 @@ run.figure(
 )
 
 # %% [markdown]
-# Do not expect our parsers without positions to match the paper's, even at its scale. The authors'
-# toolkit does not decode trees, and its public version misaligns labels, so those very low scores
-# are no target. Table 6 also prints the same entity scores for Hebrew and Hungarian, probably in
-# error; we use them as printed.
+# Do not expect our parsers without positions to match the paper's, even at its scale. The public
+# version of the authors' toolkit, texieve, does not decode trees, and appears to misalign labels
+# with words. We do not know whether the paper's runs used that version, so we take its very low
+# scores as no target. Table 6 also prints the same entity scores for Hebrew and Hungarian, probably
+# in error; we use them as printed.
 
 # %%
 both = pd.concat([ours, theirs[theirs.language.isin(ours.language)]])
@@ -244,7 +245,8 @@ run.figure(
     "p_fig9_fertility",
     plots.scores_by_proxy(ours[ours.task == "ud"], typology, ["fertility"]),
     "After Figure 9: parsing against subwords per word, from this run only, since the paper prints "
-    "no fertilities. If the upper lines fall, a narrowing gap may just mean a harder language.",
+    "no fertilities. If the upper lines fall, a narrowing gap may just mean a harder language, as "
+    "the paper points out.",
 )
 
 # %% [markdown]
@@ -324,9 +326,9 @@ cells = ours.pivot(index=["task", "language"], columns="encoding", values="value
 if {"none", "relative"} <= set(cells):
     for task, cost in (100 * (cells.relative - cells.none)).dropna().groupby("task"):
         say(
-            f"**{name(task)}**: against relative positions, having none costs {cost.mean():.0f} "
-            f"points on average, from {cost.min():.0f} in {name(cost.idxmin()[1])} to "
-            f"{cost.max():.0f} in {name(cost.idxmax()[1])}."
+            f"**{name(task)}**: relative positions change the score by {cost.mean():+.1f} points "
+            f"on average, from {cost.min():+.1f} in {name(cost.idxmin()[1])} to {cost.max():+.1f} "
+            f"in {name(cost.idxmax()[1])}."
         )
 if {"none", "zeroed"} <= set(cells) and "ud" in cells.index:
     lead = 100 * (cells.zeroed - cells.none).loc["ud"].mean()
@@ -336,6 +338,10 @@ if {"none", "zeroed"} <= set(cells) and "ud" in cells.index:
     )
 
 # %% [markdown]
+# Minimal pairs are the one task without fine-tuning, so they show most plainly how short a small
+# profile's pretraining is. A model without positions may even win there, perhaps because all it has
+# to learn is which words go together.
+#
 # ## Exercises
 #
 # **1.** Does a parser without positions lose heads, or only labels? Compare UAS and LAS.

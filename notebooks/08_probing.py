@@ -155,6 +155,14 @@ for encoding, rows in last.groupby("encoding", sort=False):
         f"{above}."
     )
 
+# %%
+able = last[last.encoding != "none"]
+if len(able) and (able.low > 0.5).mean() < 0.5:
+    say(
+        "**Most models with positions are near chance too, so at this scale the probe says "
+        "little.**"
+    )
+
 # %% [markdown]
 # A probe at chance does not show that the knowledge is absent, only that a straight line through
 # the *mean* vector cannot find it. One swap barely moves the mean of a long sentence, and a small

@@ -327,50 +327,59 @@ first.add("CI is lower even with n/(n − 1) controlled", "negative", fits.term(
 fits
 
 # %% [markdown]
-# **Do the measures that count no tokens agree?** The same question for IsoScore and
-# between-sentence similarity, and for attention summed over the cue or relative to an even spread.
-# In the attention models, `multilingual` alone is the effect in English.
+# **Do the paper's models count their evidence fairly?** Two of them are generous. Whether CI falls
+# faster with depth is a comparison of *models*, so each needs its own slope, `(1 + z|model)`; we
+# fit that to each layer's mean. And a model's tokens per target is one number for each language,
+# which the AIC table lets every layer confirm again, and which may just stand in for the language.
+
+# %%
+by_layer = [*each, "multilingual", "size", "z"]
+layer_means = isotropy.groupby(by_layer, as_index=False, sort=False).centered_isotropy.mean()
+fits = Fits("centered_isotropy ~ z * multilingual + language + size + (1 + z|model)", layer_means)
+first.add(
+    "CI falls further with depth, given each model its slope",
+    "negative",
+    fits.term("z:multilingual"),
+)
+fits
+
+# %%
+fits = Fits(f"{BASELINE} + target_tokens + language + (1|model:language)", factors)
+first.add("More tokens go with lower R², within a language", "negative", fits.term("target_tokens"))
+fits
+
+# %% [markdown]
+# **Do notebook 03's other measures agree?** The same questions for IsoScore and between-sentence
+# similarity, and for attention summed over the cue or relative to an even spread. In the attention
+# models, `multilingual` alone is the effect in the reference language.
 
 # %%
 spread, SPREAD = with_z(load("spread")), " ~ z * multilingual + language + size + (1|model)"
-questions = [
-    ("Their IsoScore is lower", "negative", "isoscore" + SPREAD, spread, "multilingual"),
-    (
-        "Their between-sentence similarity is higher",
-        "positive",
-        "between_sentence_similarity" + SPREAD,
-        spread,
-        "multilingual",
-    ),
-]
+questions = {  # outcome and term: the claim, and its direction
+    ("isoscore", "multilingual"): ("Their IsoScore is lower", "negative"),
+    ("between_sentence_similarity", "multilingual"): ("Their sentences are more alike", "positive"),
+}
+reference = name(min(attention.language, key=lambda code: code != "en", default="en"))
 for score in ("summed", "relative"):
-    for where, term in {"English": "multilingual", "Spanish, more so": IN_SPANISH}.items():
-        claim = f"Their {score} attention to the cue is lower in {where}"
-        questions.append((claim, "negative", f"max_{score}" + ATTENTION, with_z(attention), term))
+    claim = f"Their {score} attention to the cue is lower"
+    questions[f"max_{score}", "multilingual"] = (f"{claim} in {reference}", "negative")
+    questions[f"max_{score}", IN_SPANISH] = (f"{claim} still in Spanish", "negative")
 
 # %%
 rows = []
-for claim, rule, formula, frame, term in questions:
-    fits = Fits(formula, frame, reml=False)
+for (outcome, term), (claim, rule) in questions.items():
+    formula, frame = (SPREAD, spread) if outcome in spread else (ATTENTION, with_z(attention))
+    fits = Fits(outcome + formula, frame)
     first.add(claim, rule, fits.term(term))
     for source, fit in fits.items():
-        outcome = {
-            "source": source,
-            "stimuli": stimuli,
-            "outcome": formula.split()[0],
-            "term": term,
-        }
-        rows.append(outcome | fit.term(term) | {"singular": fit.singular})
-run.table(
-    "second_look",
-    pd.DataFrame(rows),
-    "Measures that do not count tokens; a dash cannot be estimated",
-)
+        labels = {"source": source, "stimuli": stimuli, "outcome": outcome, "term": term}
+        rows.append(labels | fit.term(term) | {"singular": fit.singular})
+run.table("second_look", pd.DataFrame(rows), "The other measures; a dash cannot be estimated")
 
 # %% [markdown]
-# **Does one family carry the penalty?** There are only four multilingual models, in three families.
-# We refit without each family in turn. We also ask whether the penalty holds for unseen words, and
-# between siblings.
+# **Does one family carry the penalty?** Even the paper has only four multilingual models, in three
+# families. We refit without each family in turn. We also ask whether the penalty holds for unseen
+# words, and between siblings.
 
 # %%
 refits = [
@@ -420,8 +429,8 @@ for claim, condition, quantity in [
     ("The gap is narrower on words that both keep whole", "whole words only", "gap"),
     ("Boosting attention to the cue narrows the gap", "boost cue", "gap"),
     (
-        "Blocking the cue costs more R² than blocking another word",
-        "block cue, less control",
+        "Blocking the cue costs more R² than blocking the next nearest word",
+        "block cue, minus control",
         "monolingual",
     ),
 ]:
@@ -457,66 +466,64 @@ run.table("mean_costs", mean_costs.reset_index(), "The mean cost of removing pos
 # A proxy has one value for each language, so *languages* are the observations, however many tasks
 # and seeds we run. The random effects say so. We standardise each proxy, which makes its slope the
 # change in cost per standard deviation, and we fit all tasks together and parsing alone.
+#
+# Parsing needs two cautions. Where a parser without positions is near the floor, the cost is mostly
+# the score *with* them, so a smaller cost may just mean a harder language: that is the paper's own
+# objection to Ghosh et al. So we also fit the cost as a *share* of the score with positions. And
+# the paper's scores without positions may be too low (see notebook 07), which would carry over to
+# every result from its tables.
 
 # %%
 MODELS = {
     "All tasks": "cost ~ proxy + task + encoding + (1|language) + (1|language:task)",
     "Parsing": "cost ~ proxy + encoding + (1|language)",
+    "Parsing, as a share": "share ~ proxy + encoding + (1|language)",
 }
 PROXIES = ["av", "eta", "mattr", "fertility", "hde", "roe", "so_roe", "token_order"]
 proxies = typology[typology.measure.isin(PROXIES)].dropna(subset="value")
 by_measure = proxies.groupby(["source", "measure"]).value
 proxies["proxy"] = (proxies.value - by_measure.transform("mean")) / by_measure.transform("std")
 data = costs.merge(proxies[["source", "language", "measure", "proxy"]])
+data = data.join(arms.none, on=cell).eval("share = cost / (cost + none)")
 Fits(MODELS["All tasks"], data[data.measure == "so_roe"])
 
 # %% [markdown]
 # Note the degrees of freedom of `proxy`: about two fewer than there are languages. Now every proxy.
 # We refit without each language in turn, and since so many tests invite a false alarm, we adjust
-# their p-values by **Holm's method**.
+# their p-values by **Holm's method**: of $m$ tests, multiply the smallest by $m$, the next by $m -
+# 1$, and so on. A singular fit has lost sight of the languages and would count tasks as
+# observations, so there we regress on the languages' means instead.
 
 
 # %%
-def slope(tasks: str, rows: pd.DataFrame) -> dict:
-    rows = rows[rows.task == "ud"] if tasks == "Parsing" else rows
-    if rows.language.nunique() < 4:  # leaving one out would leave nothing to test
+def slope(formula: str, rows: pd.DataFrame) -> dict:
+    fit, outcome = try_fit(formula, rows), formula.split()[0]
+    if not fit.singular:
+        return fit.term("proxy") | {"singular": False}
+    centred = rows[outcome] - rows.groupby("task")[outcome].transform("mean")
+    means = rows.assign(mean=centred).groupby("language")[["mean", "proxy"]].mean()
+    return try_fit("mean ~ proxy", means).term("proxy") | {"singular": True}
+
+
+def with_each_left_out(tasks: str, rows: pd.DataFrame) -> dict:
+    rows = rows if tasks == "All tasks" else rows[rows.task == "ud"]
+    if len(codes := rows.language.unique()) < 4:  # too few to leave one out
         return {}
-    fit = try_fit(MODELS[tasks], rows)
-    without = pd.Series(
-        [
-            try_fit(MODELS[tasks], rows[rows.language != code]).term("proxy")["estimate"]
-            for code in rows.language.unique()
-        ]
-    )
-    return fit.term("proxy") | {
-        "least": without.min(),
-        "most": without.max(),
-        "singular": fit.singular,
-    }
+    fits = [try_fit(MODELS[tasks], rows[rows.language != code]) for code in codes]
+    without = pd.Series([fit.term("proxy")["estimate"] for fit in fits])
+    return slope(MODELS[tasks], rows) | {"least": without.min(), "most": without.max()}
 
 
+# %%
 slopes = pd.DataFrame(
-    {"source": source, "tasks": tasks, "measure": measure} | slope(tasks, rows)
+    {"source": source, "tasks": tasks, "measure": measure} | with_each_left_out(tasks, rows)
     for tasks in MODELS
     for measure in PROXIES
     for source, rows in data[data.measure == measure].groupby("source")
-).reindex(
-    columns=[
-        "source",
-        "tasks",
-        "measure",
-        "estimate",
-        "low",
-        "high",
-        "p",
-        "least",
-        "most",
-        "singular",
-    ]
 )
-slopes = slopes.dropna(subset="estimate").assign(
-    holm=lambda s: s.groupby("source").p.transform(holm)
-)
+columns = "source tasks measure estimate low high p least most singular".split()
+slopes = slopes.reindex(columns=columns).dropna(subset="estimate")
+slopes["holm"] = slopes.groupby("source").p.transform(holm)
 
 # %%
 run.figure(
@@ -553,7 +560,8 @@ for source, rows in slopes.groupby("source"):
 # A test that finds nothing is only as good as its **power**: its chance of finding an effect that
 # is there. We simulate studies like the paper's. The languages have its SO-ROE values, their
 # parsing costs scatter around a true slope as much as its own do, and we test that slope at the 5%
-# level. (With balanced data, the mixed model's test is the same as a regression on the languages'
+# level. One more curve uses the stricter level that Holm's method sets for the first of all our
+# tests. (With balanced data, the mixed model's test is the same as a regression on the languages'
 # means, which is quick.)
 
 # %%
@@ -564,17 +572,19 @@ scatter = (means.cost - line.slope * means.proxy).std(ddof=2)
 STUDIES = 4000
 
 
-def power(true_slope: float, languages: int = 7) -> float:
+def power(true_slope: float, languages: int = 7, level: float = 0.05) -> float:
     x = np.resize(means.proxy, languages)
     y = true_slope * x + np.random.default_rng(0).normal(0, scatter, (STUDIES, languages))
-    return float(np.mean(stats.pearsonr(x, y, axis=1).pvalue < 0.05))
+    return float(np.mean(stats.pearsonr(x, y, axis=1).pvalue < level))
 
 
 # %%
+tests = len(MODELS) * reported_typology().measure.nunique()
+designs = {f"{n} languages": (n, 0.05) for n in (7, 14, 28)} | {"7, corrected": (7, 0.05 / tests)}
 curves = pd.DataFrame(
-    {"sample": f"{n} languages", "slope": points, "power": power(points / 100, n)}
-    for n in (7, 14, 28)
-    for points in range(0, 41)
+    {"sample": sample, "slope": points, "power": power(points / 100, *design)}
+    for sample, design in designs.items()
+    for points in range(61)
 )
 run.figure(
     "power",
@@ -595,14 +605,20 @@ run.figure(
 
 # %%
 detectable = curves[curves.power >= 0.8].groupby("sample").slope.min()
+margin = stats.t.ppf(0.975, len(means) - 2) * line.stderr
 say(
-    f"Seven languages reach 80% power at **{detectable['7 languages']} LAS points per SD**, and 28 "
-    f"at {detectable['28 languages']}. For scale, the paper's mean cost is "
-    f"{100 * means.cost.mean():.0f} points. So seven languages can show that positions matter in "
-    "all of them, and can rule out a trade-off that nearly abolishes the cost. They cannot rule "
-    "out a moderate one, nor tell one proxy from another, nor either from the size and genre of a "
-    "treebank."
+    f"Seven languages reach 80% power at **{detectable['7 languages']} LAS points per SD**, or "
+    f"{detectable['7, corrected']} once corrected; 28 languages at {detectable['28 languages']}. "
+    f"The paper's mean cost is {100 * means.cost.mean():.0f} points, and its slope on SO-ROE lies "
+    f"between {100 * (line.slope - margin):+.0f} and {100 * (line.slope + margin):+.0f}."
 )
+
+# %% [markdown]
+# So seven languages can show that positions matter in each of them. They cannot rule out a sizeable
+# trade-off, and finding no significant slope was nearly a foregone conclusion. Nor can they tell
+# one proxy from another, or either from the size and genre of a treebank.
+
+# %%
 chance = power(0.10)
 margin = 1.96 * np.sqrt(chance * (1 - chance) / STUDIES)
 finding = {"estimate": chance - 0.8, "low": chance - 0.8 - margin, "high": chance - 0.8 + margin}
@@ -617,7 +633,10 @@ second.add(
 #
 # The paper states them in words, so we must give each a number. The "paper's value" is that number
 # computed from its tables. Intervals are over languages, except in the third, which is about the
-# language that needs positions least, and uses the spread over seeds.
+# language that needs positions least, and uses the spread over fine-tuning seeds. It leaves out the
+# luck of pretraining. The paper does not say how many seeds it ran, so we assume two, the fewest
+# that give a spread. Its second conclusion is that relative positions perform most *consistently*;
+# we test whether they lead absolute ones on average.
 
 
 # %%
@@ -640,20 +659,21 @@ add(
     over_languages(by_task.ud - by_task.topic),
 )
 add(
-    "2. Relative positions do best (relative minus absolute, all tasks)",
+    "2. Relative positions are most consistent (their lead over absolute)",
     "positive",
     over_languages(arms.relative - arms.absolute),
 )
 
 # %%
 parsing = arms.xs("ud", level="task")
-sd = scores[scores.task == "ud"].pivot(
-    index=["source", "language"], columns="encoding", values="sd"
-)
-cost, margin = parsing.relative - parsing.none, 1.96 * np.hypot(sd.relative, sd.none)
+sd = scores.pivot(index=cell, columns="encoding", values="sd").xs("ud", level="task")
+ours = len(run.profile.positions.seeds) if run.profile.positions else 0
+seeds = np.where(sd.index.get_level_values("source") == "paper", 2, ours)
+margin = stats.t.ppf(0.975, seeds - 1) * np.hypot(sd.relative, sd.none) / np.sqrt(seeds)
+cost = parsing.relative - parsing.none
 needs = pd.DataFrame({"estimate": cost, "low": cost - margin, "high": cost + margin}).reset_index()
 add(
-    "3. Every language needs positions for syntax (least cost in parsing)",
+    "3. Every language needs positions for syntax (parsing cost, weakest case)",
     "positive",
     worst(needs, "low", lowest=True),
 )
@@ -711,7 +731,8 @@ second.add(
 # ```python
 # rescaled = toy.assign(multilingual=toy.multilingual * 100)
 # formula = "r2 ~ multilingual + (1|model)"
-# {reml: try_fit(formula, rescaled, reml).aic - try_fit(formula, toy, reml).aic for reml in (True, False)}
+# for reml in (True, False):
+#     print(reml, try_fit(formula, rescaled, reml).aic - try_fit(formula, toy, reml).aic)
 # ```
 #
 # Under ML the difference is 0. Under REML it is 2 ln 100 = 9.2, enough to change a conclusion.

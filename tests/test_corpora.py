@@ -67,6 +67,11 @@ WORDS, TAGS = ["#", "New", "York", "null", "Oz"], ["O", "B-LOC", "I-LOC", "O", "
             + "".join(f"1\t{w}\t{t}\tx\n" for w, t in zip(WORDS, TAGS, strict=True)),
         ),
         ("a.jsonl", json.dumps({"tokens": WORDS, "tags": TAGS}) + '\n{"tokens": [], "tags": []}\n'),
+        (
+            "numbered.tsv",
+            "# text = I like B-movies\n# id = a-1\n"
+            + "".join(f"{i}\t{WORDS[i]}\t{TAGS[i]}\n" for i in range(5)),
+        ),
     ],
     ids=lambda value: value[:9],
 )
@@ -116,6 +121,9 @@ def test_fineweb_shards_are_streamed_in_order_at_a_pinned_revision(tmp_path, mon
         (read_entities, "a.bio", "a\tO\n" * 2001, "row 2001: over 2000 words"),
         (read_entities, "a.jsonl", '{"tokens": ["a"], "tags": []}', "row 1: .*one length"),
         (read_entities, "a.jsonl", '\n{"tokens": ["a', "row 2: write one JSON"),
+        (read_topics, "a.tsv", 'label\ttext\nx\t"He left.\ny\tShe stayed.\n', "row 2: a quote"),
+        (read_topics, "a.tsv", 'label\ttext\nx\t"He left.\ny\tHe said no"\n', "row 2: a quote"),
+        (read_minimal_pairs, "a.tsv", 'good\tbad\n"Go," he says.\tHe say.\n', "row 2: a quote"),
         (read_topics, "a.csv", "text,category\nx,\n", "row 2: category is empty"),
         (
             lambda p: list(stream_lines(str(p))),
@@ -134,6 +142,8 @@ def test_a_bad_task_file_is_named_by_row(tmp_path, reader, name, text, message):
 def test_running_text_as_people_save_it(tmp_path):
     (tmp_path / "a.txt.gz").write_bytes(gzip.compress("\ufeffone\r\n\r\n cafe\u0301 \r\n".encode()))
     assert list(stream_lines(str(tmp_path / "a.txt.gz"))) == ["one", "café"]
+    with pytest.raises(pp.InputError, match="not running text"):
+        list(stream_lines(str(write(tmp_path / "a.jsonl", '{"text": "one"}'))))
     (tmp_path / "old.txt").write_bytes("one\ncafé\n".encode("cp1252"))
     assert list(stream_lines(str(tmp_path / "old.txt"), "cp1252")) == ["one", "café"]
     with pytest.raises(pp.InputError, match="old.txt, row 2: .*encoding"):

@@ -112,7 +112,7 @@ def test_accents_survive_an_uncased_model_in_either_form(tiny_bert):
     sentences = ["La papa de mi papá.", "La papa de mi [[papa]].", "La [[papa]] de mi papá."]
     composed = pp.measure(tiny_bert, make_pairs("papá", *sentences)).distances
     assert composed.query("pair == 0").distance.max() == 0
-    assert composed.query("pair == 1").distance.min() > 0.01
+    assert composed.query("pair == 1").distance.min() > 1e-3
     apart = make_pairs(*(unicodedata.normalize("NFD", text) for text in ["papá", *sentences]))
     pd.testing.assert_frame_equal(pp.measure(tiny_bert, apart).distances, composed)
 

@@ -102,6 +102,18 @@ def test_a_bad_profile_is_refused_by_row(tmp_path, text, message):
         load_profile(write(tmp_path / "mine.yml", text))
 
 
+def test_a_users_data_is_never_mixed_with_the_base_profiles(tmp_path):
+    text = """
+    extends: laptop
+    disambiguation: {stimuli: {de: mine.csv}}
+    positions: {languages: {en: {ud: {train: a, test: b}}}}
+    """
+    profile = load_profile(write(tmp_path / "mine.yml", text))
+    assert profile.languages("disambiguation") == ["de"]
+    english = profile.positions.languages["en"]
+    assert english.ud.dev is None and english.topic.dev == "source:sib200/en/dev"
+
+
 def test_language_codes_survive_papermill_and_yaml():
     assert language_codes([float("nan"), False, "en, es"]) == ["nan", "no", "en", "es"]
     with pytest.raises(pp.InputError, match="Valid names: en, es, fixed-case"):

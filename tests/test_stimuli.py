@@ -79,6 +79,7 @@ def test_a_cue_can_be_marked_and_the_control_is_neither_cue_nor_target():
         "\ufeff" + joined(ROWS),
         joined(ROWS, end="\r\n"),
         joined(ROWS, "\t"),
+        '"My" stimuli\n' + joined([[f'"{cell}"' for cell in row] for row in ROWS], ";"),
         joined([[*row[:3], row[3].replace(".", ",")] for row in ROWS], ";"),
         joined([["Word", "SENTENCE1", "Sentence 2", " Relatedness "], *ROWS[1:]]),
         joined(

@@ -12,7 +12,7 @@ import psutil
 import pytest
 from conftest import TINY, polyprobe, write
 
-from polyprobe.running.results import Results, read_csv
+from polyprobe.running.results import TABLES, Results, read_csv
 from polyprobe.running.run import Run
 from polyprobe.running.units import with_needs
 
@@ -81,6 +81,29 @@ def test_a_finished_unit_is_reused_unless_damaged_or_forced(tmp_path):
         assert run.result(unit) is None
         assert compute_here(run, unit).status == "computed" and weights.read_bytes() == whole
     assert compute_here(run, unit, since=time.time()).status == "computed"
+
+
+def test_a_need_that_comes_out_otherwise_outdates_what_was_made_from_it(tmp_path, monkeypatch):
+    run = open_run(tmp_path)
+    tuning = run.plans["free-case"].finetuning("none", "topic", 1)
+    compute_here(run, tuning)
+    run.store.compute(tuning.needs[0], since=time.time())
+    assert run.store.is_done(tuning)  # the same weights again
+    monkeypatch.setattr("polyprobe.positions.pretraining.MASK", 3)  # as another device might differ
+    run.store.compute(tuning.needs[0], since=time.time())
+    assert not run.store.is_done(tuning)
+
+
+def test_claims_go_stale_with_the_settings_and_tables_behind_them(tmp_path):
+    run = open_run(tmp_path)
+    losses = pd.DataFrame([{"language": "free-case", "encoding": "none", "step": 1, "loss": 2}])
+    claims = pd.DataFrame([dict.fromkeys(TABLES["claims"].columns.split(), 1)])
+    run.results.write("losses", losses, ["free-case"])
+    run.results.write("claims", claims, [])
+    assert len(run.results.read("claims")[0]) == 1
+    assert open_run(tmp_path, TINY.replace("steps: 20", "steps: 9")).results.read("claims")[0].empty
+    run.results.write("losses", losses.assign(loss=3), ["free-case"])
+    assert run.results.read("claims")[0].empty
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,11 @@
 """The errors that users are meant to read."""
 
+import errno
+import os
 from collections.abc import Iterable
+
+# Libraries report a full disk in errors of their own, but all quote the system.
+NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 
 
 class InputError(ValueError):

@@ -2,32 +2,39 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-from polyprobe.errors import Unavailable
+from polyprobe.errors import NO_ROOM, Unavailable
 from polyprobe.files import digest, sha256
 
 type Name = str | os.PathLike[str]
 
 
-def revision(model: Name) -> str:
-    """A folder's checksum, or the hub commit. A model already downloaded stays as it is."""
+def local_revision(model: Name) -> str | None:
+    """A folder's checksum, or the commit of a model already downloaded. It asks no server."""
     name = os.path.expanduser(model)
     if Path(name, "config.json").is_file():
         return digest({file.name: sha256(file) for file in Path(name).iterdir() if file.is_file()})
+    with suppress(ValueError):  # no hub name
+        if isinstance(cached := try_to_load_from_cache(name, "config.json"), str):
+            return Path(cached).parent.name
+    return None
+
+
+def revision(model: Name) -> str:
+    """A model already downloaded stays at its revision."""
     try:
-        cached = try_to_load_from_cache(name, "config.json")
-        config = cached if isinstance(cached, str) else hf_hub_download(name, "config.json")
+        return local_revision(model) or Path(hf_hub_download(str(model), "config.json")).parent.name
     except (OSError, ValueError) as error:
+        _raise_if_exhausted(error)
         raise Unavailable(
             f"Cannot load {model}: it is no folder with a config.json, and the Hugging Face hub "
             "did not deliver it. Check the name and the network, or name a local copy."
         ) from error
-    return Path(config).parent.name
 
 
 def load_tokenizer(model: Name) -> Any:
@@ -93,7 +100,15 @@ def _loading(model: Name) -> Iterator[dict[str, Any]]:
         with quietly():
             yield arguments
     except Exception as error:  # each file format and model family fails in its own way
+        _raise_if_exhausted(error)
         raise Unavailable(
             f"Cannot load {model}: {' '.join(str(error).split())[:300]} "
             "Check that its files are whole, or download it again."
         ) from error
+
+
+def _raise_if_exhausted(error: Exception) -> None:
+    """A full disk or memory is this machine's failure, and no reason to skip a model."""
+    signs = [*NO_ROOM, "allocate memory"]
+    if isinstance(error, MemoryError) or any(sign in str(error) for sign in signs):
+        raise error

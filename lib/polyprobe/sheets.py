@@ -7,7 +7,7 @@ import re
 import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ FORMULA = r"'*[=+\-@\t\r]"
 
 type Row = dict[str, str]
 type Columns = Mapping[str, Sequence[str]]  # our name for a column -> the headers that mean it
-type Grid = Iterator[tuple[int, list[str]]]
+type Grid = Iterator[tuple[int, list[str] | None]]  # None where the quotes make no sense
 
 
 def check_file(path: Path, max_bytes: int = MAX_BYTES) -> None:
@@ -76,6 +76,8 @@ def read_sheet(
     nearest: list[str] = list(required)
     for grid in _readings(path, encoding):
         for number, cells in islice(grid, HEADER_WITHIN):
+            if cells is None:
+                continue
             places = _find_columns({**required, **(optional or {})}, cells)
             missing = [name for name in required if name not in places]
             if not missing:
@@ -123,6 +125,11 @@ def _rows_below(
     width = max(i for i, cell in enumerate(header) if cell.strip()) + 1
     rows = []
     for number, cells in grid:
+        if cells is None:
+            raise InputError(
+                f"{path}, row {number}: a quote starts a cell but does not end it, or the cell is "
+                "far too long. Correct the cell, or save the sheet as .xlsx or .csv."
+            )
         if not any(cell.strip() for cell in cells) or cells == header:
             continue
         if any(cell.strip() for cell in cells[width:]):
@@ -150,24 +157,24 @@ def _readings(path: Path, encoding: str | None) -> Iterator[Grid]:
     elif suffix in (".csv", ".tsv", ".txt"):
         text = read_text(path, encoding)
         for separator in ",;\t|":
-            yield _delimited(path, text, separator)
+            yield _delimited(text, separator)
     else:
         raise InputError(f"{path}: cannot read this kind of file. Save it as .csv, .tsv or .xlsx.")
 
 
-def _delimited(path: Path, text: str, separator: str) -> Grid:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    number = 0
-    try:
-        for number, cells in enumerate(reader, 1):
-            # An unclosed quote swallows the rows after it, separators and all.
-            if len(cells) > 1 and any("\n" in c and c.count(separator) > len(cells) for c in cells):
-                raise InputError(f"{path}, row {number}: a quote is never closed. Close it.")
-            yield number, cells
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, row {number + 1}: {error}. Shorten the cell or close its quote."
-        ) from error
+def _delimited(text: str, separator: str) -> Grid:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    for number in count(1):
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            yield number, None
+            continue
+        # A stray quote that a later one happens to close swallows rows, separators and all.
+        swallowed = any("\n" in c and c.count(separator) >= max(len(cells) - 1, 1) for c in cells)
+        yield number, None if swallowed else cells
 
 
 def _worksheets(path: Path) -> Iterable[Grid]:

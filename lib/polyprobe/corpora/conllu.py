@@ -39,7 +39,8 @@ def read_conllu(path: Path, encoding: str | None = None) -> list[Tree]:
 
 
 def _tree(path: Path, block: list[tuple[int, str]]) -> Tree | None:
-    tree, rows = Tree([], [], [], []), []
+    tree = Tree([], [], [], [])
+    rows: list[int] = []
     for number, line in block:
         if line.startswith("#"):
             continue

@@ -1,6 +1,7 @@
 """Files of entities, topics and minimal pairs."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -70,31 +71,34 @@ def _from_record(path: Path, number: int, record: dict[str, Any]) -> Tagged:
 
 def _from_columns(path: Path, text: str) -> list[Tagged]:
     word_column, tag_column, sentences = 0, -1, []
-    for block in blocks(text):
-        sentence = Tagged([], [])
-        for number, line in block:
-            if line.startswith("# global.columns"):  # CoNLL-U Plus names its columns
-                names = line.partition("=")[2].split()
-                word_column = names.index("FORM") if "FORM" in names else 0
-                tag_column = next((i for i, name in enumerate(names) if "NER" in name), -1)
-                continue
-            # A word may itself be "#", so a comment is a line like that which ends in no tag.
-            comment = line.startswith("#") and not re.search(r"\t|\s(O|\w-\S+)\s*$", line)
-            if comment or line.startswith("-DOCSTART-"):
-                continue
-            cells = line.rstrip().split("\t") if "\t" in line.rstrip() else line.split()
+    if named := re.search(r"^# *global\.columns *=(.*)", text, re.MULTILINE):  # CoNLL-U Plus
+        names = named[1].split()
+        word_column = names.index("FORM") if "FORM" in names else 0
+        tag_column = next((i for i, name in enumerate(names) if "NER" in name), -1)
+    tables = [rows for block in blocks(text) if (rows := list(_rows(block)))]
+    if not named and all(len(c) > 2 and c[0].isdecimal() for rows in tables for _, c in rows):
+        word_column = 1  # the first column numbers the words
+    for rows in tables:
+        if len(rows) > MAX_WORDS:
+            raise InputError(
+                f"{path}, row {rows[MAX_WORDS][0]}: over {MAX_WORDS} words in a sentence. "
+                "Leave a blank line between sentences."
+            )
+        for number, cells in rows:
             if len(cells) <= max(1, tag_column, word_column):
                 raise InputError(f"{path}, row {number}: write a word, a tab and the word's tag.")
-            if len(sentence.words) == MAX_WORDS:
-                raise InputError(
-                    f"{path}, row {number}: over {MAX_WORDS} words in a sentence. "
-                    "Leave a blank line between sentences."
-                )
-            sentence.words.append(cells[word_column].strip())
-            sentence.tags.append(_bio(path, number, cells[tag_column]))
-        if sentence.words:
-            sentences.append(sentence)
+        tags = [_bio(path, number, cells[tag_column]) for number, cells in rows]
+        sentences.append(Tagged([cells[word_column].strip() for _, cells in rows], tags))
     return sentences
+
+
+def _rows(block: list[tuple[int, str]]) -> Iterator[tuple[int, list[str]]]:
+    for number, line in block:
+        line = line.rstrip()
+        # A word may itself start with "#", but then a tab follows, or just its columns and a tag.
+        is_word = "\t" in line or re.fullmatch(r"\S+( +[^\s=]+){0,2} +(O|[A-Z]-\S+)", line)
+        if not line.startswith("-DOCSTART-") and (is_word or not line.startswith("#")):
+            yield number, line.split("\t") if "\t" in line else line.split()
 
 
 def _bio(path: Path, number: int, tag: object) -> str:

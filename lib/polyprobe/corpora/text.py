@@ -19,6 +19,7 @@ from polyprobe.sheets import tidy, wrong_encoding
 
 MAX_LINE = 1_000_000  # characters
 HELD_OUT = 20  # one distinct line in so many is for validation, until there are enough
+NOT_TEXT = {".jsonl", ".json", ".csv", ".tsv", ".xlsx", ".conllu", ".xml", ".html", ".docx", ".pdf"}
 SENTENCE_END = regex.compile(r"(?<=\w{3}[.!?])\s+(?!\p{Ll})")
 
 
@@ -68,6 +69,11 @@ def _documents(reference: str, encoding: str | None) -> Iterator[str]:
         elif path.suffix.lower() == ".parquet":
             with path.open("rb") as file:
                 yield from _parquet(reference, file)
+        elif (kind := Path(path.name.lower().removesuffix(".gz")).suffix) in NOT_TEXT:
+            raise InputError(
+                f"{path}: a {kind} file is not running text. Save the sentences alone, one on "
+                "each line, as .txt."
+            )
         else:
             yield from _plain(path, encoding)
 

@@ -70,7 +70,7 @@ def finetune(
         yield loss / expected
 
     def predict(split: str) -> list[Any]:
-        predictions = {}
+        predictions: dict[int, Any] = {}
         for chosen in by_length(pieces[split], settings.batch_size):
             with torch.no_grad(), precision:
                 guesses = model.predict([pieces[split][i] for i in chosen])

@@ -56,7 +56,7 @@ class Trainer:
         self.model, self.settings = model, settings
         self.weights = [weight for weight in model.parameters() if weight.requires_grad]
         self.device = self.weights[0].device
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [w for w in self.weights if w.ndim > 1]},
             {"params": [w for w in self.weights if w.ndim == 1], "weight_decay": 0.0},
         ]

@@ -85,6 +85,8 @@ class Chapter(Run):
         frame, fresh = self.results.read(name)
         notebook = TABLES[name].notebook
         if "language" not in frame:
+            if not fresh and self.profile.positions:
+                self.skip(f"{name}.csv", f"Run notebook {notebook} without choosing a language.")
             return frame
         wanted = self.languages(STUDY[notebook])
         if missing := [code for code in wanted if code not in fresh]:
@@ -155,7 +157,9 @@ class Chapter(Run):
 
     def _save_record(self) -> None:
         name = ".".join(filter(None, [self.number, self.part, "json"]))
-        write_json(self.folder / "records" / name, self.record)
+        codes = self.languages(self.study) if self.study else [""]
+        stamps = {code: self.stamp(self.number, code) for code in codes}
+        write_json(self.folder / "records" / name, self.record | {"stamps": stamps})
 
 
 def _typeset(latex: str) -> str:

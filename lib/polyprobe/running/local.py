@@ -54,8 +54,7 @@ def share_out(store: Store) -> list[dict[str, str]]:
 
     from polyprobe.devices import choose_device
 
-    device, process = choose_device(store.execution.device), psutil.Process()
-    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+    device, cores = choose_device(store.execution.device), available_cores()
     gpus: list[str] = []
     if store.execution.device in ("auto", "cuda") and device.type == "cuda":
         every = ",".join(map(str, range(torch.cuda.device_count())))
@@ -67,6 +66,11 @@ def share_out(store: Store) -> list[dict[str, str]]:
         | ({"CUDA_VISIBLE_DEVICES": gpus[i % len(gpus)]} if gpus else {})
         for i in range(count)
     ]
+
+
+def available_cores() -> int:
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
 
 
 def threads(count: int) -> dict[str, str]:

@@ -25,13 +25,14 @@ READS = {"07": ["05"], "09": list(SOURCES)}  # whose tables a notebook reads
 
 def execute(run: Run, numbers: list[str]) -> Iterator[tuple[str, str | None]]:
     """Yield each notebook's name, and what went wrong in it, if anything did."""
-    workers = local.share_out(run.store)[:2]
+    workers = min(2, local.available_cores())
+    threads = local.threads(local.available_cores() // workers)
     with tempfile.TemporaryDirectory(dir=run.folder, prefix=".") as scratch:
         # Our own kernel, lest a `python3` that the user once registered point elsewhere.
         kernel = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         spec = {"argv": kernel, "display_name": "Python 3", "language": "python"}
         write_json(Path(scratch, "kernels", "python3", "kernel.json"), spec)
-        environment = os.environ | workers[0] | {"JUPYTER_PATH": scratch, ALREADY_TRIED: "1"}
+        environment = os.environ | threads | {"JUPYTER_PATH": scratch, ALREADY_TRIED: "1"}
         futures: dict[str, Future[str | None]] = {}
 
         def after_earlier(number: str) -> str | None:
@@ -44,7 +45,7 @@ def execute(run: Run, numbers: list[str]) -> Iterator[tuple[str, str | None]]:
                     None if stopped else _execute(run, SOURCES[number], Path(scratch), environment)
                 )
 
-        stopped, pool = False, ThreadPoolExecutor(len(workers))
+        stopped, pool = False, ThreadPoolExecutor(workers)
         try:
             for number in numbers:
                 futures[number] = pool.submit(after_earlier, number)
@@ -66,7 +67,7 @@ def _execute(run: Run, source: Path, scratch: Path, environment: dict[str, str])
     clean, executed = scratch / f"{stem}.ipynb", scratch / f"{stem}.executed.ipynb"
     nbformat.write(jupytext.read(source), clean)
     parameters = {"profile": run.source, "language": ",".join(run.chosen), "out": str(run.folder)}
-    command = [sys.executable, "-m", "papermill", clean, executed, "--no-progress-bar"]
+    command = [sys.executable, "-m", "papermill", str(clean), str(executed), "--no-progress-bar"]
     command += [word for pair in parameters.items() for word in ("-r", *pair)]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     log = run.folder / "logs" / f"{stem}.log"

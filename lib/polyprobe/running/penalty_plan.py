@@ -108,12 +108,9 @@ class PenaltyPlan:
     def determinants(self, language: str) -> list[Any]:
         """What a language's rows in the result tables depend on."""
         models = self.models(language)
-        folders = [
-            pretrained.revision(m.name) for m in models if Path(m.name, "config.json").is_file()
-        ]
-        described = [model.model_dump(exclude={"name", "sibling"}) for model in models]
+        revisions = [pretrained.local_revision(model.name) for model in models]
         options = self.settings.model_dump(exclude={"stimuli", "models"})
-        return [self.stimuli(language), described, [m.name for m in models], folders, options]
+        return [self.stimuli(language), models, revisions, options]
 
     @cached_property
     def loadable(self) -> dict[str, Input]:

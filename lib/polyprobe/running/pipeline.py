@@ -42,6 +42,8 @@ def run_profile(run: Run, only: str | None, executor: str, force: bool, dry_run:
     outcomes = run.compute(units, slurm if executor == "slurm" else local, since)
     provenance.record(run, units)
     record = _summarise(outcomes)
+    for earlier in () if run.chosen else (run.folder / "records").glob("run+*.json"):
+        earlier.unlink(missing_ok=True)  # this run covers those languages too
     for name, problem in notebooks.execute(run, numbers):
         print(f"Notebook {name}: {'failed' if problem else 'done'}.", flush=True)
         if problem:
@@ -74,6 +76,7 @@ def fetch(run: Run) -> int:
         missing["the authors' attention"] = str(error)
     for what, reason in missing.items():
         print(f"Skipped {what}. {reason}", file=sys.stderr)
+    run.profile.execution.device = "cpu"  # text needs no GPU, and a login node has none
     failed = _summarise(run.compute(run.units("01")))["failed"]
     for what, cause in failed.items():
         print(f"FAILED {what}: {cause}", file=sys.stderr)

@@ -74,7 +74,7 @@ class LanguagePlan:
     def tasks(self) -> dict[tuple[str, str, int], Unit]:
         """By encoding, task and seed. For minimal pairs, the seed is that of pretraining."""
         settings = self.settings
-        units = {
+        units: dict[tuple[str, str, int], Unit] = {
             (encoding, task, seed): self.finetuning(encoding, task, seed)
             for encoding in settings.encodings
             for task in self.task_files

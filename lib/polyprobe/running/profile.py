@@ -168,7 +168,7 @@ class Slurm(Section):
     gpus: NonNegativeInt = 0
     cpus: PositiveInt = 1
     memory_gb: PositiveInt | None = None
-    minutes: int = Field(120, ge=5)
+    minutes: int = Field(default=120, ge=5)
     parallel_jobs: PositiveInt = 32
     units_per_job: PositiveInt = 40
 
@@ -176,7 +176,7 @@ class Slurm(Section):
 class Execution(Section):
     device: str = "auto"
     workers: PositiveInt | None = None
-    checkpoint_seconds: float = Field(60, ge=0)
+    checkpoint_seconds: float = Field(default=60, ge=0)
     slurm: Slurm = Slurm()
 
 
@@ -232,13 +232,18 @@ def _settings(path: Path) -> dict[str, Any]:
     return _override(_settings(profile_path(base)), own)
 
 
-def _override(base: Any, own: Any) -> Any:
-    """Mappings merge, anything else replaces, and null removes."""
+def _override(base: Any, own: Any, key: str = "") -> Any:
+    """Mappings merge, anything else replaces, and null removes.
+
+    Stimuli and a task's splits replace too, lest a user's data be mixed with the base's unawares.
+    """
     if not isinstance(own, dict):
         return own
-    base = base if isinstance(base, dict) else {}
-    merged = base | {key: _override(base.get(key), value) for key, value in own.items()}
-    return {k: v for k, v in merged.items() if v is not None or k not in base}
+    if not isinstance(base, dict) or key == "stimuli" or "train" in base:
+        base = {}
+    merged = base | {name: _override(base.get(name), value, name) for name, value in own.items()}
+    removable = merged if key in ("stimuli", "languages") else base
+    return {k: v for k, v in merged.items() if v is not None or k not in removable}
 
 
 def _explain(path: Path, problem: Any) -> str:

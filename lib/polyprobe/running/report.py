@@ -14,8 +14,11 @@ from polyprobe.running.run import Run
 def write_report(run: Run) -> Path:
     gathered: dict[str, dict[str, Any]] = {"figures": {}, "skipped": {}, "failed": {}}
     for path in sorted((run.folder / "records").glob("[!.]*.json")):
-        for section, entries in gathered.items():
-            entries |= read_json(path).get(section, {})
+        record = read_json(path)
+        stamps = record.get("stamps", {}).items()
+        if all(run.stamp(path.name[:2], code) in (stamp, None) for code, stamp in stamps):
+            for section, entries in gathered.items():
+                entries |= record.get(section, {})
     figures = [
         {"name": name, "caption": caption, "png": base64.b64encode(path.read_bytes()).decode()}
         for name, caption in gathered["figures"].items()

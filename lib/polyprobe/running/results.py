@@ -87,7 +87,7 @@ class Results:
     """A run's results/ folder, which runs for different languages can fill at the same time.
 
     index.json stamps each language's rows with the settings and data that made them. `stamp` gives
-    the present stamp for a table and a language, or None if the profile lacks that language.
+    the present stamp for a notebook and a language, or None if the profile lacks that language.
     """
 
     folder: Path
@@ -96,7 +96,7 @@ class Results:
     def write(self, name: str, frame: pd.DataFrame, languages: Collection[str]) -> pd.DataFrame:
         """Replace these languages' rows, drop stale ones, and keep the others."""
         require_one_of("table", name, TABLES)
-        columns = TABLES[name].columns.split()
+        notebook, columns = TABLES[name].notebook, TABLES[name].columns.split()
         frame = frame[columns].reset_index(drop=True) if len(frame) else empty(name)
         with self._lock():
             index = self._index()
@@ -105,7 +105,7 @@ class Results:
                 stamps = {
                     code: stamp
                     for code, stamp in stamps.items()
-                    if code not in languages and self.stamp(name, code) in (stamp, None)
+                    if code not in languages and self.stamp(notebook, code) in (stamp, None)
                 }
                 kept = old[old["language"].isin(list(stamps))]
                 whole = (
@@ -113,9 +113,9 @@ class Results:
                     if len(kept) and len(frame)
                     else max(kept, frame, key=len)
                 )
-                stamps |= {code: str(self.stamp(name, code)) for code in languages}
+                stamps |= {code: str(self.stamp(notebook, code)) for code in languages}
             else:
-                whole, stamps = frame, {"": str(self.stamp(name, ""))}
+                whole, stamps = frame, {"": str(self.stamp(notebook, ""))}
             write_csv(whole, self._path(name))
             index["tables"][name] = {"sha256": sha256(self._path(name)), "stamps": stamps}
             write_json(self.folder / "index.json", index)
@@ -126,10 +126,20 @@ class Results:
         require_one_of("table", name, TABLES)
         with self._lock():
             frame, stamps = self._stored(name, self._index())
-        fresh = {code for code, stamp in stamps.items() if self.stamp(name, code) == stamp}
+        notebook = TABLES[name].notebook
+        fresh = {code for code, stamp in stamps.items() if self.stamp(notebook, code) == stamp}
         if "language" in frame:
             frame = frame[frame["language"].isin(list(fresh))].reset_index(drop=True)
         return (frame if fresh and len(frame) else empty(name)), fresh
+
+    def checksums(self) -> dict[str, str]:
+        return {name: entry["sha256"] for name, entry in self._index()["tables"].items()}
+
+    def languages(self, notebook: str) -> list[str]:
+        """Those that the notebook has ever written rows for."""
+        tables = self._index()["tables"].items()
+        own = [entry["stamps"] for name, entry in tables if TABLES[name].notebook == notebook]
+        return sorted(set().union(*own))
 
     def _path(self, name: str) -> Path:
         return self.folder / f"{name}.csv"

@@ -4,6 +4,7 @@ import math
 import os
 import sys
 from collections.abc import Iterable
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from polyprobe.running import local
 from polyprobe.running.penalty_plan import PenaltyPlan
 from polyprobe.running.position_plan import LanguagePlan
 from polyprobe.running.profile import BUILT_IN, Language, load_profile
-from polyprobe.running.results import TABLES, Results
+from polyprobe.running.results import Results
 from polyprobe.running.units import Outcome, Store, Unit, describe, with_needs
 
 STUDY = dict.fromkeys(["02", "03", "04"], "disambiguation")
@@ -38,7 +39,7 @@ class Run:
         for code in self.chosen:
             require_one_of("language", code, self.profile.languages())
         self.store = Store(self.folder, self.profile.execution)
-        self.results = Results(self.folder / "results", self._stamp)
+        self.results = Results(self.folder / "results", self.stamp)
         self._plans: dict[str, LanguagePlan] = {}
 
     def languages(self, study: str | None = None) -> list[str]:
@@ -100,32 +101,23 @@ class Run:
         self, units: Iterable[Unit], executor: Any = local, since: float = 0
     ) -> dict[Unit, Outcome]:
         """Compute what is not stored, or was stored before `since`. No failure stops the rest."""
-        every = with_needs(units)
-        to_do = [unit for unit in every if not self.store.is_done(unit, since)]
-        outcomes = dict.fromkeys(every, Outcome("reused"))
-        if os.environ.get(ALREADY_TRIED):
-            return outcomes | dict.fromkeys(to_do, Outcome("skipped", "It did not finish."))
-        for unit in to_do:
-            if self.store.folder(unit).exists() and not self.store.is_done(unit):
-                print(
-                    f"The stored result of {unit} is damaged, and is computed again.",
-                    file=sys.stderr,
-                )
-        if to_do:
-            finished = executor.execute(self.store, to_do, since)
+        outcomes = dict.fromkeys(with_needs(units), Outcome("reused"))
+        # Again and again, because a need that comes out otherwise outdates what was made from it.
+        while to_do := [
+            unit
+            for unit, outcome in outcomes.items()
+            if outcome.status == "reused" and not self.store.is_done(unit, since)
+        ]:
+            if os.environ.get(ALREADY_TRIED):
+                return outcomes | dict.fromkeys(to_do, Outcome("skipped", "It did not finish."))
+            for unit in to_do:
+                if self.store.folder(unit).exists() and not self.store.is_done(unit):
+                    print(f"The stored {unit} is damaged or outdated.", file=sys.stderr)
             # In a log file, a line now and then serves better than a moving bar.
             interval = 0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 60
-            try:
-                outcomes |= tqdm(
-                    finished,
-                    "Computing",
-                    len(to_do),
-                    unit="unit",
-                    mininterval=interval,
-                    smoothing=0,
-                )
-            finally:
-                finished.close()
+            bar = {"mininterval": interval, "maxinterval": 600, "smoothing": 0, "unit": "unit"}
+            with closing(executor.execute(self.store, to_do, since)) as finished:
+                outcomes |= tqdm(finished, "Computing", len(to_do), **bar)
         return outcomes
 
     def result(self, unit: Unit) -> Any:
@@ -140,9 +132,13 @@ class Run:
             self._plans[code] = LanguagePlan(code, settings.languages[code], settings, self.folder)
         return self._plans[code]
 
-    def _stamp(self, table: str, code: str) -> str | None:
-        notebook = TABLES[table].notebook
-        if not code:
+    def stamp(self, notebook: str, code: str) -> str | None:
+        """What a notebook's results for a language, or for none (""), now depend on."""
+        if notebook == "09":
+            earlier = self.results.checksums()
+            stamps = [self.stamp(n, c) for n in STUDY for c in ["", *self.results.languages(n)]]
+            return digest([{name: earlier[name] for name in earlier if name != "claims"}, stamps])
+        if not code or notebook == "01":
             positions = self.profile.positions
             return digest(positions and [positions.sweep, positions.seeds])
         if code not in self.profile.languages(STUDY[notebook]):

@@ -1,15 +1,13 @@
 """Units of work, each stored under a key made of everything that determines its result."""
 
 import dataclasses
-import errno
 import logging
-import os
 import re
 import shutil
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -18,14 +16,13 @@ from typing import Any, Literal, NamedTuple
 from filelock import FileLock
 from pydantic import BaseModel
 
-from polyprobe.errors import InputError, Unavailable
+from polyprobe.errors import NO_ROOM, InputError, Unavailable
 from polyprobe.files import digest, flush, read_json, sha256, write_json
 from polyprobe.running.profile import Execution
 
 FORMAT = 1
 MANIFEST = "unit.json"
 CHECKPOINT = "checkpoint.pt"
-NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 log = logging.getLogger("polyprobe")
 
 
@@ -111,9 +108,13 @@ class Store:
         return read_json(self.folder(unit) / MANIFEST)
 
     def is_done(self, unit: Unit, since: float = 0) -> bool:
-        """Whether the unit is stored whole, and was finished after the given time."""
+        """Whether the unit is stored whole, from its needs as they are, and after `since`."""
         try:
             manifest, folder = self.manifest(unit), self.folder(unit)
+            # A need that was computed again, on another device say, may have come out otherwise.
+            made_from = manifest.get("needs", {})
+            if any(made_from.get(key, now) != now for key, now in self._needs(unit).items()):
+                return False
             return manifest["finished"] >= since and all(
                 sha256(folder / name) == checksum for name, checksum in manifest["files"].items()
             )
@@ -134,10 +135,16 @@ class Store:
                 return Outcome("skipped", str(error))
             known = isinstance(error, InputError | OSError)
             cause = str(error) if known else f"{type(error).__name__}: {error}"
-            # Libraries report a full disk in errors of their own, but all quote the system.
             if full := next((words for words in NO_ROOM if words in cause), None):
                 cause = f"{full} in {self.root}. Free some space; finished results are unharmed."
             return Outcome("failed", f"{cause} (log: {self.log_file(unit)})")
+
+    def _needs(self, unit: Unit) -> dict[str, str]:
+        found = {}
+        for need in unit.needs:
+            with suppress(OSError, ValueError):
+                found[need.key] = digest(self.manifest(need)["files"])
+        return found
 
     def _compute(self, unit: Unit, since: float) -> None:
         final, start = self.folder(unit), time.time()
@@ -160,6 +167,7 @@ class Store:
             "format": FORMAT,
             "unit": str(unit),
             "arguments": describe(unit.arguments),
+            "needs": self._needs(unit),
             "seconds": round(time.time() - start, 2),
             "finished": time.time(),
             "files": {file.name: sha256(file) for file in files},

@@ -20,9 +20,10 @@ def resampled_r2(
     sums = _sums_by_word(distances, pairs, kept)
     words = sums.shape[1]
     draws = np.random.default_rng(0).multinomial(words, np.full(words, 1 / words), resamples)
+    r2 = _r2(np.vstack([np.ones(words), draws]) @ sums)
     if words < 2:
-        draws = draws * np.nan  # one word says nothing about how words vary
-    return _r2(np.vstack([np.ones(words), draws]) @ sums)
+        r2[1:] = np.nan  # one word says nothing about how words vary
+    return r2
 
 
 def best_r2(
@@ -83,7 +84,8 @@ def _sums_by_word(
     word = _word_numbers(pairs)
     sums = np.zeros((6, word.max() + 1, x.shape[1]))
     terms = np.stack([np.ones_like(x), x, y, x * x, y * y, x * y])
-    np.add.at(sums, (slice(None), word), terms if kept is None else terms * kept[:, None])
+    terms = terms if kept is None else terms * kept[:, None]
+    np.add.at(sums.swapaxes(0, 1), word, terms.swapaxes(0, 1))
     return sums
 
 

@@ -32,7 +32,7 @@ def read_subwords(tokenizer: Tokenizer, lines: Iterable[str]) -> Subwords:
     ids = np.concatenate(encoded)
     starts_line = np.zeros(len(ids), bool)
     starts_line[np.cumsum([0, *map(len, encoded[:-1])])] = True
-    types = [tokenizer.id_to_token(i) for i in range(tokenizer.get_vocab_size())]
+    types = [str(tokenizer.id_to_token(i)) for i in range(tokenizer.get_vocab_size())]
     starts_word = np.array([piece.startswith("▁") for piece in types])
     is_letters = np.array([bool(regex.fullmatch(r"▁?[\p{L}\p{M}]+", piece)) for piece in types])
     return Subwords(ids, starts_line, starts_word[ids], is_letters[ids])

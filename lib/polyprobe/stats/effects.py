@@ -1,0 +1,46 @@
+"""The effects of interventions on pairs of sibling models, with paired bootstrap intervals."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polyprobe.stats.resampling import with_interval
+
+ALL_PAIRS = "All pairs"
+LABELS = ["source", "stimuli", "language", "factor", "condition"]
+COLUMNS = [*LABELS, "model", "sibling", "quantity", "plain", "estimate", "low", "high"]
+
+
+class Effects:
+    """Collects each sibling's score before and after a change: the data's, then each draw's."""
+
+    def __init__(self) -> None:
+        self._scores: dict[tuple[str, ...], dict[tuple[str, str], np.ndarray]] = defaultdict(dict)
+
+    def add(
+        self,
+        factor: str,
+        condition: str,
+        pair: Sequence[Any],
+        before: Sequence[np.ndarray],
+        after: Sequence[np.ndarray],
+    ) -> None:
+        mono, multi = pair
+        key = (mono.source, mono.stimuli, mono.language, factor, condition)
+        self._scores[key][mono.model.label, multi.model.label] = np.array([before, after])
+
+    def table(self) -> pd.DataFrame:
+        """The change in each sibling and in their gap: for each pair, and for a language's mean."""
+        rows = []
+        for labels, pairs in self._scores.items():
+            mean = {(ALL_PAIRS, ""): np.mean(list(pairs.values()), axis=0)}
+            for names, scores in (pairs | mean).items():
+                mono, multi = scores.swapaxes(0, 1)
+                quantities = {"monolingual": mono, "multilingual": multi, "gap": mono - multi}
+                for quantity, (before, after) in quantities.items():
+                    change = with_interval(after - before).values()
+                    rows.append((*labels, *names, quantity, before[0], *change))
+        return pd.DataFrame(rows, columns=COLUMNS)
