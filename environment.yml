@@ -27,6 +27,7 @@ dependencies:
   - papermill=2.7
   - jupytext=1.19
   - ipykernel
+  - ipywidgets
   # R, and what pymer4 loads without declaring it.
   - r-base=4.5
   - r-lme4=2.0

@@ -353,7 +353,7 @@ if unknown := sum(entry.tables.tokens.unknown_target.sum() for entry in here):
 #
 # ```python
 # weights = torch.cat(output.attentions)  # layer, head, from, to
-# layer, head = np.unravel_index(weights[:, :, target, cue].argmax(), weights.shape[:2])
+# layer, head = np.unravel_index(int(weights[:, :, target, cue].argmax()), weights.shape[:2])
 # weights[layer, head].diagonal(-1)
 # ```
 #

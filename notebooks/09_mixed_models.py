@@ -746,7 +746,7 @@ second.add(
 # next(n for n in range(7, 400, 7) if power(0.05, n) >= 0.8)
 # ```
 #
-# About ten times as many as the paper has.
+# About fifteen times as many as the paper has.
 # </details>
 #
 # ## The table of claims

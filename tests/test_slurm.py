@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from glob import glob
 
 import pytest
 from conftest import ROOT, lacking, write
@@ -45,33 +46,30 @@ def test_slurm_gives_the_local_results_though_a_job_is_requeued(cluster, demo, t
     languages = None if os.environ.get("POLYPROBE_SLURM_ALL") else "es,fixed-nocase"
     run = Run(str(write(tmp_path / "p.yml", PROFILE)), languages, str(tmp_path))
     units = with_needs(unit for notebook in ("04", "07", "08") for unit in run.units(notebook))
+
+    def checkpoints():
+        return set(glob(f"{tmp_path}/units/pretrain/*.partial/checkpoint.pt"))
+
+    def resumptions():
+        return sum(log.read_text().count("Resumed at") for log in tmp_path.glob("logs/*.log"))
+
     with ThreadPoolExecutor() as pool:
         outcomes = pool.submit(run.compute, units, slurm)
         # As an administrator would, and then as Slurm does ahead of a time limit or pre-emption.
         for interrupt in (["scontrol", "requeue"], ["scancel", "--signal=USR2"]):
-            since = time.time()
-            while not outcomes.done() and not saved_since(tmp_path, since):
+            begun, resumed = checkpoints(), resumptions()
+            while not outcomes.done() and checkpoints() <= begun:  # until a training has just begun
                 time.sleep(0.05)
-            running = subprocess.check_output(
-                ["squeue", "-h", "-t", "RUNNING", "-o", "%i"], text=True
-            )
+            running = subprocess.check_output(["squeue", "-h", "-t", "R", "-o", "%i"], text=True)
             for job in running.split():
                 subprocess.run([*interrupt, job], check=True)
-            time.sleep(4)
+            while not outcomes.done() and resumptions() == resumed:
+                time.sleep(0.2)
     assert {outcome.status for outcome in outcomes.result().values()} == {"computed"}
-    assert sum(run.store.log_file(unit).read_text().count("Resumed at step") for unit in units) >= 2
+    assert resumptions() >= 2
     local = Run("demo", out=str(demo))
     for unit in units:
         assert run.store.manifest(unit)["files"] == local.store.manifest(unit)["files"], unit
-
-
-def saved_since(folder, since):
-    try:
-        return any(
-            p.stat().st_mtime > since for p in folder.glob("units/pretrain/*.partial/checkpoint.pt")
-        )
-    except FileNotFoundError:  # the unit finished as we looked
-        return False
 
 
 def test_a_wrong_partition_is_a_clear_error(cluster, tmp_path):
