@@ -139,6 +139,13 @@ def test_a_bad_task_file_is_named_by_row(tmp_path, reader, name, text, message):
         reader(write(tmp_path / name, text))
 
 
+def test_near_twin_categories_and_an_empty_text_are_refused(tmp_path):
+    with pytest.raises(pp.InputError, match="'war' and 'War' look like one"):
+        read_topics(write(tmp_path / "with spaces.csv", "text,label\na,war\nb,War\n"))
+    with pytest.raises(pp.InputError, match="holds no text"):
+        list(stream_lines(str(write(tmp_path / "a.txt", " \n"))))
+
+
 def test_running_text_as_people_save_it(tmp_path):
     (tmp_path / "a.txt.gz").write_bytes(gzip.compress("\ufeffone\r\n\r\n cafe\u0301 \r\n".encode()))
     assert list(stream_lines(str(tmp_path / "a.txt.gz"))) == ["one", "café"]

@@ -16,11 +16,11 @@ from polyprobe.running.results import TABLES, Results, read_csv
 from polyprobe.running.run import Run
 from polyprobe.running.units import with_needs
 
-# With dropout, so that the random state matters, and a checkpoint after every step.
-SLOW = TINY.replace("heads: 2", "heads: 2, dropout: 0.1").replace("steps: 20", "steps: 150")
+# With dropout, so that the random state matters, and with frequent checkpoints.
+SLOW = TINY.replace("heads: 2", "heads: 2, dropout: 0.1").replace("steps: 20", "steps: 500")
 SLOW = (
-    SLOW.replace("ud: {epochs: 1", "ud: {epochs: 40")
-    + "execution: {checkpoint_seconds: 0, device: cpu}\n"
+    SLOW.replace("ud: {epochs: 1", "ud: {epochs: 80")
+    + "execution: {checkpoint_seconds: 0.3, device: cpu}\n"
 )
 COMPUTE = """
 import sys
@@ -107,7 +107,9 @@ def test_claims_go_stale_with_the_settings_and_tables_behind_them(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", [TINY, SLOW.replace("150", "3")], ids=["in the result", "in a checkpoint"]
+    "text",
+    [TINY, TINY + "execution: {checkpoint_seconds: 0}"],
+    ids=["in the result", "in a checkpoint"],
 )
 def test_a_full_disk_is_a_clear_error_and_harms_no_result(tmp_path, text):
     run = open_run(tmp_path, text)

@@ -1,6 +1,7 @@
 """Files of entities, topics and minimal pairs."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,7 +44,16 @@ def read_entities(path: Path, encoding: str | None = None) -> list[Tagged]:
 
 def read_topics(path: Path, encoding: str | None = None) -> list[Labelled]:
     columns = {"text": ["sentence"], "category": ["label", "topic"]}
-    return [Labelled(*cells) for cells in _filled(path, columns, encoding)]
+    examples = [Labelled(*cells) for cells in _filled(path, columns, encoding)]
+    spellings: dict[str, str] = {}
+    for label in dict.fromkeys(example.label for example in examples):
+        plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        if spellings.setdefault(plain, label) != label:
+            raise InputError(
+                f"{path}: the categories {spellings[plain]!r} and {label!r} look like one. "
+                "Spell them alike, or give them clearly different names."
+            )
+    return examples
 
 
 def read_minimal_pairs(path: Path, encoding: str | None = None) -> list[MinimalPair]:

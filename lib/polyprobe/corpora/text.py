@@ -25,8 +25,11 @@ SENTENCE_END = regex.compile(r"(?<=\w{3}[.!?])\s+(?!\p{Ll})")
 
 def stream_lines(reference: str, encoding: str | None = None) -> Iterator[str]:
     """The lines of a text file, of Parquet documents, or of a Hugging Face data set."""
-    for document in _documents(reference, encoding):
-        yield from filter(None, map(tidy, document.split("\n")))
+    lines = (tidy(line) for text in _documents(reference, encoding) for line in text.split("\n"))
+    if not (first := next(filter(None, lines), None)):
+        raise InputError(f"{reference} holds no text. Fill it, or take it out of the profile.")
+    yield first
+    yield from filter(None, lines)
 
 
 def split_corpus(
