@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import unicodedata
 from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -149,7 +150,7 @@ def _located(sentence: str, target: str, cue: str, where: str) -> Located:
 
 
 def _pair(row: Row, where: str) -> dict[str, Any]:
-    written = row["relatedness"].replace(",", ".").replace("−", "-")
+    written = unicodedata.normalize("NFKC", row["relatedness"]).replace(",", ".").replace("−", "-")
     is_number = re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", written)
     if not is_number or not math.isfinite(float(written)):
         raise InputError(
