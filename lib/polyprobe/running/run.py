@@ -115,7 +115,8 @@ class Run:
                     print(f"The stored {unit} is damaged or outdated.", file=sys.stderr)
             # In a log file, a line now and then serves better than a moving bar.
             interval = 0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 60
-            bar = {"mininterval": interval, "maxinterval": 600, "smoothing": 0, "unit": "unit"}
+            # Units take from a second to hours, so the bar must not learn to skip any.
+            bar = {"mininterval": interval, "miniters": 1, "smoothing": 0, "unit": "unit"}
             with closing(executor.execute(self.store, to_do, since)) as finished:
                 outcomes |= tqdm(finished, "Computing", len(to_do), **bar)
         return outcomes
