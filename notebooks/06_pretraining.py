@@ -191,7 +191,7 @@ run.figure(
 # ## What we found
 
 # %%
-final = losses.groupby(["language", "encoding"], sort=False).loss.last().unstack(sort=False)
+final = losses.pivot_table("loss", "language", "encoding", aggfunc="last")
 run.table(
     "final_losses",
     final.rename(name).rename_axis(columns=None).reset_index(),

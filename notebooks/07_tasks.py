@@ -190,8 +190,8 @@ both = pd.concat([ours, theirs[theirs.language.isin(ours.language)]])
 both["score"] = [
     f"{r.value:.2f}" + (f" ± {r.sd:.2f}" if r.sd >= 0 else "") for r in both.itertuples()
 ]
-table6 = both.set_index(["language", "encoding", "source", "task"]).score.unstack(sort=False)
-table6 = table6.sort_index().fillna("–").rename(columns=name).rename(name, level="language")
+table6 = both.pivot(index=["language", "source", "encoding"], columns="task", values="score")
+table6 = table6[both.task.unique()].fillna("–").rename(columns=name).rename(name, level="language")
 run.table(
     "p_table6_scores",
     table6.rename_axis(columns=None).reset_index(),
@@ -340,7 +340,9 @@ if {"none", "zeroed"} <= set(cells) and "ud" in cells.index:
 # %% [markdown]
 # Minimal pairs are the one task without fine-tuning, so they show most plainly how short a small
 # profile's pretraining is. A model without positions may even win there, perhaps because all it has
-# to learn is which words go together.
+# to learn is which words go together. And a model can fall *below* chance: if it knows little, its
+# sum favours the sentence with fewer tokens, which may more often be the wrong one (exercise 2).
+# These scores have no seeds to spread over; with 300 pairs, luck alone is worth about ±6 points.
 #
 # ## Exercises
 #

@@ -257,7 +257,8 @@ aic = pd.DataFrame(
 )
 
 # %%
-wide = aic.set_index(["source", "stimuli", "added", "version"]).estimate.unstack(sort=False)
+wide = aic.pivot(index=["source", "stimuli", "added"], columns="version", values="estimate")
+wide = wide.reindex(list(described), level="added").reindex(columns=aic.version.unique())
 run.table(
     "aic",
     wide.rename_axis(columns=None).reset_index(),
@@ -488,11 +489,13 @@ data = data.join(arms.none, on=cell).eval("share = cost / (cost + none)")
 Fits(MODELS["All tasks"], data[data.measure == "so_roe"])
 
 # %% [markdown]
-# Note the degrees of freedom of `proxy`: about two fewer than there are languages. Now every proxy.
-# We refit without each language in turn, and since so many tests invite a false alarm, we adjust
-# their p-values by **Holm's method**: of $m$ tests, multiply the smallest by $m$, the next by $m -
-# 1$, and so on. A singular fit has lost sight of the languages and would count tasks as
-# observations, so there we regress on the languages' means instead.
+# Note the degrees of freedom of `proxy`: they should be about two fewer than there are languages. A
+# singular fit has more, because it has lost sight of the languages and counts tasks as
+# observations. There we regress on the languages' means instead.
+#
+# Now every proxy. We refit without each language in turn, and since so many tests invite a false
+# alarm, we adjust their p-values by **Holm's method**: of $m$ tests, multiply the smallest by $m$,
+# the next by $m - 1$, and so on.
 
 
 # %%

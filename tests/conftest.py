@@ -13,6 +13,8 @@ from transformers import BertConfig, BertModel, BertTokenizer
 
 from polyprobe import pretrained, sources
 from polyprobe.errors import Unavailable
+from polyprobe.plots.style import name
+from polyprobe.positions.reported import MAIN_METRIC, reported_scores
 from polyprobe.stats.mixed import r_problem
 
 ROOT = Path(__file__).parents[1]
@@ -79,6 +81,26 @@ def make_pairs(word, *sentences, cues=("", "")):
     return pd.DataFrame(
         rows, columns=["word", "sentence1", "sentence2", "relatedness", "cue1", "cue2"]
     )
+
+
+def assert_table6_holds(figures, scores):
+    """Look each cell up by its labels: pandas' unstack(sort=False) can put them in wrong rows."""
+    shown = pd.read_csv(figures / "p_table6_scores.csv", dtype=str)
+    shown = shown.set_index(["language", "source", "encoding"])
+    expected = {
+        (row.language, "paper", row.encoding, row.task): row.value
+        for row in reported_scores().itertuples()
+        if row.language in set(scores.language)
+    }
+    for (code, encoding, task, metric), rows in scores.groupby(
+        ["language", "encoding", "task", "metric"]
+    ):
+        if metric == MAIN_METRIC[task]:
+            expected[code, "measured", encoding, task] = rows.value.mean()
+    assert len(expected) == (shown.drop(columns="profile") != "–").sum().sum()
+    for (code, source, encoding, task), value in expected.items():
+        cell = shown.loc[(name(code), source, encoding), name(task)]
+        assert float(cell.split()[0]) == pytest.approx(value, abs=0.0051), (code, encoding, task)
 
 
 @pytest.fixture(scope="session")

@@ -7,10 +7,10 @@ import zipfile
 
 import jupytext
 import pytest
-from conftest import ROOT
+from conftest import ROOT, assert_table6_holds
 
 from polyprobe.running.profile import Profile
-from polyprobe.running.results import TABLES
+from polyprobe.running.results import TABLES, read_csv
 
 SOURCES = sorted((ROOT / "notebooks").glob("*.py"))
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
@@ -40,6 +40,10 @@ def test_the_book_is_whole_and_small():
     assert pictures and all(
         p.with_suffix(kind).is_file() for p in pictures for kind in (".pdf", ".csv")
     )
+
+
+def test_table_6_holds_our_scores_and_the_papers():
+    assert_table6_holds(ROOT / "figures", read_csv(ROOT / "figures/scores.csv"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)

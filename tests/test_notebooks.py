@@ -9,7 +9,7 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import ROOT, polyprobe, real_file, real_model, write
+from conftest import ROOT, assert_table6_holds, polyprobe, real_file, real_model, write
 
 import polyprobe as pp
 from polyprobe.running.results import TABLES, read_csv
@@ -41,6 +41,15 @@ def test_the_demo_finds_the_trade_off_that_is_there_by_construction(demo):
     probing = table(demo, "probing")
     assert len(probing) == 4 * 4 * 3
     assert probing.query("encoding == 'none'").accuracy.mean() == pytest.approx(0.5, abs=0.04)
+
+
+def test_the_demos_wide_tables_hold_its_results(demo):
+    assert_table6_holds(demo / "figures", table(demo, "scores"))
+    final = pd.read_csv(demo / "figures/final_losses.csv", index_col="language")
+    last = table(demo, "losses").query("step == step.max()")
+    assert len(last) == 16
+    for row in last.itertuples():
+        assert final.loc[row.language, row.encoding] == pytest.approx(row.loss)
 
 
 def test_the_demo_measures_what_the_library_does(demo):

@@ -33,7 +33,7 @@ def scores_by_proxy(
     scores: pd.DataFrame, typology: pd.DataFrame, measures: Sequence[str]
 ) -> Drawing | None:
     """A row of panels for each proxy, and a column for each task."""
-    proxies = typology.loc[typology["measure"].isin(measures), ["language", "measure", "value"]]
+    proxies = pd.DataFrame({"measure": measures}).merge(typology[["language", "measure", "value"]])
     trained = _with_spread(scores[scores["encoding"] != "zeroed"])
     return _against_proxy(
         trained.merge(proxies.dropna().rename(columns={"value": "proxy"}), on="language")
