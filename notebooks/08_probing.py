@@ -165,8 +165,8 @@ if len(able) and (able.low > 0.5).mean() < 0.5:
 
 # %% [markdown]
 # The model without positions shows how far to trust these intervals. It cannot know about order, so
-# wherever it "beats chance" we have a false alarm, as one test in forty will be. A language's models
-# share their test sentences, and so tend to be lucky together.
+# wherever it "beats chance" we have a false alarm, as one test in forty will be. A language's
+# models share their test sentences, and so tend to be lucky together.
 #
 # A probe at chance does not show that the knowledge is absent, only that a straight line through
 # the *mean* vector cannot find it. One swap barely moves the mean of a long sentence, and a small

@@ -136,8 +136,8 @@ def tiny_bert(tmp_path_factory):
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory, r):
     """The folder of a whole demo run, made as a user without the mirror would."""
-    for name in ("distilbert/distilbert-base-uncased", "google-bert/bert-base-cased"):
-        real_model(name)
+    for model in ("distilbert/distilbert-base-uncased", "google-bert/bert-base-cased"):
+        real_model(model)
     place = tmp_path_factory.mktemp("demo")
     environment = os.environ | {"POLYPROBE_MIRROR": "", "POLYPROBE_CACHE": str(place / "cache")}
     done = polyprobe("run", cwd=place, env=environment)
