@@ -7,13 +7,16 @@ from pathlib import Path
 
 import jupytext
 import nbformat
+from jupytext.config import load_jupytext_config
 
 ROOT = Path(__file__).resolve().parents[1]
 
 
 def with_outputs(source: Path, executed: Path) -> nbformat.NotebookNode:
     """The source's cells with the run's outputs, and none of papermill's paths or timings."""
-    book, run = jupytext.read(source), nbformat.read(executed, as_version=4)
+    # Keep jupytext's own metadata: without it, a reader's first save would reflow the source.
+    book = jupytext.read(source, config=load_jupytext_config(str(source)))
+    run = nbformat.read(executed, as_version=4)
     ran = [
         c
         for c in run.cells
@@ -31,9 +34,7 @@ def with_outputs(source: Path, executed: Path) -> nbformat.NotebookNode:
                 del output.data["text/plain"]  # an address that would change with every run
     for number, cell in enumerate(book.cells):
         cell.id = f"cell-{number}"
-        cell.metadata = {"tags": cell.metadata["tags"]} if "tags" in cell.metadata else {}
-    book.metadata = {key: run.metadata[key] for key in ("kernelspec", "language_info")}
-    book.metadata.kernelspec = jupytext.read(source).metadata.kernelspec
+    book.metadata.language_info = run.metadata.language_info
     return book
 
 
@@ -41,7 +42,7 @@ def main(run: Path) -> None:
     sources = sorted((ROOT / "notebooks").glob("0*.py"))
     books = {s: with_outputs(s, run / "notebooks" / f"{s.stem}.ipynb") for s in sources}
     for source, book in books.items():
-        nbformat.write(book, source.with_suffix(".ipynb"))
+        jupytext.write(book, source.with_suffix(".ipynb"))
     figures = ROOT / "figures"
     shutil.rmtree(figures, ignore_errors=True)
     figures.mkdir()

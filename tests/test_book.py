@@ -1,6 +1,9 @@
 """What is committed: paired notebooks with real outputs, figures, docs, and the wheel."""
 
+import filecmp
+import os
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -8,6 +11,7 @@ import zipfile
 import jupytext
 import pytest
 from conftest import ROOT, assert_table6_holds
+from ipykernel.kernelspec import get_kernel_dict
 
 from polyprobe.running.profile import Profile
 from polyprobe.running.results import TABLES, read_csv
@@ -31,6 +35,21 @@ def test_a_pair_is_in_sync_and_holds_clean_outputs_of_laptop(source):
     )
     assert "profile **laptop**" in text
     assert not re.search(r"/(home|root|tmp|work|Users)/|Warning|it/s| at 0x", text)
+
+
+@pytest.mark.parametrize("saved", [".py", ".ipynb"])
+def test_saving_either_half_of_a_pair_changes_nothing(tmp_path, saved):
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    copies = shutil.copytree(ROOT / "notebooks", tmp_path / "notebooks")
+    for path in copies.glob("0*"):
+        os.utime(path, (0, 2e9 if path.suffix == saved else 1e9))  # the newer half leads
+    command = [sys.executable, "-m", "jupytext", "--quiet", "--sync", *copies.glob(f"*{saved}")]
+    subprocess.run(command, check=True)
+    names = [path.name for path in copies.glob("0*")]
+    assert filecmp.cmpfiles(ROOT / "notebooks", copies, names, shallow=False)[1:] == ([], [])
+    # JupyterLab also saves the kernel's own name.
+    kernel = get_kernel_dict()["display_name"]
+    assert {jupytext.read(s).metadata.kernelspec.display_name for s in SOURCES} == {kernel}
 
 
 def test_the_book_is_whole_and_small():
