@@ -40,6 +40,14 @@ positions:
 """
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """With `-n`, tests that share a whole run go to one process, so that it is made once."""
+    for item in items:
+        for run in {"demo", "published"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(run))
+
+
 def lacking(reason):
     """Skip, with the reason. CI has everything, so there it is a failure."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
