@@ -338,11 +338,15 @@ if {"none", "zeroed"} <= set(cells) and "ud" in cells.index:
     )
 
 # %% [markdown]
+# Those changes are for relative positions against none. Notebook 09 averages over absolute ones
+# too, which learn slowly and after a short pretraining can do worse than none: see the topics.
+#
 # Minimal pairs are the one task without fine-tuning, so they show most plainly how short a small
 # profile's pretraining is. A model without positions may even win there, perhaps because all it has
 # to learn is which words go together. And a model can fall *below* chance: if it knows little, its
-# sum favours the sentence with fewer tokens, which may more often be the wrong one (exercise 2).
-# These scores have no seeds to spread over; with 300 pairs, luck alone is worth about ±6 points.
+# sum favours the sentence with fewer tokens, which may more often be the wrong one. Length can lift
+# a score *above* chance in the same way (exercise 2). These scores have no seeds to spread over;
+# with 300 pairs, luck alone is worth about ±6 points.
 #
 # ## Exercises
 #

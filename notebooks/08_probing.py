@@ -54,8 +54,8 @@ trees = [sentence.tree for sentence in Grammar(freedom=0, case=1).sentences(300)
 pd.DataFrame(bigram_shift(trees)[:4], columns=["sentence", "swapped"])
 
 # %% [markdown]
-# Can you spot the swaps? In this language a phrase's words share a suffix, and the subject (*-ak*)
-# comes first.
+# Can you spot the two swaps? In this language a phrase's words share a suffix, and a determiner
+# (*gilo-*, *puli-* or *vogu-*) comes first in its phrase.
 #
 # ## One probe, step by step
 #

@@ -115,8 +115,9 @@ first.add("Larger models have higher R²", "positive", fits.term("size"), paper=
 fits
 
 # %% [markdown]
-# That formula gives the paper's coefficients. Its text also lists language as a predictor, so here
-# is that version, and then Appendix B's plain regression on each model's best layer.
+# The paper prints −0.16, 0.2 and 0.09, and on the authors' measurements that formula comes within
+# 0.01 of each. Its text also lists language as a predictor, so here is that version, and then
+# Appendix B's plain regression on each model's best layer.
 
 # %%
 Fits("r2 ~ multilingual + depth + size + language + (1|model)", layers)
