@@ -1,16 +1,27 @@
 """All four measures, against minicons' embeddings alone: bert-base-cased on RAW-C, fp32, CPU."""
 
+from functools import partial
 from itertools import batched
 
 import torch
-from timing import machine, peak_gb, race
+from timing import machine, peak_gb, race, seconds
 
 import polyprobe as pp
-from polyprobe.devices import matrix_product_rates
+from polyprobe.devices import _onednn_linear
 from polyprobe.disambiguation.measurement import load_encoder, measure_loaded
 from polyprobe.pretrained import load_tokenizer
 
 MODEL = "google-bert/bert-base-cased"
+
+
+def matrix_product_rate() -> float:
+    """The most floating-point operations a second, for a product shaped like one of BERT's."""
+    inputs, weight = torch.ones(512, 768), torch.ones(1536, 768)
+    products = [torch.nn.functional.linear]
+    if torch.backends.mkldnn.is_available():
+        products.append(_onednn_linear)
+    least = min(seconds(partial(product, inputs, weight)) for product in products * 4)
+    return 2 * len(inputs) * weight.numel() / least
 
 
 def main() -> None:
@@ -59,11 +70,7 @@ def main() -> None:
     for name, taken in times.items():
         print(f"{name:46}{taken:6.1f} s {taken / own:5.2f}×")
     matrices = sum(w.numel() for w in network.encoder.parameters() if w.ndim == 2)
-    matrix_product_rates.cache_clear()
-    rate, best = (
-        2 * matrices * tokens / own,
-        max(matrix_product_rates(torch.get_num_threads()).values()),
-    )
+    rate, best = 2 * matrices * tokens / own, matrix_product_rate()
     print(
         f"{rate / 1e9:.0f} of {best / 1e9:.0f} GFLOP/s: {rate / best:.0%} of the measured "
         "matrix-product rate"

@@ -183,12 +183,26 @@ def test_every_model_gets_a_sample_of_one_size(tiny_bert):
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN")
 def test_onednn_gives_the_same_numbers(tiny_bert, monkeypatch):
     results = []
-    for rate in (0, 2):
-        monkeypatch.setattr(
-            devices, "matrix_product_rates", lambda _, r=rate: {"default": 1, "oneDNN": r}
-        )
+    for avx512 in (False, True):
+        cpu = {"cpu_name": "AMD EPYC", "avx512_f": avx512}
+        monkeypatch.setattr(torch.cpu, "get_capabilities", cpu.copy)
         results.append(pp.measure(tiny_bert, pp.read_pairs("demo-en"), "block_cue", device="cpu"))
     pd.testing.assert_frame_equal(results[0].distances, results[1].distances, atol=1e-5)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN")
+@pytest.mark.parametrize(
+    ("cpu", "onednn"),
+    [
+        ({"cpu_name": "AMD EPYC", "avx512_f": True}, True),
+        ({"cpu_name": "AMD EPYC", "avx512_f": False}, False),
+        ({"cpu_name": "Intel Xeon", "avx512_f": True}, False),
+        ({"cpu_name": "Apple M2"}, False),
+    ],
+)
+def test_the_processor_alone_chooses_how_to_multiply(monkeypatch, cpu, onednn):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", cpu.copy)
+    assert isinstance(devices.fastest_linear(torch.device("cpu")), devices._OneDNN) == onednn
 
 
 def test_score_prints_r2_by_layer_and_goes_on_after_a_bad_model(tiny_bert, tmp_path):

@@ -2,10 +2,7 @@
 
 import ctypes
 import platform
-import time
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
 from typing import Any
 
 import torch
@@ -48,27 +45,14 @@ def keep_freed_memory() -> None:
 
 
 def fastest_linear(device: torch.device) -> AbstractContextManager[Any]:
-    """For fp32 inference. On some processors oneDNN is twice as fast as torch's default."""
-    if device.type != "cpu":
+    """For fp32 inference. On AMD with AVX-512, oneDNN can be twice as fast as torch's default.
+
+    The two round differently, so the processor decides: a timing would let load change results.
+    """
+    if device.type != "cpu" or not torch.backends.mkldnn.is_available():
         return nullcontext()
-    rates = matrix_product_rates(torch.get_num_threads())
-    return _OneDNN() if rates.get("oneDNN", 0) > 1.15 * rates["default"] else nullcontext()
-
-
-@cache
-def matrix_product_rates(threads: int) -> dict[str, float]:
-    """Floating-point operations a second, for a product shaped like one of BERT's."""
-    inputs, weight = torch.ones(512, 768), torch.ones(1536, 768)
-    products: dict[str, Callable[..., Tensor]] = {"default": linear}
-    if torch.backends.mkldnn.is_available():
-        products["oneDNN"] = _onednn_linear
-    rates = dict.fromkeys(products, 0.0)
-    for name, product in list(products.items()) * 4:
-        start = time.perf_counter()
-        product(inputs, weight)
-        rate = 2 * len(inputs) * weight.numel() / (time.perf_counter() - start)
-        rates[name] = max(rates[name], rate)
-    return rates
+    cpu = torch.cpu.get_capabilities()
+    return _OneDNN() if cpu.get("avx512_f") and "AMD" in cpu["cpu_name"] else nullcontext()
 
 
 def _onednn_linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
