@@ -29,7 +29,7 @@ from polyprobe.files import DATA
 from polyprobe.positions.settings import Architecture, Finetuning, Pretraining
 from polyprobe.sheets import read_text
 
-BUILT_IN = ("demo", "laptop", "paper")
+BUILT_IN = ("demo", "laptop", "laptop-1", "paper")
 
 
 def _beside_profile(reference: str, info: ValidationInfo) -> str:

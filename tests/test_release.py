@@ -1,0 +1,152 @@
+"""What release 0.1.0 gave and stored keeps working. tests/release/record.py made the archive."""
+
+import json
+import shutil
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import jupytext
+import pandas as pd
+import pytest
+from conftest import ROOT, polyprobe, real_model
+from release import observe
+from transformers import AutoModelForMaskedLM, AutoTokenizer
+
+import polyprobe.positions.encoder  # noqa: F401
+from polyprobe import sources
+from polyprobe.running.results import read_csv
+from polyprobe.running.run import Run
+from polyprobe.running.units import with_needs
+
+PROFILE = "profile/small.yml"
+NAMES_NOW = {"demo": "demo", "laptop": "laptop-1", "paper": "paper"}
+
+
+@pytest.fixture
+def recorded(tmp_path, monkeypatch):
+    """Work in a copy of what the release left behind."""
+    with tarfile.open(ROOT / "tests/release/0.1.0.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    return json.loads(Path("recorded.json").read_text())
+
+
+def assert_holds(now, then, where="", tolerance=1e-4):
+    """Mappings may have gained keys. All else is as it was, but for another processor's rounding."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert_holds(now[key], value, f"{where}.{key}", tolerance)
+    elif isinstance(then, list):
+        assert len(now) == len(then), where
+        for number, pair in enumerate(zip(now, then, strict=True)):
+            assert_holds(*pair, f"{where}[{number}]", tolerance)
+    elif isinstance(then, float):
+        assert now == pytest.approx(then, rel=tolerance, abs=tolerance), where
+    else:
+        assert now == then, where
+
+
+def assert_same_rows(now, then):
+    labels = [name for name in then if then[name].dtype != float and name != "interval"]
+    found = then[labels].merge(now, "left", labels, validate="one_to_one")
+    numbers = list(then.select_dtypes(float))
+    pd.testing.assert_frame_equal(found[numbers], then[numbers], atol=1e-3, check_dtype=False)
+
+
+def tables():
+    return {path.stem: read_csv(path) for path in Path("run/results").glob("*.csv")}
+
+
+def test_arguments_keep_their_names_places_and_defaults(recorded):
+    now = observe.signatures()
+    for name, then in recorded["signatures"].items():
+        positional = [argument for argument in then if argument[1] != "KEYWORD_ONLY"]
+        assert now[name][: len(positional)] == positional
+        assert all(argument in now[name] for argument in then)
+        assert all(argument[2] is not None for argument in now[name] if argument not in then)
+
+
+def test_the_library_gives_what_it_gave(recorded):
+    assert_holds(observe.first_study(), recorded["first_study"])
+    assert_holds(observe.second_study(recorded["model"]), recorded["second_study"])
+
+
+def test_fits_give_what_they_gave(recorded, r):
+    assert_holds(observe.fits(), recorded["fits"])
+
+
+def test_commands_give_what_they_gave(recorded):
+    real_model("distilbert/distilbert-base-uncased")
+    for what, now in observe.listings().items():
+        assert recorded["listings"][what] and set(now) >= set(recorded["listings"][what]), what
+    assert_holds(observe.commands(), recorded["commands"], tolerance=2e-4)
+
+
+@pytest.mark.parametrize("name", NAMES_NOW)
+def test_profiles_keep_their_settings_and_their_units_their_keys(recorded, monkeypatch, name):
+    monkeypatch.setattr(sources, "_hub_revision", lambda repository: "main")
+    run = Run(NAMES_NOW[name], out="scratch")
+    assert_holds(run.profile.model_dump(mode="json"), recorded["profiles"][name], tolerance=0)
+    keys = {unit.key for unit in with_needs(run.units("07") + run.units("08"))}
+    assert [unit for unit, key in recorded["keys"][name].items() if key not in keys] == []
+
+
+def test_every_stored_unit_is_reused_and_every_table_read(recorded):
+    run, stored = Run(PROFILE, out="run"), {path.name for path in Path("run/units").glob("*/*/")}
+    units = with_needs(unit for number in ("04", "07", "08") for unit in run.units(number))
+    assert {unit.key for unit in units if run.store.is_done(unit)} == stored
+    assert len(tables()) == 16
+    for name, table in tables().items():
+        pd.testing.assert_frame_equal(run.results.read(name)[0][list(table)], table)
+
+
+def test_every_pretrained_model_loads(recorded):
+    folders = list(Path("run/units/pretrain").glob("*/"))
+    assert len(folders) == 3
+    for folder in folders:
+        model, report = AutoModelForMaskedLM.from_pretrained(folder, output_loading_info=True)
+        assert not any(report.values())
+        inputs = AutoTokenizer.from_pretrained(folder)("bado mize", return_tensors="pt")
+        assert model(**inputs).logits.isfinite().all()
+
+
+def test_half_finished_trainings_resume_and_end_as_they_would_have(recorded):
+    run, whole = Run(PROFILE, out="halfway"), Run(PROFILE, out="run")
+    units = {str(unit): unit for unit in with_needs(run.units("07"))}
+    for name, step in {"pretrain toy relative": 13, "finetune toy none ud seed 1": 4}.items():
+        assert run.store.compute(units[name]).status == "computed"
+        assert f"Resumed at step {step}." in run.store.log_file(units[name]).read_text()
+        now, then = (
+            json.loads((r.store.folder(units[name]) / "result.json").read_text())
+            for r in (run, whole)
+        )
+        assert_holds(now, then, tolerance=1e-3)
+
+
+@pytest.mark.slow
+def test_the_released_notebooks_run_unedited_and_write_what_they_wrote(recorded, r):
+    real_model("distilbert/distilbert-base-uncased")
+    then = tables()
+    shutil.rmtree("run/results")
+    notebooks = sorted(Path("notebooks").glob("*.py"))
+    assert len(notebooks) == 9
+    for source in notebooks:
+        jupytext.write(jupytext.read(source), source.with_suffix(".ipynb"))
+        command = [sys.executable, "-m", "papermill", source.with_suffix(".ipynb"), "out.ipynb"]
+        command += ["-p", "profile", PROFILE, "-p", "out", "run"]
+        command += ["-p", "language", "en"] * source.name.startswith("03")
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+    for name, table in then.items():
+        assert_same_rows(tables()[name], table)
+
+
+@pytest.mark.slow
+def test_a_run_of_the_release_can_be_carried_on(recorded, r):
+    then = tables()["claims"].query("study == 'disambiguation'")
+    done = polyprobe("run", PROFILE, "--out", "run", "--only", "09", "--language", "en")
+    assert done.returncode == 0, done.stderr
+    assert_same_rows(tables()["claims"], then[["claim", "source", "run_value"]])
+    assert "Run notebook 02 first" not in Path("run/report.html").read_text()
