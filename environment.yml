@@ -15,6 +15,8 @@ dependencies:
   - scipy=1.18
   - scikit-learn=1.9
   - seaborn=0.13
+  - font-ttf-noto # so that figures can spell any script
+  - font-ttf-noto-cjk
   - openpyxl
   - pooch=1.9
   - pydantic=2

@@ -1,5 +1,6 @@
 """Time and peak memory at ten times RAW-C, and at ten times the laptop's English text."""
 
+import json
 import multiprocessing
 import tempfile
 from itertools import chain
@@ -10,9 +11,8 @@ from timing import peak_gb, seconds
 
 import polyprobe as pp
 from polyprobe.corpora.text import stream_lines
-from polyprobe.running import work
-from polyprobe.running.profile import load_profile
-from polyprobe.running.units import Input, Job
+from polyprobe.engine.units import with_needs
+from polyprobe.studies.run import Run
 
 NAMES = ["Ann", "Bob", "Carl", "Dan", "Eve", "Fred", "Grace", "Henry", "Jane", "Kate"]
 
@@ -36,24 +36,18 @@ def disambiguation(times: int) -> tuple[float, float]:
 
 def corpus(times: int) -> tuple[float, float]:
     """From raw text to a trained model, in 100 updates for each copy of the text."""
-    from dataclasses import replace
-
-    profile = load_profile("laptop")
-    settings = profile.positions
     lines = list(chain(stream_lines("source:hplt/en"), stream_lines("source:ntrex/en")))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         with (folder / "raw.txt").open("w", encoding="utf-8") as file:
             file.writelines(f"{copy} {line}\n" for copy in NAMES[:times] for line in lines)
-        job, training = (
-            Job(folder, profile.execution),
-            replace(settings.pretraining, steps=100 * times),
-        )
+        study = {"languages": {"en": {"text": "raw.txt"}}, "pretraining": {"steps": 100 * times}}
+        (folder / "p.yml").write_text(json.dumps({"extends": "laptop-1", "positions": study}))
+        study = Run(str(folder / "p.yml"), out=name)
 
         def run() -> None:
-            work.text(job, [Input(str(folder / "raw.txt"), "")], 10**9, 300)
-            work.tokenize(job, folder, settings.corpus.vocabulary, settings.model.max_length)
-            work.pretrain(job, folder, "absolute", settings.model, training)
+            for unit in with_needs([study.language("en").model("absolute")]):
+                assert study.store.compute(unit).finished
 
         return seconds(run), peak_gb()
 

@@ -41,19 +41,19 @@
 # and languages, but trains models over a hundred times smaller than the second paper's. Only
 # `paper`, which needs GPUs, works at the papers' scale. Every figure says at its foot which profile
 # made it, and whether its numbers were measured here or come from the authors.
+#
+# **Change whatever you like.** A cell asks `run` for an experiment, with the profile's models,
+# languages or seeds as arguments. Give it others, and it computes what it lacks there and then.
+# An edited notebook writes to `trials/`, so the run's own tables and report stay as they are.
 
 # %%
-import numpy as np
 import pandas as pd
 
 import polyprobe as pp
-from polyprobe.corpora.grammar import Grammar
-from polyprobe.plots import disambiguation as plots
-from polyprobe.plots.style import name
-from polyprobe.positions.reported import reported_sizes
-from polyprobe.running.chapter import Chapter, say
-from polyprobe.running.profile import declared_models
-from polyprobe.running.task_data import read_splits, read_task
+from polyprobe import plots
+from polyprobe.book import Chapter, say
+from polyprobe.corpora import grammar
+from polyprobe.positions import reported
 
 # %% tags=["parameters"]
 profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
@@ -84,30 +84,22 @@ example[example.word == "chicken"].drop(columns="target")
 # for Spanish (Rivière et al. 2025, from 1 to 5). This run uses:
 
 # %%
-pairs = run.penalty.pairs
-stimuli = pd.DataFrame(
-    {
-        "language": name(code),
-        "stimuli": run.penalty.dataset(code).title,
-        "words": frame.word.nunique(),
-        "sentences": len({*frame.sentence1, *frame.sentence2}),
-        "pairs": len(frame),
-        "rated by": run.penalty.dataset(code).rated_by,
-    }
-    for code, frame in pairs.items()
+pairs = run.ratings()
+stimuli = pairs.groupby(["language", "stimuli", "rated_by"], sort=False).apply(
+    lambda rows: pd.Series(
+        {
+            "words": rows.word.nunique(),
+            "sentences": len({*rows.sentence1, *rows.sentence2}),
+            "pairs": len(rows),
+        }
+    )
 )
 run.table("stimuli", stimuli, "The stimuli of this run")
 
 # %%
-senses = {True: "same sense", False: "different senses", pd.NA: "sense not given"}
-ratings = pd.DataFrame(
-    (code, run.penalty.dataset(code).title, senses[pair.same], pair.relatedness)
-    for code, frame in pairs.items()
-    for pair in frame.itertuples()
-).rename(columns=dict(enumerate(["language", "stimuli", "sense", "relatedness"])))
 run.figure(
     "ratings",
-    plots.ratings(ratings),
+    plots.ratings(pairs),
     "How the ratings are spread. Look at the pairs with different senses: the wider their spread, "
     "the more a model must capture degrees of relatedness, and not just same or different.",
 )
@@ -125,31 +117,9 @@ run.figure(
 # Notebook 02 counts them for each model that it measures.
 
 # %%
-declared = declared_models()
-published = {entry.model.name: entry.tables for entry in run.penalty.published()}
-asked = {model.name for code in pairs for model in run.penalty.models(code)}
-table1 = pd.DataFrame(
-    {
-        "model": model["label"],
-        "hub name": hub_name,
-        "family": model["family"],
-        "language": name(model.get("language", "multilingual")),
-        "sibling": declared[model["sibling"]]["label"] if "sibling" in model else "",
-        "millions of parameters": published[hub_name].parameters / 1e6
-        if hub_name in published
-        else np.nan,
-        "in this profile": "yes" if hub_name in asked else "no",
-    }
-    for hub_name, model in declared.items()
-)
-
-# %%
-run.table(
-    "d_table1_models",
-    table1.dropna(axis=1, how="all"),
-    "Trott & Rivière's Table 1: the 24 models",
-    source="published" if published else "paper",
-)
+table1 = run.papers_models()
+source = "published" if "millions of parameters" in table1 else "paper"
+run.table("d_table1_models", table1, "Trott & Rivière's Table 1: the 24 models", source)
 
 # %% [markdown]
 # ## Languages and tasks
@@ -172,11 +142,9 @@ run.table(
 
 # %%
 corners = {"fixed-case": (0, 1), "fixed-nocase": (0, 0), "free-case": (1, 1), "free-nocase": (1, 0)}
-trees = {code: Grammar(*dials).sentences(9)[8].tree for code, dials in corners.items()}
-pd.DataFrame(
-    {"sentence": " ".join(tree.words), "relations": " ".join(tree.relations)}
-    for tree in trees.values()
-).set_axis(list(trees)).style.set_uuid("corners")
+for code, (freedom, case) in corners.items():
+    tree = grammar.Grammar(freedom, case).sentences(9)[8].tree
+    print(f"{code:13}", *map("{}/{}".format, tree.words, tree.relations))
 
 # %% [markdown]
 # In `fixed-nocase` it is order that tells the subject (`nsubj`) from the object (`obj`), and in
@@ -188,12 +156,7 @@ pd.DataFrame(
 # measure a model on text that it has never seen.
 
 # %%
-run.prepare()
-text = pd.DataFrame(
-    {"language": name(code), **counts}
-    for code, plan in run.plans.items()
-    if (counts := run.result(plan.text()))
-)
+text = run.text(run.languages).set_index("language")
 run.table("text", text, "Text for pretraining; the paper takes 100 million lines a language")
 
 # %% [markdown]
@@ -201,24 +164,10 @@ run.table("text", text, "Text for pretraining; the paper takes 100 million lines
 # *dev*, and we report its score on *test*. Minimal pairs need no training.
 
 # %%
-sizes = []
-for code, plan in run.plans.items():
-    for task, files in plan.task_files.items():
-        splits = read_splits(task, files, getattr(plan.settings.finetuning, task))
-        sizes.append(
-            {"language": code, "task": task} | {s: len(rows) for s, rows in splits.items()}
-        )
-    if plan.pairs_file:
-        count = len(read_task("minimal_pairs", plan.pairs_file))
-        limit = plan.settings.minimal_pairs.max_pairs or count
-        sizes.append({"language": code, "task": "minimal_pairs", "test": min(count, limit)})
-    for task in ("ud", "ner", "topic", "minimal_pairs"):
-        if task not in plan.task_files and not (task == "minimal_pairs" and plan.pairs_file):
-            run.skip(f"{task} for {name(code)}", "The profile has no data for it.")
-
-# %%
-ours = pd.DataFrame(sizes, columns=["language", "task", "train", "dev", "test"])
-table5 = ours.merge(reported_sizes(), "left", ["language", "task"], suffixes=("", " (paper)"))
+sizes = run.splits(run.languages)
+table5 = sizes.merge(
+    reported.reported_sizes(), "left", ["language", "task"], suffixes=("", " (paper)")
+)
 table5 = table5.dropna(axis=1, how="all").convert_dtypes().astype("string").fillna("–")
 run.table("p_table5_splits", table5, "Sentences used in this run, beside the paper's Table 5")
 
@@ -235,8 +184,8 @@ run.table("p_table5_splits", table5, "Sentences used in this run, beside the pap
 
 # %%
 say(
-    f"This run has {sum(map(len, pairs.values())):,} pairs in {len(pairs)} languages for the first "
-    f"study, and {len(sizes)} task data sets in {len(run.plans)} languages for the second."
+    f"This run has {len(pairs):,} pairs in {len(run.stimuli)} languages for the first "
+    f"study, and {len(sizes)} task data sets in {len(run.languages)} languages for the second."
 )
 
 # %% [markdown]
@@ -264,7 +213,7 @@ say(
 # def starts_with_subject(tree):
 #     return "nsubj" in (tree.relations[0], tree.relations[tree.heads[0] - 1])
 #
-# np.mean([starts_with_subject(s.tree) for s in Grammar(0.5, 1).sentences(1000)])
+# sum(starts_with_subject(s.tree) for s in grammar.Grammar(0.5, 1).sentences(1000)) / 1000
 # ```
 #
 # A shuffle puts the subject first by chance, about three times in ten. So we expect 0.5 + 0.5 ×

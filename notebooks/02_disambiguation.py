@@ -23,13 +23,8 @@ import pandas as pd
 import torch
 
 import polyprobe as pp
-from polyprobe.plots import charts
-from polyprobe.plots import disambiguation as plots
-from polyprobe.plots.style import name
-from polyprobe.pretrained import load_model, load_tokenizer
-from polyprobe.running.chapter import Chapter, say
-from polyprobe.running.penalty_plan import Entry, siblings, stack
-from polyprobe.stats.resampling import best_r2, cross_validated_r2, score_layers, with_interval
+from polyprobe import plots, pretrained, stats
+from polyprobe.book import Chapter, say
 
 # %% tags=["parameters"]
 profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
@@ -53,7 +48,7 @@ run
 
 # %%
 MODEL = "distilbert/distilbert-base-uncased"
-model, tokenizer = load_model(MODEL), load_tokenizer(MODEL)
+model, tokenizer = pretrained.load_model(MODEL), pretrained.load_tokenizer(MODEL)
 
 
 @torch.no_grad()
@@ -128,14 +123,13 @@ say(f"On the model-labelled stimuli, DistilBERT's last layer has R² = {r2_by_ha
 #   share sentences and are not independent.
 # - **Spearman's ρ**, the correlation of ranks, which does not assume a straight line. It should be
 #   negative: more distant, less related.
+#
+# To see another model, add its name on the Hugging Face hub, or its folder, to `models`.
 
 # %%
-entries = run.entries()
-resamples = run.penalty.settings.resamples
-run.write("distances", stack(entries, lambda entry: entry.tables.distances))
-r2 = stack(entries, lambda entry: score_layers(entry.tables.distances, entry.pairs, resamples))
-each = ["source", "language", "model"]
-r2 = run.write("r2", r2.assign(layers=r2.groupby(each).layer.transform("max")))
+models = [*run.models]  # try [*run.models, "albert/albert-base-v2"]
+run.write("distances", run.measure(models, run.stimuli, table="distances"))
+r2 = run.write("r2", run.measure(models, run.stimuli))
 run.figure(
     "r2_by_depth",
     plots.by_depth(r2, "r2", first=0),
@@ -153,35 +147,28 @@ run.figure(
 
 
 # %%
-def best_layer(entry: Entry) -> pd.DataFrame:
-    distances = entry.tables.distances
-    layers = score_layers(distances, entry.pairs, resamples)
-    interval = with_interval(best_r2(distances, entry.pairs, resamples))
-    return layers.nlargest(1, "r2").assign(
-        low=interval["low"],
-        high=interval["high"],
-        cross_validated=cross_validated_r2(distances, entry.pairs),
-    )
+def best_layer(measured: object, pairs: pd.DataFrame) -> pd.DataFrame:
+    layers = stats.score_layers(measured.distances, pairs, run.resamples)
+    interval = stats.with_interval(stats.best_r2(measured.distances, pairs, run.resamples))
+    unseen = stats.cross_validated_r2(measured.distances, pairs)
+    return layers.nlargest(1, "r2").assign(**interval, cross_validated=unseen)
 
 
-best = run.write("best_r2", stack(entries, best_layer))
-
-# %%
-agreement = {code: run.penalty.dataset(code).agreement for code in run.penalty.languages}
+best = run.write("best_r2", run.measure(models, run.stimuli, table=best_layer))
+human = run.ratings().groupby("language").agreement.first().dropna() ** 2
 run.figure(
     "d_fig1_best_r2",
-    plots.best_r2_by_size(best, {code: r**2 for code, r in agreement.items() if r}),
+    plots.best_r2_by_size(best, human),
     "Trott & Rivière's Figure 1: each model's best R² against its size, with 95% intervals. "
     "Compare the colours at equal size. Where people gave the ratings, the dashed line is how well "
     "one rater predicts the others.",
 )
 
 # %%
-shown = best.assign(parameters=(10 ** (best["size"] - 6)).round().astype(int).astype(str) + "M")
-columns = ["parameters", "layer", "r2", "low", "high", "spearman", "cross_validated"]
+shown = best.assign(parameters=(10 ** (best["size"] - 6)).map("{:.0f}M".format))
 run.table(
     "best_layers",
-    shown[["source", "stimuli", "model", *columns]],
+    shown[["source", "stimuli", "model", "parameters", *best.loc[:, "layer":]]],
     "Each model's best layer: R² with its interval, Spearman's ρ, and R² for unseen words",
 )
 
@@ -195,24 +182,10 @@ run.table(
 # different text, and DistilBERT ignores capitals while its sibling keeps them.
 
 # %%
-gaps = pd.DataFrame(
-    mono.labels()
-    | {"sibling": multi.model.label}
-    | with_interval(
-        best_r2(mono.tables.distances, mono.pairs, resamples)
-        - best_r2(multi.tables.distances, multi.pairs, resamples)
-    )
-    for mono, multi in siblings(entries)
-)
-gaps = run.write("siblings", gaps)
-
-# %%
-labelled = gaps.assign(
-    pair=[f"{g.model} − {g.sibling} ({name(g.language)})" for g in gaps.itertuples()]
-)
+gaps = run.write("siblings", run.compare_siblings(models, run.stimuli))
 run.figure(
     "sibling_gaps",
-    charts.intervals(labelled, "pair", "Gap in best R²", hue="source"),
+    plots.intervals(gaps, "{model} − {sibling} ({language})", "Gap in best R²", hue="source"),
     "The gap between siblings, with paired 95% intervals. An interval wholly to the right of zero "
     "is a multilingual penalty.",
 )
@@ -225,10 +198,11 @@ for source, part in best.groupby("source", sort=False):
     means = ", ".join(f"{r:.2f} for {kind}" for kind, r in part.groupby("kind").r2.mean().items())
     own = gaps[gaps.source == source]
     say(
-        f"**{name(source).capitalize()}** ({', '.join(part.stimuli.unique())}): the best R² "
+        f"On {' and '.join(part.stimuli.unique())}, the best R² "
         f"averages {means} models. In {(own.low > 0).sum()} of {len(own)} pairs of siblings the "
         f"monolingual one is clearly ahead, and in {(own.high < 0).sum()} clearly behind. For "
-        f"unseen words, R² is {(part.r2 - part.cross_validated).mean():.3f} lower on average."
+        f"unseen words, R² is {(part.r2 - part.cross_validated).mean():.3f} lower on average.",
+        f"{plots.name(source).capitalize()}.",
     )
 
 # %%

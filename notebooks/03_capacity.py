@@ -28,15 +28,8 @@ import pandas as pd
 import torch
 
 import polyprobe as pp
-from polyprobe.disambiguation.measurement import load_encoder
-from polyprobe.errors import Unavailable
-from polyprobe.plots import charts, pictures
-from polyprobe.plots import disambiguation as plots
-from polyprobe.plots.style import name
-from polyprobe.pretrained import load_tokenizer
-from polyprobe.running.chapter import Chapter, say
-from polyprobe.running.penalty_plan import Entry, stack
-from polyprobe.stats.claims import mean_with_interval
+from polyprobe import plots, pretrained
+from polyprobe.book import Chapter, say
 
 # %% tags=["parameters"]
 profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
@@ -61,8 +54,8 @@ measured = pp.measure(MONO, example)
 
 @torch.no_grad()
 def read(model: str) -> tuple:
-    inputs = load_tokenizer(model)(sentence, return_tensors="pt")
-    encoder = load_encoder(model, "cpu")
+    inputs = pretrained.load_tokenizer(model)(sentence, return_tensors="pt")
+    encoder = pretrained.load_model(model, attn_implementation="eager")  # which shows its weights
     return inputs, encoder(**inputs, output_hidden_states=True, output_attentions=True)
 
 
@@ -99,16 +92,8 @@ np.testing.assert_allclose(packaged.iloc[0], list(by_hand.values()), atol=1e-5)
 by_hand
 
 # %%
-entries = run.entries()
-each = ["source", "language", "model"]
-
-
-def with_depth(table: pd.DataFrame) -> pd.DataFrame:
-    return table.assign(layers=table.groupby(each).layer.transform("max")) if len(table) else table
-
-
-isotropy = stack(entries, lambda entry: entry.tables.isotropy.merge(entry.tables.tokens))
-isotropy = run.write("isotropy", with_depth(isotropy))
+isotropy = run.measure(run.models, run.stimuli, table=lambda m, _: m.isotropy.merge(m.tokens))
+isotropy = run.write("isotropy", isotropy)
 run.figure(
     "d_fig2a_centered_isotropy",
     plots.by_depth(isotropy, "centered_isotropy"),
@@ -178,11 +163,10 @@ run.figure(
 # Both need the vectors themselves, so only models measured here have them.
 
 # %%
-here = [entry for entry in entries if entry.source == "measured"]
-spread = run.write("spread", with_depth(stack(here, lambda entry: entry.tables.spread)))
+spread = run.write("spread", run.measure(run.models, run.stimuli, table="spread"))
 run.figure(
     "isotropy_without_counting",
-    plots.by_depth(spread, {m: name(m) for m in ("isoscore", "between_sentence_similarity")}),
+    plots.by_depth(spread, ["isoscore", "between_sentence_similarity"]),
     "Isotropy over equal samples of tokens. If multilingual models are short of space, they lie "
     "lower in the top row and higher in the bottom one. Bands are standard errors over models.",
 )
@@ -204,7 +188,7 @@ for label, (words, result) in {"DistilBERT": (inputs, output), "DistilmBERT": re
 looks = pd.DataFrame(looks, columns=["model", "layer", "place", "token", "attention"])
 run.figure(
     "attention_from_target",
-    pictures.heat_maps(looks, "model", "place", "layer", "attention", "Attention", ticks="token"),
+    plots.heat_maps(looks, "model", "place", "layer", "attention", "Attention", ticks="token"),
     "Attention from “bank” to each token, in the head of each layer that gives that token the "
     "most. Find the cue, “muddy”. If a model cuts it in two, its attention is shared between the "
     "pieces.",
@@ -228,31 +212,22 @@ say(f"In layer 3, head {by_hand.argmax() + 1} gives the cue the most: {by_hand.m
 
 
 # %%
-def by_head(entry: Entry) -> pd.DataFrame:
-    rows = entry.tables.attention.merge(entry.tables.tokens, on="sentence")
-    rows = rows.assign(
-        summed=rows.attention * rows.cue_tokens, relative=rows.attention * rows.input_tokens
-    )
-    scores = ["attention", "summed", "relative"]
-    return rows.groupby(["layer", "head"], as_index=False)[scores].mean()
+def by_head(measured: object, pairs: pd.DataFrame) -> pd.DataFrame:
+    rows = measured.attention.merge(measured.tokens, on="sentence")
+    rows["summed"] = rows.attention * rows.cue_tokens
+    rows["relative"] = rows.attention * rows.input_tokens
+    return rows.groupby(["layer", "head"], as_index=False)[list(scores)].mean()
 
 
-try:
-    attention = stack(entries, by_head)
-except Unavailable as error:
-    run.skip("the authors' attention", f"Only models measured here are used for attention. {error}")
-    attention = stack(here, by_head)
-attention = run.write("attention", with_depth(attention))
+scores = {"attention": "Mean over the cue", "summed": "Summed", "relative": "Relative to even"}
+attention = run.write("attention", run.measure(run.models, run.stimuli, table=by_head))
 
 # %%
-layer_keys = [*each, "stimuli", "kind", "layer"]
-scores = {"attention": "Mean over the cue", "summed": "Summed", "relative": "Relative to even"}
-strongest = attention.groupby(layer_keys, sort=False, as_index=False)[list(scores)].max()
+each_layer = ["source", "stimuli", "language", "kind", "model", "layer"]
+strongest = attention.groupby(each_layer, sort=False, as_index=False)[list(scores)].max()
 run.figure(
     "d_fig2b_attention",
-    plots.by_depth(
-        strongest.rename(columns={"attention": "Attention to the cue"}), "Attention to the cue"
-    ),
+    plots.by_depth(strongest.assign(cue_attention=strongest.attention), "cue_attention"),
     "Trott & Rivière's Figure 2b: attention to the cue in each layer's strongest head, as the mean "
     "over models with its standard error. The paper finds the multilingual line lower in Spanish.",
 )
@@ -277,36 +252,21 @@ tokenizers = {("DistilBERT", "monolingual"): MONO, ("DistilmBERT", "multilingual
 pieces = pd.DataFrame(
     {"model": label, "kind": kind, "word": word, "pieces": " ".join(tokenizer.tokenize(word))}
     for (label, kind), model in tokenizers.items()
-    for tokenizer in [load_tokenizer(model)]
+    for tokenizer in [pretrained.load_tokenizer(model)]
     for word in ("bank", "crane", "feathered", "muñeca")
 )
 run.figure(
     "word_pieces",
-    pictures.word_pieces(pieces),
+    plots.word_pieces(pieces),
     "How an English and a multilingual tokenizer cut three English words and a Spanish one. Each "
     "box is a token. The cuts follow frequency, and need not follow meaning.",
 )
 
 # %%
-tokens = run.write("tokens", stack(entries, lambda entry: entry.tables.tokens))
-keys = ["source", "stimuli", "language", "kind"]
-per_model = tokens.groupby([*keys, "model"], sort=False)[["target_tokens", "cue_tokens"]].mean()
-counts = pd.DataFrame(
-    dict(zip(keys, labels, strict=True)) | {"word": word} | mean_with_interval(models[word])
-    for labels, models in per_model.groupby(keys, sort=False)
-    for word in models
-).dropna(subset="estimate")
-counts["row"] = [f"{name(row.word)}, {name(row.language)}" for row in counts.itertuples()]
+tokens = run.write("tokens", run.measure(run.models, run.stimuli, table="tokens"))
 run.figure(
     "d_fig5_tokens",
-    charts.intervals(
-        counts.sort_values("word", ascending=False, kind="stable"),
-        "row",
-        "Mean number of tokens",
-        "kind",
-        "source",
-        zero=1,
-    ),
+    plots.tokens_per_word(tokens),
     "Trott & Rivière's Figure 5: tokens per word, with 95% intervals over models (no interval "
     "where the models cut alike). A word that stays whole counts 1; further right is more cutting.",
 )
@@ -319,13 +279,10 @@ for source, part in deep.groupby("source", sort=False):
     r = part.centered_isotropy.corr(part.bound)
     cuts = tokens[tokens.source == source].groupby("kind").target_tokens.mean()
     say(
-        f"**{name(source).capitalize()}** ({', '.join(part.stimuli.unique())}): CI correlates with "
-        f"n/(n − 1) at r = {r:.2f}. A target takes "
-        + " and ".join(f"{count:.2f} tokens in {kind} models" for kind, count in cuts.items())
-        + "."
+        f"On {' and '.join(part.stimuli.unique())}, CI correlates with n/(n − 1) at r = {r:.2f}. "
+        f"A target takes {' and '.join(f'{n:.2f} tokens in {k} models' for k, n in cuts.items())}.",
+        f"{plots.name(source).capitalize()}.",
     )
-if unknown := sum(entry.tables.tokens.unknown_target.sum() for entry in here):
-    say(f"**Take care:** {unknown} times, a model had only an unknown token for the target.")
 
 # %% [markdown]
 # All of this is correlation. Notebook 04 intervenes, and notebook 09 does the statistics.

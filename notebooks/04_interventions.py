@@ -21,23 +21,15 @@
 # `interventions`.
 
 # %%
-import numpy as np
+import math
+
 import pandas as pd
 import torch
 
 import polyprobe as pp
-from polyprobe.disambiguation.forward import run_model
-from polyprobe.disambiguation.measurement import load_encoder
-from polyprobe.disambiguation.spans import locate
-from polyprobe.disambiguation.tokens import splitter, tokenize
-from polyprobe.plots import charts
-from polyprobe.plots import disambiguation as plots
-from polyprobe.plots.style import name
-from polyprobe.pretrained import load_tokenizer
-from polyprobe.running.chapter import Chapter, say
-from polyprobe.running.penalty_plan import Condition, Entry, siblings
-from polyprobe.stats.effects import Effects
-from polyprobe.stats.resampling import best_r2
+from polyprobe import plots, pretrained
+from polyprobe.book import Chapter, say
+from polyprobe.disambiguation import forward, spans, tokens
 
 # %% tags=["parameters"]
 profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
@@ -93,51 +85,20 @@ say(
 # Now for every pair of siblings. We keep each condition's bootstrap draws, so that every difference
 # below is paired: the same words with and without the change. The best layer is chosen afresh each
 # time.
+#
+# Each list of interventions in this notebook is the experiment itself. Change a dose, or add one,
+# and run the cell.
 
-# %%
-pairs_of_siblings = siblings([entry for entry in run.entries() if entry.source == "measured"])
-if not run.penalty.settings.interventions:
-    pairs_of_siblings = []
-for code in run.penalty.languages:
-    if not any(mono.language == code for mono, _ in pairs_of_siblings):
-        run.skip(f"interventions for {name(code)}", "They are off, or no two siblings were loaded.")
-
-
-def score(entry: Entry, distances: pd.DataFrame | None = None) -> np.ndarray:
-    """The best R² in the data, and then in each bootstrap draw."""
-    distances = entry.tables.distances if distances is None else distances
-    return best_r2(distances, entry.pairs, run.penalty.settings.resamples)
-
-
-# %%
-effects = Effects()
-
-
-def note(factor: str, condition: str, pair: tuple, after: list) -> None:
-    """Record both siblings' scores under a condition, against their plain scores."""
-    effects.add(factor, condition, pair, before=[score(entry) for entry in pair], after=after)
-
-
-def draw(factor: str, caption: str) -> None:
-    rows = effects.table().query("factor == @factor and quantity != 'gap' and model != 'All pairs'")
-    rows["panel"] = [f"{r.model}, {r.sibling}\n{name(r.language)}" for r in rows.itertuples()]
-    drawing = charts.intervals(rows, "condition", "Change in best R²", "quantity", "panel")
-    run.figure(f"intervening_on_{factor}", drawing, caption)
-
-
-# %%
-transforms = {
-    "centre": pp.Intervention("center"),
-    "standardize halfway": pp.Intervention("standardize", 0.5),
-    "standardize": pp.Intervention("standardize"),
-} | {f"remove {k} components": pp.Intervention("remove_components", k) for k in (2, 5, 10)}
-for pair in pairs_of_siblings:
-    for condition, change in transforms.items():
-        if change.dose < len(pair[0].tables.tokens) - 1:
-            after = [score(entry, entry.tables.transformed(change).distances) for entry in pair]
-            note("isotropy", condition, pair, after)
-draw(
-    "isotropy",
+# %% tags=["conditions"]
+transforms = [
+    pp.Intervention("center"),
+    *(pp.Intervention("standardize", dose) for dose in (0.5, 1)),
+    *(pp.Intervention("remove_components", k) for k in (2, 5, 10)),
+]
+on_isotropy = run.intervene(run.models, run.stimuli, transforms)
+run.figure(
+    "intervening_on_isotropy",
+    plots.effects(on_isotropy),
     "What making the vectors more isotropic does to each sibling, with paired 95% intervals. If a "
     "narrow cone caused the penalty, the multilingual model would gain much more.",
 )
@@ -150,10 +111,11 @@ draw(
 # multilingual one needs, choosing the most even pieces from its own vocabulary.
 
 # %%
-tokenizer = load_tokenizer(MONO)
-(whole,) = tokenize(tokenizer, [locate("We watched the rusty crane.", "crane", "rusty")])
+tokenizer = pretrained.load_tokenizer(MONO)
+sentence = spans.locate("We watched the rusty crane.", target="crane", cue="rusty")
+(whole,), split = tokens.tokenize(tokenizer, [sentence]), tokens.splitter(tokenizer)
 for count in (1, 2, 3):
-    print(*tokenizer.convert_ids_to_tokens(splitter(tokenizer)(whole, "target", count).ids))
+    print(*tokenizer.convert_ids_to_tokens(split(whole, "target", count).ids))
 
 # %% [markdown]
 # This test errs on one side: the multilingual model was *trained* on its pieces, while the
@@ -161,39 +123,16 @@ for count in (1, 2, 3):
 # siblings on only the words that **both keep whole**, where cutting the target cannot matter. And
 # we change the **pooling**, taking a cut word's first or last token in place of the mean.
 
-
-# %%
-def stored(entry: Entry, condition: Condition) -> np.ndarray | None:
-    """The score under a condition that needed its own pass through the model."""
-    unit = run.penalty.interventions.get((entry.language, entry.model.name, condition))
-    if unit and run.store.is_done(unit):
-        return score(entry, pd.read_parquet(run.store.folder(unit) / "distances.parquet"))
-
-
-splits = {
-    "split the target": Condition("split_target", 1),
-    "split it twice as far": Condition("split_target", 2),
-    "split the cue": Condition("split_cue", 1),
-}
-for mono, multi in pairs_of_siblings:
-    for condition, how in splits.items():
-        if (after := stored(mono, how)) is not None:
-            note("tokenization", condition, (mono, multi), [after, score(multi)])
-
-# %%
-for pair in pairs_of_siblings:
-    cut = {word for entry in pair for word in entry.tables.tokens.query("target_tokens > 1").word}
-    # The same draws of words as for the full set, with the cut words' pairs left out.
-    kept = ~pair[0].pairs.word.isin(cut).to_numpy()
-    resamples = run.penalty.settings.resamples
-    if kept.sum() >= 3:
-        after = [best_r2(entry.tables.distances, entry.pairs, resamples, kept) for entry in pair]
-        note("tokenization", "whole words only", pair, after)
-    for end in ("first", "last"):
-        after = [score(entry, entry.tables.transformed(f"{end}_token").distances) for entry in pair]
-        note("tokenization", f"{end} token only", pair, after)
-draw(
-    "tokenization",
+# %% tags=["conditions"]
+splits = [
+    *(pp.Intervention("split_target", dose) for dose in (1, 2)),
+    *(pp.Intervention(name) for name in ("split_cue", "first_token", "last_token")),
+]
+on_tokens = run.intervene(run.models, run.stimuli, splits)
+on_whole_words = run.keep_whole_words(run.models, run.stimuli)
+run.figure(
+    "intervening_on_tokenization",
+    plots.effects(on_tokens, on_whole_words),
     "What tokenization does to each sibling, with paired 95% intervals. Only the monolingual model "
     "is ever split. If cutting caused the penalty, the multilingual one would gain on whole words.",
 )
@@ -203,18 +142,33 @@ draw(
 #
 # Attention weights are the **softmax** of raw scores $s$, that is $e^{s_j} / \sum_k e^{s_k}$.
 # Adding $\log c$ to the score from target to cue multiplies its odds by $c$, and the weights still
-# sum to 1. With $c = 0$ the cue is **blocked**; with $c = 4$ it is **boosted**. Here is one head,
-# seen from *crane*:
+# sum to 1. With $c = 0$ the cue is **blocked**; with $c = 4$ it is **boosted**. Here is the first
+# head of the first layer, seen from *crane*:
 
 # %%
-encoder, rows = load_encoder(MONO, "cpu"), {}
-for kind, dose in [("boost_cue", 0), ("block_cue", 1), ("boost_cue", 3), ("block_other", 1)]:
-    with torch.no_grad():
-        _, weights = run_model(encoder, [whole], pp.Intervention(kind, dose).nudge(depth=6))
-    rows[kind if dose else "plain"] = weights[0][0, 0, whole.target[0]].numpy()
-seen = pd.DataFrame(rows, index=tokenizer.convert_ids_to_tokens(whole.ids)).T
-assert seen.rusty.block_cue == 0 and np.allclose(seen.sum(axis=1), 1)
-seen.round(3)
+encoder = pretrained.load_model(MONO, attn_implementation="eager").requires_grad_(False)
+heads = encoder.transformer.layer[0].attention
+x = encoder.embeddings(torch.tensor([whole.ids]))[0]
+q, k = heads.q_lin(x)[:, :64], heads.k_lin(x)[:, :64]  # a head has 64 dimensions
+(target,), (cue,) = whole.target, whole.cue
+
+
+def attention_with(odds: float) -> torch.Tensor:
+    scores = q[target] @ k.T / 64**0.5
+    scores[cue] += math.log(odds) if odds else -math.inf
+    return scores.softmax(-1)
+
+
+# %% [markdown]
+# The package must do that in any architecture, so it steps in just before each softmax. It has to
+# agree with us.
+
+# %%
+seen = {"plain": attention_with(1), "blocked": attention_with(0), "boosted": attention_with(4)}
+for row, change in [("blocked", ("block_cue", 1)), ("boosted", ("boost_cue", 3))]:
+    _, weights = forward.run_model(encoder, [whole], pp.Intervention(*change).nudge(depth=6))
+    torch.testing.assert_close(weights[0][0, 0, target], seen[row])
+pd.DataFrame(seen, index=tokenizer.convert_ids_to_tokens(whole.ids)).T.round(3)
 
 # %% [markdown]
 # The control, `block_other`, does the same to the nearest word that is neither target nor cue. It
@@ -222,23 +176,18 @@ seen.round(3)
 # control is often an article. Note too that blocking closes only the direct route: the cue can
 # still reach the target through a third token, one layer later.
 
-# %%
-nudges = {
-    f"block {word}, {half} layers": Condition(f"block_{word}", 1, half)
-    for half in ("early", "late", "all")
+# %% tags=["conditions"]
+nudges = [
+    pp.Intervention(f"{action}_{word}", dose, layers)
+    for action, dose, layers in [("block", 1, half) for half in ("early", "late", None)]
+    + [("boost", 3, None)]
     for word in ("cue", "other")
-} | {f"boost {word}": Condition(f"boost_{word}", 3) for word in ("cue", "other")}
-for pair in pairs_of_siblings:
-    scores = {
-        condition: [stored(entry, how) for entry in pair] for condition, how in nudges.items()
-    }
-    if all(score is not None for both in scores.values() for score in both):
-        for condition, after in scores.items():
-            note("attention", condition, pair, after)
-        blocked, control = scores["block cue, all layers"], scores["block other, all layers"]
-        effects.add("attention", "block cue, minus control", pair, before=control, after=blocked)
-draw(
-    "attention",
+]
+on_attention = run.intervene(run.models, run.stimuli, nudges)
+net = run.intervene(run.models, run.stimuli, "block_cue", control="block_other")
+run.figure(
+    "intervening_on_attention",
+    plots.effects(on_attention, net),
     "What blocking or boosting attention does to each sibling, with paired 95% intervals. Read "
     "each “cue” row against the “other” row under it, which is its control. The last row is that "
     "difference, for all layers.",
@@ -248,8 +197,9 @@ draw(
 # ## How much of the gap does each close?
 
 # %%
-table = run.write("interventions", effects.table())
-gaps = table[(table.quantity == "gap") & (table.condition != "block cue, minus control")]
+effects = pd.concat([on_isotropy, on_tokens, on_whole_words, on_attention])
+run.write("interventions", pd.concat([effects, net]))
+gaps = effects[effects.quantity == "gap"]
 run.figure(
     "gap_closed",
     plots.gap_closed(gaps),
@@ -267,9 +217,10 @@ for (code, factor), rows in overall.groupby(["language", "factor"], sort=False):
     clear = rows[(rows.low > 0) | (rows.high < 0)]
     listed = "; ".join(f"{row.condition} ({row.estimate:+.2f})" for row in clear.itertuples())
     say(
-        f"**{factor.capitalize()}**, in {name(code)} ({rows.stimuli.iloc[0]}). The mean gap of "
+        f"In {plots.name(code)} ({rows.stimuli.iloc[0]}), the mean gap of "
         f"{rows.plain.iloc[0]:.2f} clearly changes in {len(clear)} of {len(rows)} conditions"
-        + (f": {listed}." if listed else ".")
+        + (f": {listed}." if listed else "."),
+        f"{factor.capitalize()}.",
     )
 
 # %% [markdown]

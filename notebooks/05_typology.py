@@ -30,16 +30,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from polyprobe.corpora.grammar import Grammar
-from polyprobe.plots import charts
-from polyprobe.plots.style import name
-from polyprobe.positions.reported import reported_typology
-from polyprobe.positions.subwords import lines_of, read_tokenizer, train_tokenizer
-from polyprobe.running.chapter import Chapter, say
-from polyprobe.running.task_data import read_splits
-from polyprobe.typology import sampling
-from polyprobe.typology.subword_measures import corpus_measures, read_subwords, token_order_freedom
-from polyprobe.typology.word_order import word_order_intervals
+from polyprobe import plots
+from polyprobe.book import Chapter, say
+from polyprobe.corpora import grammar
+from polyprobe.positions import reported, subwords
+from polyprobe.typology import sampling, subword_measures, word_order
 
 # %% tags=["parameters"]
 profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
@@ -81,12 +76,12 @@ say(
 
 # %%
 curves = pd.DataFrame()
-if run.profile.positions.grambank:
+if run.settings.grambank:
     bits, names = sampling.read_grambank()
     candidates = bits.dropna(thresh=16)
     samples = {m: sampling.sample_languages(candidates, 12, m) for m in ("MaxSum", "MaxMin")}
     for method, sample in samples.items():
-        say(f"**{method}**, from {len(candidates):,} candidates: {', '.join(names[sample[:7]])}.")
+        say(f"from {len(candidates):,} candidates: {', '.join(names[sample[:7]])}.", method)
     seven = bits.loc[list(sampling.PAPER_SAMPLE.values())]
     samples["the paper's seven"] = sampling.sample_languages(seven, 7, "MaxSum")
     curves = pd.DataFrame(
@@ -99,7 +94,7 @@ if run.profile.positions.grambank:
 # %%
 run.figure(
     "p_fig8_coverage",
-    charts.lines(curves, "languages", "coverage", "sample", ("Languages", "Coverage"), size=(6, 3)),
+    plots.lines(curves, "languages", "coverage", "sample"),
     "After Tatariya et al.'s Figure 8: coverage of Grambank's word-order values as a sample grows. "
     "Where a curve flattens, more languages add nothing new. The paper's seven had also to have "
     "data for every task, which our candidates need not.",
@@ -115,14 +110,18 @@ run.figure(
 
 
 # %%
-def tokenized(grammar: Grammar, lines: int = 2000) -> tuple:
-    text = [" ".join(sentence.tree.words) for sentence in grammar.sentences(lines)]
-    with tempfile.TemporaryDirectory(dir=run.folder) as folder:
+def tokenized(freedom: float, case: float) -> tuple:
+    text = [" ".join(s.tree.words) for s in grammar.Grammar(freedom, case).sentences(2000)]
+    with tempfile.TemporaryDirectory() as folder:
         Path(folder, "text").write_text("\n".join(text))
-        return train_tokenizer(Path(folder, "text"), vocabulary=150), text
+        return subwords.train_tokenizer(Path(folder, "text"), vocabulary=150), text
 
 
-tokenizer, text = tokenized(Grammar(freedom=0, case=1))
+def proxies(tokenizer: object, text: list) -> dict:
+    return subword_measures.corpus_measures(subword_measures.read_subwords(tokenizer, text))
+
+
+tokenizer, text = tokenized(freedom=0, case=1)
 print(*tokenizer.encode(text[8], add_special_tokens=False).tokens)
 
 # %% [markdown]
@@ -149,9 +148,9 @@ by_hand = {
     "av": np.mean([len(set(seen)) for seen in successors.values()]),
     "fertility": np.mean([len(pieces) for pieces in words]),
 }
-packaged = corpus_measures(read_subwords(tokenizer, text[:100]))
+packaged = proxies(tokenizer, text[:100])
 np.testing.assert_allclose([packaged[measure] for measure in by_hand], list(by_hand.values()))
-pd.Series(packaged).rename(name).round(2)
+pd.Series(packaged).rename(plots.name).round(2)
 
 # %% [markdown]
 # The paper does not say whether AV and η count every subword alike or weight it by its frequency,
@@ -169,7 +168,7 @@ pd.Series(packaged).rename(name).round(2)
 # - **SO-ROE**: does a noun subject come before or after a noun object?
 
 # %%
-trees = [sentence.tree for sentence in Grammar(freedom=0.5, case=1).sentences(500)]
+trees = [sentence.tree for sentence in grammar.Grammar(freedom=0.5, case=1).sentences(500)]
 subject_first = Counter()
 for tree in trees:
     nouns = [r for r, tag in zip(tree.relations, tree.tags, strict=True) if tag == "NOUN"]
@@ -177,7 +176,7 @@ for tree in trees:
         subject_first[nouns.index("nsubj") < nouns.index("obj")] += 1
 p = np.array(list(subject_first.values())) / subject_first.total()
 by_hand = -(p * np.log2(p)).sum()
-packaged = word_order_intervals(trees, resamples=200, sample=100).set_index("measure")
+packaged = word_order.word_order_intervals(trees, resamples=200, sample=100).set_index("measure")
 np.testing.assert_allclose(packaged.value.so_roe, by_hand)
 packaged.round(2)
 
@@ -205,11 +204,7 @@ packaged.round(2)
 
 # %%
 control = pd.DataFrame(
-    {
-        "freedom": freedom,
-        "case": case,
-        "value": token_order_freedom(read_subwords(*tokenized(Grammar(freedom, case)))),
-    }
+    {"freedom": freedom, "case": case, "value": proxies(*tokenized(freedom, case))["token_order"]}
     for case in (0, 1)
     for freedom in (0, 0.25, 0.5, 0.75, 1)
 )
@@ -218,13 +213,8 @@ assert control.groupby("case").value.is_monotonic_increasing.all()
 control["language"] = control.case.map({0: "without case", 1: "with case"})
 run.figure(
     "token_order_control",
-    charts.lines(
-        control,
-        "freedom",
-        "value",
-        "language",
-        ("Share of sentences shuffled", "Token order"),
-        size=(6, 3),
+    plots.lines(
+        control, "freedom", "value", "language", ("Share of sentences shuffled", "Token order")
     ),
     "Token order in ten generated languages. It rises with every step of freedom. It does not "
     "start at 0, because even in a fixed order two nouns can meet either way round.",
@@ -238,58 +228,17 @@ run.figure(
 # ## This run's languages
 
 # %%
-run.prepare()
-rows = []
-for code, plan in run.plans.items():
-    if run.store.is_done(plan.tokens()):
-        count, limit = run.result(plan.text())["lines"], plan.settings.corpus.typology_lines
-        chosen = set(np.random.default_rng(0).choice(count, min(count, limit), replace=False))
-        lines = enumerate(lines_of(run.store.folder(plan.text()) / "train.txt"))
-        corpus = read_subwords(
-            read_tokenizer(run.store.folder(plan.tokens())),
-            (line for i, line in lines if i in chosen),
-        )
-        rows += [
-            {"language": code, "measure": m, "value": v} for m, v in corpus_measures(corpus).items()
-        ]
-
-# %%
-EQUAL = 400  # sentences; the smallest of the paper's treebanks has 600
-for code, plan in run.plans.items():
-    if "ud" in plan.task_files:
-        trees = sum(read_splits("ud", plan.task_files["ud"]).values(), [])
-        entropies = word_order_intervals(trees, resamples=200, sample=EQUAL)
-        rows += entropies.assign(language=code).to_dict("records")
-        if len(trees) >= EQUAL:
-            equal = entropies.set_index("measure").equal_sample.roe
-            rows.append({"language": code, "measure": "roe_equal", "value": equal})
-columns = ["language", "measure", "value", "low", "high"]
-typology = run.write("typology", pd.DataFrame(rows, columns=columns))
-
-# %%
-paper = reported_typology().query("language in @typology.language")
-both = pd.concat([typology.assign(source="measured"), paper])
-order = [
-    *reported_typology().measure.unique(),
-    "roe_equal",
-    "av_weighted",
-    "eta_weighted",
-    "fertility",
-    "token_order",
-]
+typology = run.write("typology", run.typology(run.languages))
+paper = reported.reported_typology().query("language in @typology.language")
+both = pd.concat([paper, typology.assign(source="measured")])
 table1 = both.pivot(index=["language", "source"], columns="measure", values="value")
-table1 = table1.reindex(columns=order).rename(columns=name).rename(name, level="language")
-run.table(
-    "p_table1_typology",
-    table1.rename_axis(columns=None).reset_index(),
-    "Our Table 1, beside the paper's",
-)
+run.table("p_table1_typology", table1[both.measure.unique()], "Our Table 1, beside the paper's")
 
 # %%
 entropies = both[both.measure.isin(["hde", "roe", "so_roe"])].rename(columns={"value": "estimate"})
 run.figure(
     "word_order_entropies",
-    charts.intervals(entropies, "language", "Entropy (bits)", "source", "measure", sharex=False),
+    plots.intervals(entropies, "language", "Entropy (bits)", "source", "measure", sharex=False),
     "Three proxies for freedom of order, with 95% intervals for ours. See whether they rank the "
     "languages alike: where they do not, “free word order” is more than one thing.",
 )
@@ -301,11 +250,11 @@ run.figure(
 wide = typology.pivot(index="language", columns="measure", values="value")
 for measure in wide.columns.intersection(["av", "so_roe", "token_order"]):
     ranked = wide[measure].dropna().sort_values().index
-    say(f"By **{name(measure)}**, from low to high: {', '.join(map(name, ranked))}.")
+    say(f"from low to high: {', '.join(map(plots.name, ranked))}.", f"{plots.name(measure)},")
 theirs = paper.pivot(index="language", columns="measure", values="value")
 if len(theirs) > 2:
     agreement = wide.corrwith(theirs).dropna()
-    listed = ", ".join(f"{name(measure)} {r:.2f}" for measure, r in agreement.items())
+    listed = ", ".join(f"{plots.name(measure)} {r:.2f}" for measure, r in agreement.items())
     say(f"Correlations with the paper's Table 1, over {len(theirs)} languages: {listed}.")
 
 # %% [markdown]
@@ -322,7 +271,7 @@ if len(theirs) > 2:
 #
 # ```python
 # dials = [(0, 0), (1, 0), (0, 1)]
-# {d: corpus_measures(read_subwords(*tokenized(Grammar(*d))))["av"] for d in dials}
+# {d: proxies(*tokenized(*d))["av"] for d in dials}
 # ```
 #
 # Case raises it, because a stem can now be followed by several suffixes. Freedom leaves it alone,
@@ -335,8 +284,8 @@ if len(theirs) > 2:
 # <details><summary>Answer</summary>
 #
 # ```python
-# free = [sentence.tree for sentence in Grammar(1, 1).sentences(2000)]
-# {n: word_order_intervals(free, 2, n).equal_sample[1] for n in (20, 200, 2000)}
+# free = [sentence.tree for sentence in grammar.Grammar(1, 1).sentences(2000)]
+# {n: word_order.word_order_intervals(free, 2, n).equal_sample[1] for n in (20, 200, 2000)}
 # ```
 #
 # It keeps rising, though the grammar is the same.

@@ -20,18 +20,17 @@
 # **Reads** each language's text and tokenizer. **Writes** `losses`, and stores the models.
 
 # %%
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import torch
 
-from polyprobe.plots import charts, pictures
-from polyprobe.plots.style import name
-from polyprobe.positions.batches import pad
-from polyprobe.positions.encoder import ENCODINGS, relative_terms, rotate
-from polyprobe.positions.pretraining import mask, new_model
-from polyprobe.positions.settings import Architecture
-from polyprobe.positions.subwords import MASK
-from polyprobe.running.chapter import Chapter, say
+from polyprobe import plots
+from polyprobe.book import Chapter, say
+from polyprobe.corpora import grammar
+from polyprobe.positions import batches, encoder, pretraining, settings, subwords
 
 # %% tags=["parameters"]
 profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
@@ -61,7 +60,8 @@ run
 # naming one of their variants, and *we chose* this one. Rotary positions (Su et al. 2021) are our
 # addition, because current models use them.
 #
-# Here is the relative score written out, against the package's:
+# Here is the relative score written out, against the package's, which gets all the scores from two
+# products with the table:
 
 # %%
 torch.manual_seed(0)
@@ -75,7 +75,7 @@ def score(i: int, j: int) -> torch.Tensor:
 
 
 by_hand = torch.tensor([[score(i, j) for j in range(T)] for i in range(T)])
-packaged = q @ k.T / d**0.5 + sum(relative_terms(q[None], k[None], table))[0]
+packaged = q @ k.T / d**0.5 + sum(encoder.relative_terms(q[None], k[None], table))[0]
 torch.testing.assert_close(packaged, by_hand)
 say(f"All {by_hand.numel()} scores agree.")
 
@@ -89,8 +89,8 @@ plain = same_q @ same_k.T / d**0.5
 patterns = {
     "none": plain,
     "absolute": (same_q + places) @ (same_k + places).T / d**0.5,
-    "relative": plain + sum(relative_terms(same_q[None], same_k[None], table))[0],
-    "rotary": rotate(same_q) @ rotate(same_k).T / d**0.5,
+    "relative": plain + sum(encoder.relative_terms(same_q[None], same_k[None], table))[0],
+    "rotary": encoder.rotate(same_q) @ encoder.rotate(same_k).T / d**0.5,
 }
 cells = pd.DataFrame(
     {"encoding": encoding, "query's place": i + 1, "key's place": j + 1, "score": float(value)}
@@ -101,7 +101,7 @@ cells = pd.DataFrame(
 # %%
 run.figure(
     "p_fig1_encodings",
-    pictures.heat_maps(
+    plots.heat_maps(
         cells, "encoding", "key's place", "query's place", "score", "Added to the score"
     ),
     "In the spirit of Tatariya et al.'s Figure 1: what position adds to the attention scores "
@@ -114,15 +114,15 @@ run.figure(
 # **permutation-equivariant**: it sees a bag of tokens. We check that on untrained models.
 
 # %%
-tiny = Architecture(layers=2, heads=2, width=32, max_length=16, dropout=0, initial_sd=0.3)
+tiny = settings.Architecture(layers=2, heads=2, width=32, max_length=32, dropout=0, initial_sd=0.3)
 ids, order = torch.arange(5, 15)[None], torch.randperm(10)
 moved = {}
-for encoding in ENCODINGS:
-    encoder = new_model(tiny, encoding, vocabulary=20, seed=0).encoder.requires_grad_(False)
-    shuffled_first = encoder(ids[:, order]).last_hidden_state
-    shuffled_after = encoder(ids).last_hidden_state[:, order]
-    moved[encoding] = float((shuffled_first - shuffled_after).abs().max())
-assert moved["none"] < 1e-4 < min(moved[encoding] for encoding in ENCODINGS[1:])
+for encoding in encoder.ENCODINGS:
+    network = pretraining.new_model(tiny, encoding, vocabulary=20, seed=0).encoder
+    shuffled_first = network(ids[:, order]).last_hidden_state
+    shuffled_after = network(ids).last_hidden_state[:, order]
+    moved[encoding] = (shuffled_first - shuffled_after).abs().max().item()
+assert moved["none"] < 1e-4 < min(moved[encoding] for encoding in encoder.ENCODINGS[1:])
 pd.Series(moved, name="largest change in a token's vector").round(3)
 
 # %% [markdown]
@@ -134,12 +134,14 @@ pd.Series(moved, name="largest change in a token's vector").round(3)
 # is.
 
 # %%
-rows = pad([np.arange(10, 22)])  # twelve tokens, between the start and end marks
-inputs, chosen = mask(rows, probability=0.3, vocabulary=30, rng=np.random.default_rng(1))
+rows = batches.pad([np.arange(10, 22)])  # twelve tokens, between the start and end marks
+inputs, chosen = pretraining.mask(
+    rows, probability=0.3, vocabulary=30, rng=np.random.default_rng(1)
+)
 pd.DataFrame(
     {
         "text": rows[0],
-        "the model sees": np.where(inputs[0] == MASK, "mask", inputs[0].astype(str)),
+        "the model sees": np.where(inputs[0] == subwords.MASK, "mask", inputs[0].astype(str)),
         "it must name": np.where(np.isin(np.arange(rows.size), chosen), rows[0].astype(str), ""),
     }
 ).T
@@ -148,40 +150,73 @@ pd.DataFrame(
 # The **loss** is the mean of $-\ln p$ that the model gives the right tokens. Guessing evenly among
 # $V$ tokens costs $\ln V$, and lower is better.
 #
+# ### The training loop
+#
+# We train a tiny model here, on a generated language. First its text becomes token ids:
+
+# %%
+folder = Path((scratch := tempfile.TemporaryDirectory()).name)
+text = [" ".join(sentence.tree.words) for sentence in grammar.Grammar(0, 1).sentences(1000)]
+(folder / "text").write_text("\n".join(text))
+tokenizer = subwords.train_tokenizer(folder / "text", vocabulary=150)
+subwords.write_store(text, tokenizer, folder / "text", tiny.max_length)
+sentences = subwords.Store(folder / "text")
+
+# %% [markdown]
+# Each step masks a batch of sentences, measures the loss, and moves every weight a little way down
+# its slope. The size of that move, the **learning rate**, rises during a **warm-up** and then
+# decays. A batch holds sentences of like length, so we divide its summed loss by the number of
+# tokens that an average batch hides: then every token counts the same.
+
+# %%
+STEPS, BATCH, RATE, WARMUP, HIDDEN = 40, 16, 5e-3, 10, 0.2
+model = pretraining.new_model(tiny, "relative", vocabulary=150, seed=0).train()
+optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0)
+order = batches.Batches(len(sentences), sentences.lengths, BATCH, seed=0)
+expected = HIDDEN * BATCH * len(sentences.ids) / len(sentences)
+
+for step in range(1, STEPS + 1):
+    rows = batches.pad([sentences[i] for i in order[step - 1]])
+    inputs, chosen = pretraining.mask(rows, HIDDEN, 150, np.random.default_rng([0, 2, step - 1]))
+    logits = model(torch.tensor(inputs), torch.tensor(rows != subwords.PAD)).logits
+    log_p = logits.flatten(0, 1).log_softmax(-1)[chosen, rows.flat[chosen]]
+    (-log_p.sum() / expected).backward()
+    torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    optimizer.param_groups[0]["lr"] = RATE * min(step / WARMUP, (WARMUP / step) ** 0.5)
+    optimizer.step()
+    optimizer.zero_grad()
+
+# %% [markdown]
+# The package's loop adds checkpoints and skips needless work. It must end on the same model.
+
+# %%
+recipe = settings.Pretraining(STEPS, BATCH, 1, RATE, WARMUP, 0, HIDDEN, evaluate_every=STEPS)
+twin = pretraining.new_model(tiny, "relative", vocabulary=150, seed=0)
+(end,) = pretraining.pretrain(twin, sentences, sentences, recipe)
+torch.testing.assert_close(twin(ids).logits, model(ids).logits, atol=1e-3, rtol=0)
+say(f"Both reach a loss of {end['value']:.2f}, where even guessing costs {np.log(150):.2f}.")
+
+# %% [markdown]
+# ### This run's models
+#
 # Within a language, the models differ in their encoding and in nothing else. They start from the
 # same weights where they have the same parts, and see the same batches of text with the same masks
 # in the same order.
 
 # %%
-settings = run.profile.positions
+size, recipe = run.settings.model, run.settings.pretraining
 say(
-    f"This profile's models have {settings.model.layers} layers of width {settings.model.width} "
-    f"and a vocabulary of up to {settings.corpus.vocabulary:,}. They make "
-    f"{settings.pretraining.steps:,} updates of "
-    f"{settings.pretraining.batch_size * settings.pretraining.accumulation} sequences. The paper's "
+    f"This profile's models have {size.layers} layers of width {size.width} and a vocabulary of up "
+    f"to {run.settings.corpus.vocabulary:,}. They make {recipe.steps:,} updates of "
+    f"{recipe.batch_size * recipe.accumulation} sequences. The paper's "
     "have 12 layers of width 768 and 50,000 subwords, and make 37,500 updates of 512."
 )
 
 # %%
-run.prepare()
-losses = pd.DataFrame(
-    {"language": code, "encoding": encoding, "step": point["step"], "loss": point["value"]}
-    for code, plan in run.plans.items()
-    for encoding, unit in plan.models().items()
-    for point in run.result(unit) or ()
-)
-losses = run.write("losses", losses)
+losses = run.write("losses", run.pretrain(run.languages, run.encodings))
 run.figure(
     "p_fig2_validation_loss",
-    charts.lines(
-        losses,
-        "step",
-        "loss",
-        "encoding",
-        ("Updates", "Validation loss"),
-        column="language",
-        size=(2.7, 2.4),
-    ),
+    plots.lines(losses, "step", "loss", "encoding", column="language"),
     "After Tatariya et al.'s Figure 2: the loss on held-out text, for one training each. Look for "
     "the point where a curve leaves the one without positions: there the model starts to use "
     "order.",
@@ -194,14 +229,14 @@ run.figure(
 final = losses.pivot_table("loss", "language", "encoding", aggfunc="last")
 run.table(
     "final_losses",
-    final.rename(name).rename_axis(columns=None).reset_index(),
+    final,
     "Validation loss at the end. Compare along a row: each language has its own tokens",
 )
 if len(final):
     wins = final.idxmin(axis=1).value_counts()
     say(
         "The lowest loss goes to "
-        + ", ".join(f"**{e}** in {n}" for e, n in wins.items())
+        + ", ".join(f"{e} in {n}" for e, n in wins.items())
         + f" of {len(final)} languages."
     )
 
@@ -218,8 +253,8 @@ if len(final):
 # <details><summary>Answer</summary>
 #
 # ```python
-# later_q, later_k = (rotate(torch.cat([torch.zeros(3, d), x]))[3:] for x in (q, k))
-# torch.allclose(later_q @ later_k.T, rotate(q) @ rotate(k).T, atol=1e-4)
+# later_q, later_k = (encoder.rotate(torch.cat([torch.zeros(3, d), x]))[3:] for x in (q, k))
+# torch.allclose(later_q @ later_k.T, encoder.rotate(q) @ encoder.rotate(k).T, atol=1e-4)
 # ```
 #
 # Only for absolute positions. Turning both vectors by the same extra angle leaves the angle between
@@ -232,7 +267,8 @@ if len(final):
 # <details><summary>Answer</summary>
 #
 # ```python
-# logits = new_model(tiny, "none", 20, seed=0)(torch.tensor([[MASK, 7, MASK]])).logits[0]
+# masked = torch.tensor([[subwords.MASK, 7, subwords.MASK]])
+# logits = pretraining.new_model(tiny, "none", 20, seed=0)(masked).logits[0]
 # torch.allclose(logits[0], logits[2], atol=1e-4)
 # ```
 #

@@ -23,16 +23,10 @@ import pandas as pd
 import torch
 
 import polyprobe as pp
-from polyprobe.corpora.grammar import Grammar
-from polyprobe.plots import charts, pictures
-from polyprobe.plots import positions as plots
-from polyprobe.plots.style import name
-from polyprobe.positions.metrics import attachment_scores, spans
-from polyprobe.positions.reported import MAIN_METRIC, as_table6, reported_scores, reported_typology
-from polyprobe.positions.trees import best_tree
-from polyprobe.pretrained import load_model, load_tokenizer
-from polyprobe.running.chapter import Chapter, say
-from polyprobe.running.task_data import read_splits
+from polyprobe import plots, pretrained
+from polyprobe.book import Chapter, say
+from polyprobe.corpora import grammar
+from polyprobe.positions import metrics, reported, trees
 
 # %% tags=["parameters"]
 profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
@@ -42,9 +36,6 @@ out = None  # the run's folder; None for runs/<profile>
 # %%
 run = Chapter("07", profile, language, out)
 run
-
-# %%
-run.prepare()
 
 # %% [markdown]
 # ## The tasks
@@ -63,7 +54,7 @@ arcs = np.array([[0, 0, 0, 0], [1, 0, 9, 2], [3, 1, 0, 8], [6, 0, 7, 0]])  # [de
 pd.DataFrame(
     {
         "best head alone": [words[head] for head in arcs[1:].argmax(axis=1)],
-        "head in the best tree": [words[head] for head in best_tree(arcs)],
+        "head in the best tree": [words[head] for head in trees.best_tree(arcs)],
     },
     index=words[1:],
 )
@@ -73,10 +64,10 @@ pd.DataFrame(
 # **labelled** one, **LAS**, wants the right relation too.
 
 # %%
-gold = Grammar(0, 0).sentences(9)[8].tree
+gold = grammar.Grammar(0, 0).sentences(9)[8].tree
 swapped = [{"nsubj": "obj", "obj": "nsubj"}.get(relation, relation) for relation in gold.relations]
 by_hand = np.mean([ours == right for ours, right in zip(swapped, gold.relations, strict=True)])
-packaged = attachment_scores([gold], [(gold.heads, swapped)])
+packaged = metrics.attachment_scores([gold], [(gold.heads, swapped)])
 assert packaged == {"las": by_hand, "uas": 1}
 say(
     f"Mistaking subject for object in {len(swapped)} words leaves UAS at 1, and LAS at "
@@ -89,7 +80,7 @@ say(
 # names, over the number found plus the number there are.
 
 # %%
-spans(["B-PER", "I-PER", "O", "B-LOC"])
+metrics.spans(["B-PER", "I-PER", "O", "B-LOC"])
 
 # %% [markdown]
 # **Topics.** One label for the sentence, scored by **accuracy**: the share that is right.
@@ -107,7 +98,7 @@ spans(["B-PER", "I-PER", "O", "B-LOC"])
 # %%
 @torch.no_grad()
 def pll(folder: str, sentence: str) -> float:
-    model, tokenizer = load_model(folder, masked_lm=True), load_tokenizer(folder)
+    model, tokenizer = pretrained.load_model(folder, True), pretrained.load_tokenizer(folder)
     ids, total = tokenizer(sentence, return_tensors="pt").input_ids, 0.0
     for t in range(1, ids.shape[1] - 1):
         masked = ids.clone()
@@ -117,9 +108,8 @@ def pll(folder: str, sentence: str) -> float:
 
 
 # %%
-trained = [u for plan in run.plans.values() for u in plan.models().values() if run.store.is_done(u)]
 sentence = " ".join(gold.words[:3])
-for folder in map(run.store.folder, trained[-1:]):
+for folder in list(run.pretrained().values())[-1:]:
     ways = {"by hand": pll(folder, sentence)}
     for scorer in ("polyprobe", "minicons"):
         (ways[scorer],) = pp.pseudo_log_likelihood(folder, [sentence], scorer=scorer)
@@ -139,32 +129,16 @@ for folder in map(run.store.folder, trained[-1:]):
 # tag; name the commonest topic; toss a coin.
 
 # %%
-scores, baselines = [], {}
-for code, plan in run.plans.items():
-    for (encoding, task, seed), unit in plan.tasks().items():
-        if result := run.result(unit):
-            scores += [(code, encoding, task, seed, *score) for score in result["scores"].items()]
-            for metric, value in result.get("baseline", {"accuracy": 0.5}).items():
-                baselines[code, task, metric] = {
-                    "language": code,
-                    "task": task,
-                    "metric": metric,
-                    "value": value,
-                }
-            if result.get("too_long") and encoding == plan.encodings[0]:
-                run.skip(
-                    f"{result['too_long']} of {result['pairs']} minimal pairs for {name(code)}",
-                    "They are too long for the model, and count as coin tosses.",
-                )
-columns = ["language", "encoding", "task", "seed", "metric", "value"]
-scores = run.write("scores", pd.DataFrame(scores, columns=columns))
-baselines = run.write("baselines", pd.DataFrame(baselines.values()))
-
-# %%
-ours, theirs = as_table6(scores), reported_scores()
+seeds = run.seeds  # try [1, 2, 3, 4]
+finetuned = run.finetune(run.tasks, run.languages, run.encodings, seeds)
+found = pd.concat([finetuned, run.score_pairs(run.languages, run.encodings)])
+scores = run.write("scores", found)
+baselines = found.assign(value=found.baseline).dropna(subset="value")
+baselines = run.write("baselines", baselines.drop_duplicates(["language", "task", "metric"]))
+ours, theirs = reported.as_table6(scores), reported.reported_scores()
 run.figure(
     "p_fig3_scores",
-    plots.scores_by_task(ours, baselines[baselines.metric.isin(MAIN_METRIC.values())]),
+    plots.scores_by_task(ours, reported.main_metric(baselines)),
     "After Tatariya et al.'s Figure 3, from this run: test scores, ± one standard deviation over "
     "seeds. Grey bars are baselines. The distance from the black cross to the others is the cost "
     "of removing positions; a model that does not beat its baseline says little.",
@@ -187,14 +161,13 @@ run.figure(
 
 # %%
 both = pd.concat([ours, theirs[theirs.language.isin(ours.language)]])
-both["score"] = [
-    f"{r.value:.2f}" + (f" ± {r.sd:.2f}" if r.sd >= 0 else "") for r in both.itertuples()
-]
+both["score"] = both.value.map("{:.2f}".format) + both.sd.map(" ± {:.2f}".format).where(
+    both.sd >= 0, ""
+)
 table6 = both.pivot(index=["language", "source", "encoding"], columns="task", values="score")
-table6 = table6[both.task.unique()].fillna("–").rename(columns=name).rename(name, level="language")
 run.table(
     "p_table6_scores",
-    table6.rename_axis(columns=None).reset_index(),
+    table6[both.task.unique()].fillna("–"),
     "Our Table 6, with the paper's rows for the same languages: mean ± standard deviation over "
     "seeds",
 )
@@ -210,35 +183,25 @@ run.table(
 typology = run.read("typology")
 
 
-def against(figure: str, measures: list[str], what: str, paper: bool = False) -> None:
-    data = (theirs, reported_typology()) if paper else (ours, typology)
-    run.figure(
-        figure + "_paper" * paper,
-        plots.scores_by_proxy(*data, measures),
-        f"Scores against {what}, from {'the paper’s tables' if paper else 'this run'}. Each "
-        "language is named above its points. See whether the gap to the black line narrows toward "
-        "the right.",
-    )
+def against(figure: str, what: str, measures: list[str]) -> None:
+    sources = [("", "this run", ours, typology)]
+    sources += [("_paper", "the paper’s tables", theirs, reported.reported_typology())]
+    for suffix, source, scores, proxies in sources:
+        run.figure(
+            figure + suffix,
+            plots.scores_by_proxy(scores, proxies, measures),
+            f"Scores against {what}, from {source}. Each language is named above its points. See "
+            "whether the gap to the black line narrows toward the right.",
+        )
 
 
-against("p_fig4_morphology", ["av", "mattr"], "accessor variety and MATTR (Figure 4)")
-
-# %%
-against("p_fig4_morphology", ["av", "mattr"], "accessor variety and MATTR (Figure 4)", paper=True)
+against("p_fig4_morphology", "accessor variety and MATTR (Figure 4)", ["av", "mattr"])
 
 # %%
-against("p_fig5_efficiency", ["eta"], "efficiency η (Figure 5)")
+against("p_fig5_efficiency", "efficiency η (Figure 5)", ["eta"])
 
 # %%
-against("p_fig5_efficiency", ["eta"], "efficiency η (Figure 5)", paper=True)
-
-# %%
-against(
-    "p_fig6_word_order", ["hde", "so_roe", "token_order"], "word order (Figure 6, and our proxy)"
-)
-
-# %%
-against("p_fig6_word_order", ["hde", "so_roe"], "word order (Figure 6)", paper=True)
+against("p_fig6_word_order", "word order (Figure 6)", ["hde", "so_roe", "token_order"])
 
 # %%
 run.figure(
@@ -259,60 +222,29 @@ run.figure(
 # goes wrong without positions:
 
 # %%
-results = {key: run.result(unit) for key, unit in run.sweep_units().items()}
-parses = []
-for (dial, setting, seed, encoding), result in results.items():
-    if result and (dial, setting, seed) == ("case", 0, run.profile.positions.seeds[0]):
-        test = read_splits("ud", run.sweep[dial, setting].task_files["ud"])["test"]
-        n = next(i for i, t in enumerate(test) if len(t.words) == 7 and t.tags.count("NOUN") == 3)
-        answers = zip(test[n].heads, test[n].relations, strict=True)
-        guesses = zip(test[n].words, *result["predictions"][n], answers, strict=True)
-        for place, (word, head, relation, right) in enumerate(guesses, 1):
-            parses.append(
-                (f"Positions: {encoding}", place, word, head, relation, (head, relation) == right)
-            )
-parses = pd.DataFrame(parses, columns=["parse", "place", "word", "head", "relation", "correct"])
-
-# %%
+parses = pd.DataFrame()
+if run.dials:
+    parses = run.parses(["none", "relative"], run.seeds[0], freedom=0, case=0)
+    tags = parses[parses.encoding == "none"].groupby("sentence").tag.agg(list)
+    first = next(n for n, own in tags.items() if len(own) == 7 and own.count("NOUN") == 3)
+    parses = parses[parses.sentence == first].assign(parse="Positions: " + parses.encoding)
 run.figure(
     "parse_with_and_without",
-    pictures.parses(parses),
+    plots.parses(parses),
     "One test sentence of fixed-nocase (the first with seven words and three nouns), parsed "
     "without and with positions. Arrows point from heads, and errors are dashed and bold. A bag of "
     "words still shows which words are nouns, but not which noun is the subject.",
 )
 
 # %%
-sweep = pd.DataFrame(
-    {
-        "dial": dial,
-        "setting": setting,
-        "seed": seed,
-        "none": without,
-        "relative": with_,
-        "cost": with_ - without,
-    }
-    for (dial, setting, seed, encoding), result in results.items()
-    if encoding == "none" and result and (other := results[dial, setting, seed, "relative"])
-    for without, with_ in [(result["scores"]["las"], other["scores"]["las"])]
-)
-sweep = run.write("sweep", sweep) if results else run.read("sweep")
-curves = sweep.groupby(["dial", "setting"], as_index=False).cost.agg(
-    cost="mean", low="min", high="max"
-)
-curves["dial"] = curves.dial.map(
-    {"freedom": "Freeing the order, without case", "case": "Adding case, in fixed order"}
-)
+sweep = run.write("sweep", run.sweep(run.dials, run.seeds)) if run.dials else run.read("sweep")
+curves = sweep.groupby(["dial", "setting"]).cost.agg(cost="mean", low="min", high="max")
+dials = {"freedom": "Freeing the order, without case", "case": "Adding case, in fixed order"}
+labels = ("Setting of the dial", "LAS lost without positions")
 run.figure(
     "cost_by_dial",
-    charts.lines(
-        curves,
-        "setting",
-        "cost",
-        None,
-        ("Setting of the dial", "LAS lost without positions"),
-        level=0,
-        column="dial",
+    plots.lines(
+        curves.rename(dials).reset_index(), "setting", "cost", None, labels, 0, column="dial"
     ),
     "The cost of removing positions in generated languages, with its range over seeds. Case makes "
     "positions needless; freedom makes them useless. Either way the cost should fall.",
@@ -325,15 +257,16 @@ run.figure(
 cells = ours.pivot(index=["task", "language"], columns="encoding", values="value")
 if {"none", "relative"} <= set(cells):
     for task, cost in (100 * (cells.relative - cells.none)).dropna().groupby("task"):
+        least, most = (plots.name(code) for _, code in (cost.idxmin(), cost.idxmax()))
         say(
-            f"**{name(task)}**: relative positions change the score by {cost.mean():+.1f} points "
-            f"on average, from {cost.min():+.1f} in {name(cost.idxmin()[1])} to {cost.max():+.1f} "
-            f"in {name(cost.idxmax()[1])}."
+            f"Relative positions change the score by {cost.mean():+.1f} points on average, from "
+            f"{cost.min():+.1f} in {least} to {cost.max():+.1f} in {most}.",
+            f"{plots.name(task)}.",
         )
 if {"none", "zeroed"} <= set(cells) and "ud" in cells.index:
     lead = 100 * (cells.zeroed - cells.none).loc["ud"].mean()
     say(
-        f"In parsing, a **zeroed** model scores {lead:+.1f} points against one that never had "
+        f"In parsing, a zeroed model scores {lead:+.1f} points against one that never had "
         "positions."
     )
 

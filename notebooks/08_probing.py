@@ -25,13 +25,10 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
-from polyprobe.corpora.grammar import Grammar
-from polyprobe.plots import charts
-from polyprobe.plots.style import name
-from polyprobe.positions.probing import bigram_shift, probe
-from polyprobe.positions.subwords import read_tokenizer
-from polyprobe.pretrained import load_model
-from polyprobe.running.chapter import Chapter, say
+from polyprobe import plots, pretrained
+from polyprobe.book import Chapter, say
+from polyprobe.corpora import grammar
+from polyprobe.positions import probing, subwords
 
 # %% tags=["parameters"]
 profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
@@ -50,8 +47,9 @@ run
 # With equal halves, guessing scores 0.5.
 
 # %%
-trees = [sentence.tree for sentence in Grammar(freedom=0, case=1).sentences(300)]
-pd.DataFrame(bigram_shift(trees)[:4], columns=["sentence", "swapped"])
+trees = [sentence.tree for sentence in grammar.Grammar(freedom=0, case=1).sentences(300)]
+for sentence, swapped in probing.bigram_shift(trees)[:4]:
+    print("swapped:" if swapped else "intact: ", sentence)
 
 # %% [markdown]
 # Can you spot the two swaps? In this language a phrase's words share a suffix, and a determiner
@@ -67,7 +65,7 @@ pd.DataFrame(bigram_shift(trees)[:4], columns=["sentence", "swapped"])
 # %%
 @torch.no_grad()
 def features(folder: str, examples: list) -> np.ndarray:
-    model, tokenizer = load_model(folder), read_tokenizer(folder)
+    model, tokenizer = pretrained.load_model(folder), subwords.read_tokenizer(folder)
     limit = model.config.max_position_embeddings
     encoded = [torch.tensor([tokenizer.encode(text).ids[:limit]]) for text, _ in examples]
     return np.array([model(ids).last_hidden_state[0, 1:-1].mean(0).numpy() for ids in encoded])
@@ -80,17 +78,13 @@ def accuracy(folder: str, train: list, test: list) -> float:
 
 
 # %%
-run.prepare()
-models = {
-    (code, encoding): run.store.folder(unit)
-    for code, plan in run.plans.items()
-    for encoding, unit in plan.models().items()
-    if run.store.is_done(unit)
-}
+models = run.pretrained()  # each encoding's folder, for one language
 short = [tree for tree in trees if len(tree.words) <= 7]
+train, test = short[::2], short[1::2]
 for folder in list(models.values())[-1:]:
-    by_hand = accuracy(folder, bigram_shift(short[::2]), bigram_shift(short[1::2]))
-    packaged = probe(load_model(folder), read_tokenizer(folder), short[::2], short[1::2])[-1]
+    by_hand = accuracy(folder, probing.bigram_shift(train), probing.bigram_shift(test))
+    model, tokenizer = pretrained.load_model(folder), subwords.read_tokenizer(folder)
+    packaged = probing.probe(model, tokenizer, train, test)[-1]
     assert abs(by_hand - packaged["accuracy"]) < 0.05  # rounding may tip a sentence or two
     say(f"Last layer: {by_hand:.3f} step by step, and {packaged['accuracy']:.3f} from the package.")
 
@@ -104,13 +98,7 @@ for folder in list(models.values())[-1:]:
 
 # %%
 swap = [("bado mize pula gavi", False), ("bado pula mize gavi", True)]
-first = {
-    encoding: folder for (code, encoding), folder in models.items() if code == next(iter(models))[0]
-}
-moved = {
-    encoding: float(np.ptp(features(folder, swap), axis=0).max())
-    for encoding, folder in first.items()
-}
+moved = {encoding: np.ptp(features(models[encoding], swap), axis=0).max() for encoding in models}
 assert moved.get("none", 0) < 1e-4
 pd.Series(moved, name="largest change in the mean vector", dtype=float).round(4)
 
@@ -118,27 +106,12 @@ pd.Series(moved, name="largest change in the mean vector", dtype=float).round(4)
 # ## Every layer of every model
 
 # %%
-probing = pd.DataFrame(
-    {"language": code, "encoding": encoding} | layer
-    for code, plan in run.plans.items()
-    for encoding, unit in plan.probes().items()
-    for layer in run.result(unit) or ()
-)
-probing = run.write("probing", probing)
-margin = 1.96 * np.sqrt(probing.accuracy * (1 - probing.accuracy) / probing.sentences)
-probing = probing.assign(low=probing.accuracy - margin, high=probing.accuracy + margin)
+shifts = run.write("probing", run.probe(run.languages, run.encodings))
+margin = 1.96 * np.sqrt(shifts.accuracy * (1 - shifts.accuracy) / shifts.sentences)
+shifts = shifts.assign(low=shifts.accuracy - margin, high=shifts.accuracy + margin)
 run.figure(
     "p_fig7_bigram_shift",
-    charts.lines(
-        probing,
-        "layer",
-        "accuracy",
-        "encoding",
-        ("Layer", "Accuracy"),
-        level=0.5,
-        column="language",
-        size=(2.7, 2.4),
-    ),
+    plots.lines(shifts, "layer", "accuracy", "encoding", level=0.5, column="language"),
     "After Tatariya et al.'s Figure 7: the probe's accuracy by layer, with 95% intervals over test "
     "sentences. Only a band wholly above the dashed line shows knowledge of order.",
 )
@@ -147,21 +120,15 @@ run.figure(
 # ## What we found
 
 # %%
-last = probing[probing.layer == probing.layer.max()]
+last = shifts[shifts.layer == shifts.layer.max()]
 for encoding, rows in last.groupby("encoding", sort=False):
-    above = ", ".join(map(name, rows.language[rows.low > 0.5])) or "no language"
+    above = ", ".join(map(plots.name, rows.language[rows.low > 0.5])) or "no language"
     say(
-        f"**{encoding}**: the last layer averages {rows.accuracy.mean():.2f}, and beats chance in "
-        f"{above}."
+        f"the last layer averages {rows.accuracy.mean():.2f}, and beats chance in {above}.",
+        f"{encoding}:",
     )
-
-# %%
-able = last[last.encoding != "none"]
-if len(able) and (able.low > 0.5).mean() < 0.5:
-    say(
-        "**Most models with positions are near chance too, so at this scale the probe says "
-        "little.**"
-    )
+if (last[last.encoding != "none"].low > 0.5).mean() < 0.5:
+    say("Most models with positions are near chance too, so at this scale the probe says little.")
 
 # %% [markdown]
 # The model without positions shows how far to trust these intervals. It cannot know about order, so
@@ -179,7 +146,7 @@ if len(able) and (able.low > 0.5).mean() < 0.5:
 # <details><summary>Answer</summary>
 #
 # ```python
-# probing.query("language == 'free-case'").groupby("encoding").accuracy.max()
+# shifts.query("language == 'free-case'").groupby("encoding").accuracy.max()
 # ```
 #
 # Somewhat above 0.5, and well below 1. A swap inside a phrase gives another good sentence, which

@@ -19,15 +19,12 @@
 # %%
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy.stats
 
-from polyprobe.plots import charts
-from polyprobe.plots.style import SOURCES, name
-from polyprobe.positions.reported import as_table6, reported_scores, reported_typology
-from polyprobe.running import provenance
-from polyprobe.running.chapter import Chapter, say
-from polyprobe.stats.claims import Claims, holm, mean_with_interval
-from polyprobe.stats.mixed import Fits, r_problem, r_versions, try_fit
+from polyprobe import plots, stats
+from polyprobe.book import Chapter, say
+from polyprobe.positions import reported
+from polyprobe.stats import Fits, try_fit
 
 # %% tags=["parameters"]
 profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
@@ -37,11 +34,6 @@ out = None  # the run's folder; None for runs/<profile>
 # %%
 run = Chapter("09", profile, language, out)
 run
-
-# %%
-if problem := r_problem():
-    run.skip("every mixed model", problem)
-provenance.record(run, [], versions=r_versions())
 
 # %% [markdown]
 # ## Mixed models in one paragraph
@@ -85,7 +77,7 @@ pd.DataFrame({formula: try_fit(formula, toy).term("multilingual") for formula in
 # %%
 def load(table: str) -> pd.DataFrame:
     frame = run.read(table)
-    order = sorted(run.languages("disambiguation"), key=lambda code: code != "en")
+    order = sorted(run.stimuli, key=lambda code: code != "en")
     return frame.assign(language=pd.Categorical(frame.language, order))
 
 
@@ -100,7 +92,9 @@ def with_z(frame: pd.DataFrame) -> pd.DataFrame:
 
 r2, best, tokens = load("r2"), load("best_r2"), load("tokens")
 stimuli = ", ".join(r2.stimuli.unique())
-first = Claims("disambiguation", {s: f"{words} ({stimuli})" for s, words in SOURCES.items()})
+first = run.claims(
+    "disambiguation", {s: f"{words} ({stimuli})" for s, words in plots.SOURCES.items()}
+)
 
 # %% [markdown]
 # ### The penalty
@@ -261,16 +255,14 @@ aic = pd.DataFrame(
 wide = aic.pivot(index=["source", "stimuli", "added"], columns="version", values="estimate")
 wide = wide.reindex(list(described), level="added").reindex(columns=aic.version.unique())
 run.table(
-    "aic",
-    wide.rename_axis(columns=None).reset_index(),
-    "Change in AIC from the baseline. A dash means that the source lacks a predictor",
+    "aic", wide, "Change in AIC from the baseline. A dash means that the source lacks a predictor"
 )
 
 # %%
 corrected = aic[aic.version == "as described (ML)"]
 run.figure(
     "d_fig3_aic",
-    charts.intervals(corrected.dropna(), "added", "Change in AIC from the baseline (ML)", "source"),
+    plots.intervals(corrected.dropna(), "added", "Change in AIC from the baseline (ML)", "source"),
     "Trott & Rivière's Figure 3, with ML fits and the predictors that their text describes. "
     "Further left is a better account of R². If “+ multilingual” moves a point no further left, "
     "the factors have said all that being multilingual says. Compare within a source only.",
@@ -361,7 +353,7 @@ questions = {  # outcome and term: the claim, and its direction
     ("isoscore", "multilingual"): ("Their IsoScore is lower", "negative"),
     ("between_sentence_similarity", "multilingual"): ("Their sentences are more alike", "positive"),
 }
-reference = name(min(attention.language, key=lambda code: code != "en", default="en"))
+reference = plots.name(min(attention.language, key=lambda code: code != "en", default="en"))
 for score in ("summed", "relative"):
     claim = f"Their {score} attention to the cue is lower"
     questions[f"max_{score}", "multilingual"] = (f"{claim} in {reference}", "negative")
@@ -394,27 +386,16 @@ refits = [
 refits = pd.DataFrame(refits, columns=["source", "stimuli", "models", "estimate", "low", "high"])
 run.figure(
     "penalty_without_each_family",
-    charts.intervals(refits.dropna(), "models", "Effect of being multilingual on R²", "source"),
+    plots.intervals(refits.dropna(), "models", "Effect of being multilingual on R²", "source"),
     "The penalty refitted without each family of models, with 95% intervals. It is robust if every "
     "interval stays left of zero. A missing point could not be estimated from the models left.",
 )
 
-
 # %%
-def worst(rows: pd.DataFrame, by: str, lowest: bool = False) -> dict:
-    """For each source, the row least kind to the claim. One that is missing is the least kind."""
-    ordered = rows.sort_values(by, ascending=lowest, na_position="first")
-    return {source: part.iloc[0].to_dict() for source, part in ordered.groupby("source")}
-
-
-first.add(
-    "The penalty survives dropping any family (weakest refit)", "negative", worst(refits, "high")
-)
-first.add(
-    "Every monolingual model beats its sibling (weakest pair)",
-    "positive",
-    worst(load("siblings"), "low", lowest=True),
-)
+worst = stats.weakest(refits, "negative")
+first.add("The penalty survives dropping any family (weakest refit)", "negative", worst)
+worst = stats.weakest(load("siblings"), "positive")
+first.add("Every monolingual model beats its sibling (weakest pair)", "positive", worst)
 fits = Fits("cross_validated ~ size + multilingual + language", best)
 first.add("The best layer's penalty holds for unseen words", "negative", fits.term("multilingual"))
 fits
@@ -424,7 +405,10 @@ fits
 # for each factor, averaged over the pairs of siblings.
 
 # %%
-changes = load("interventions").query("model == 'All pairs'")
+changes = run.read("interventions").query("model == 'All pairs'")
+changes["source"] = "measured here (" + changes.stimuli + ")"
+if changes.language.nunique() > 1:
+    changes["source"] += ", " + changes.language.map(plots.name)
 for claim, condition, quantity in [
     ("Standardizing the vectors narrows the gap", "standardize", "gap"),
     ("Splitting the monolingual model's target narrows the gap", "split the target", "gap"),
@@ -437,9 +421,7 @@ for claim, condition, quantity in [
     ),
 ]:
     rows = changes[(changes.condition == condition) & (changes.quantity == quantity)]
-    first.add(
-        claim, "negative", {f"measured here ({r['stimuli']})": r for r in rows.to_dict("records")}
-    )
+    first.add(claim, "negative", rows)
 
 # %% [markdown]
 # ## Study 2: is there an interaction?
@@ -449,8 +431,8 @@ for claim, condition, quantity in [
 # rises. We have two sources again: the paper's Tables 1 and 6, and this run.
 
 # %%
-scores = pd.concat([reported_scores(), as_table6(run.read("scores"))])
-typology = pd.concat([reported_typology(), run.read("typology").assign(source="measured")])
+scores = pd.concat([reported.reported_scores(), reported.as_table6(run.read("scores"))])
+typology = pd.concat([reported.reported_typology(), run.read("typology").assign(source="measured")])
 cell = ["source", "language", "task"]
 arms = scores.pivot(index=cell, columns="encoding", values="value")
 arms = arms.reindex(columns=["none", "absolute", "relative", "rotary", "zeroed"])
@@ -458,11 +440,10 @@ costs = (
     arms[["absolute", "relative"]].sub(arms.none, axis=0).stack().dropna().reset_index(name="cost")
 )
 measured = ", ".join(scores.language[scores.source == "measured"].unique())
-second = Claims("positions", SOURCES | {"measured": f"measured here ({measured})"})
-mean_costs = (
-    costs.pivot_table("cost", "source", "task").rename(columns=name).rename_axis(columns=None)
+second = run.claims("positions", plots.SOURCES | {"measured": f"measured here ({measured})"})
+run.table(
+    "mean_costs", costs.pivot_table("cost", "source", "task"), "The mean cost of removing positions"
 )
-run.table("mean_costs", mean_costs.reset_index(), "The mean cost of removing positions")
 
 # %% [markdown]
 # A proxy has one value for each language, so *languages* are the observations, however many tasks
@@ -527,12 +508,12 @@ slopes = pd.DataFrame(
 )
 columns = "source tasks measure estimate low high p least most singular".split()
 slopes = slopes.reindex(columns=columns).dropna(subset="estimate")
-slopes["holm"] = slopes.groupby("source").p.transform(holm)
+slopes["holm"] = slopes.groupby("source").p.transform(stats.holm)
 
 # %%
 run.figure(
     "interaction_slopes",
-    charts.intervals(slopes, "measure", "Change in cost per SD of the proxy", "source", "tasks"),
+    plots.intervals(slopes, "measure", "Change in cost per SD of the proxy", "source", "tasks"),
     "How the cost of removing positions changes with each proxy, with 95% intervals. The trade-off "
     "hypothesis predicts points left of zero. The width of the intervals matters as much as their "
     "place.",
@@ -541,7 +522,9 @@ run.figure(
 # %%
 run.table(
     "interaction_tests",
-    slopes.assign(measure=slopes.measure.map(name)).sort_values(["source", "tasks"], kind="stable"),
+    slopes.assign(measure=slopes.measure.map(plots.name)).sort_values(
+        ["source", "tasks"], kind="stable"
+    ),
     "The slopes. Least and most are their range when one language is left out; holm is the "
     "adjusted p",
 )
@@ -549,13 +532,14 @@ run.table(
 # %%
 for source, rows in slopes.groupby("source"):
     hits = [
-        f"{name(r.measure)} in {r.tasks.lower()} ({r.estimate:+.3f})"
+        f"{plots.name(r.measure)} in {r.tasks.lower()} ({r.estimate:+.3f})"
         for r in rows[rows.p < 0.05].itertuples()
     ]
     say(
-        f"**{name(source).capitalize()}**: {(rows.estimate < 0).sum()} of {len(rows)} slopes have "
+        f"{(rows.estimate < 0).sum()} of {len(rows)} slopes have "
         f"the sign that a trade-off predicts. Significant on its own: {', '.join(hits) or 'none'}. "
-        f"After Holm's correction: {(rows.holm < 0.05).sum()}."
+        f"After Holm's correction: {(rows.holm < 0.05).sum()}.",
+        f"{plots.name(source).capitalize()}.",
     )
 
 # %% [markdown]
@@ -571,7 +555,7 @@ for source, rows in slopes.groupby("source"):
 # %%
 paper = data.query("source == 'paper' and task == 'ud' and measure == 'so_roe'")
 means = paper.groupby("language")[["proxy", "cost"]].mean()
-line = stats.linregress(means.proxy, means.cost)
+line = scipy.stats.linregress(means.proxy, means.cost)
 scatter = (means.cost - line.slope * means.proxy).std(ddof=2)
 STUDIES = 4000
 
@@ -579,11 +563,11 @@ STUDIES = 4000
 def power(true_slope: float, languages: int = 7, level: float = 0.05) -> float:
     x = np.resize(means.proxy, languages)
     y = true_slope * x + np.random.default_rng(0).normal(0, scatter, (STUDIES, languages))
-    return float(np.mean(stats.pearsonr(x, y, axis=1).pvalue < level))
+    return float(np.mean(scipy.stats.pearsonr(x, y, axis=1).pvalue < level))
 
 
 # %%
-tests = len(MODELS) * reported_typology().measure.nunique()
+tests = len(MODELS) * reported.reported_typology().measure.nunique()
 designs = {f"{n} languages": (n, 0.05) for n in (7, 14, 28)} | {"7, corrected": (7, 0.05 / tests)}
 curves = pd.DataFrame(
     {"sample": sample, "slope": points, "power": power(points / 100, *design)}
@@ -592,14 +576,8 @@ curves = pd.DataFrame(
 )
 run.figure(
     "power",
-    charts.lines(
-        curves,
-        "slope",
-        "power",
-        "sample",
-        ("True slope (LAS points per SD of the proxy)", "Power"),
-        level=0.8,
-        size=(6, 3),
+    plots.lines(
+        curves, "slope", "power", "sample", ("True slope (LAS points per SD)", "Power"), 0.8
     ),
     "The chance of detecting an interaction of a given size, from simulated studies as noisy as "
     "the paper's. An effect left of where a curve crosses the dashed line would too often be "
@@ -609,9 +587,9 @@ run.figure(
 
 # %%
 detectable = curves[curves.power >= 0.8].groupby("sample").slope.min()
-margin = stats.t.ppf(0.975, len(means) - 2) * line.stderr
+margin = scipy.stats.t.ppf(0.975, len(means) - 2) * line.stderr
 say(
-    f"Seven languages reach 80% power at **{detectable['7 languages']} LAS points per SD**, or "
+    f"Seven languages reach 80% power at {detectable['7 languages']} LAS points per SD, or "
     f"{detectable['7, corrected']} once corrected; 28 languages at {detectable['28 languages']}. "
     f"The paper's mean cost is {100 * means.cost.mean():.0f} points, and its slope on SO-ROE lies "
     f"between {100 * (line.slope - margin):+.0f} and {100 * (line.slope + margin):+.0f}."
@@ -646,7 +624,9 @@ second.add(
 # %%
 def over_languages(difference: pd.Series) -> dict:
     by_language = difference.dropna().groupby(["source", "language"]).mean()
-    found = {source: mean_with_interval(part) for source, part in by_language.groupby("source")}
+    found = {
+        source: stats.mean_with_interval(part) for source, part in by_language.groupby("source")
+    }
     return {"measured": {}} | found
 
 
@@ -671,15 +651,15 @@ add(
 # %%
 parsing = arms.xs("ud", level="task")
 sd = scores.pivot(index=cell, columns="encoding", values="sd").xs("ud", level="task")
-ours = len(run.profile.positions.seeds) if run.profile.positions else 0
+ours = len(run.seeds)
 seeds = np.where(sd.index.get_level_values("source") == "paper", 2, ours)
-margin = stats.t.ppf(0.975, seeds - 1) * np.hypot(sd.relative, sd.none) / np.sqrt(seeds)
+margin = scipy.stats.t.ppf(0.975, seeds - 1) * np.hypot(sd.relative, sd.none) / np.sqrt(seeds)
 cost = parsing.relative - parsing.none
 needs = pd.DataFrame({"estimate": cost, "low": cost - margin, "high": cost + margin}).reset_index()
 add(
     "3. Every language needs positions for syntax (parsing cost, weakest case)",
     "positive",
-    worst(needs, "low", lowest=True),
+    stats.weakest(needs, "positive").set_index("source").to_dict("index"),
 )
 counts = {
     source: {"estimate": (rows.holm < 0.05).sum()} for source, rows in slopes.groupby("source")
@@ -768,7 +748,7 @@ second.add(
 # %%
 claims = run.write("claims", pd.concat([first.frame(), second.frame()]).assign(profile=run.name))
 shown = claims.rename(columns={"paper_value": "paper", "run_value": "this run"})
-shown["source"] = shown.source.str.replace(r" \((?!demo).*", "", regex=True)
+shown["source"] = shown.source.str.replace(r" \((?!demo).*\)", "", regex=True)
 shown = shown.groupby(["study", "scope"])[
     ["claim", "paper", "this run", "interval", "source", "verdict"]
 ]

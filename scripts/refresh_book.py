@@ -1,4 +1,7 @@
-"""Copy a run's outputs into the checkout: `python scripts/refresh_book.py runs/laptop`."""
+"""Copy a run's outputs into the checkout: `python scripts/refresh_book.py runs/laptop`.
+
+Without a run, it only notes the notebooks' present cells as the book's own.
+"""
 
 import json
 import shutil
@@ -8,6 +11,9 @@ from pathlib import Path
 import jupytext
 import nbformat
 from jupytext.config import load_jupytext_config
+
+from polyprobe.book import contents, kernel
+from polyprobe.files import write_json
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -39,7 +45,7 @@ def with_outputs(source: Path, executed: Path) -> nbformat.NotebookNode:
 
 
 def main(run: Path) -> None:
-    sources = sorted((ROOT / "notebooks").glob("0*.py"))
+    sources = [part.source for part in contents.CHAPTERS.values()]
     books = {s: with_outputs(s, run / "notebooks" / f"{s.stem}.ipynb") for s in sources}
     for source, book in books.items():
         jupytext.write(book, source.with_suffix(".ipynb"))
@@ -59,4 +65,6 @@ def main(run: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    write_json(kernel.CELLS, {n: kernel.checksums(part) for n, part in contents.CHAPTERS.items()})
+    for folder in sys.argv[1:]:
+        main(Path(folder))

@@ -13,8 +13,11 @@ import pytest
 from conftest import ROOT, assert_table6_holds
 from ipykernel.kernelspec import get_kernel_dict
 
-from polyprobe.running.profile import Profile
-from polyprobe.running.results import TABLES, read_csv
+from polyprobe.book import kernel
+from polyprobe.book.contents import CHAPTERS, TABLES
+from polyprobe.book.results import read_csv
+from polyprobe.files import read_json
+from polyprobe.studies.settings import Profile
 
 SOURCES = sorted((ROOT / "notebooks").glob("*.py"))
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
@@ -50,6 +53,11 @@ def test_saving_either_half_of_a_pair_changes_nothing(tmp_path, saved):
     # JupyterLab also saves the kernel's own name.
     kernel = get_kernel_dict()["display_name"]
     assert {jupytext.read(s).metadata.kernelspec.display_name for s in SOURCES} == {kernel}
+
+
+def test_the_books_own_cells_are_on_record():
+    present = {number: kernel.checksums(part) for number, part in CHAPTERS.items()}
+    assert read_json(kernel.CELLS) == present, "Run `python scripts/refresh_book.py`."
 
 
 def test_the_book_is_whole_and_small():
@@ -90,9 +98,10 @@ def test_the_wheel_carries_what_a_run_needs(tmp_path):
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
     script = (
         "import sys; sys.path.insert(0, 'site'); import polyprobe as pp\n"
-        "from polyprobe.running import notebooks, profile\n"
-        "assert 'site/polyprobe' in str(notebooks.SOURCES['09']) and len(notebooks.SOURCES) == 9\n"
+        "from polyprobe.book import contents, kernel; from polyprobe.studies import profile\n"
+        "files = [kernel.CELLS, *(part.source for part in contents.CHAPTERS.values())]\n"
+        "assert all('site/polyprobe' in str(file) and file.is_file() for file in files)\n"
         "assert len(pp.read_pairs('demo-es')) == 120 and profile.load_profile('paper').positions"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
-    assert (tmp_path / "site/polyprobe/running/report.html").is_file()
+    assert (tmp_path / "site/polyprobe/book/report.html").is_file()

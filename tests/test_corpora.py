@@ -14,8 +14,8 @@ from polyprobe.corpora.conllu import Tree, read_conllu
 from polyprobe.corpora.grammar import Grammar, write_language
 from polyprobe.corpora.tasks import Tagged, read_entities, read_minimal_pairs, read_topics
 from polyprobe.corpora.text import split_corpus, stream_lines
-from polyprobe.running.task_data import read_splits, read_task
-from polyprobe.running.units import Input
+from polyprobe.engine.units import Input
+from polyprobe.studies.task_data import read_splits, read_task
 
 
 def row(number, form, head, relation="dep"):

@@ -12,7 +12,8 @@ import pytest
 from conftest import ROOT, assert_table6_holds, polyprobe, real_file, real_model, write
 
 import polyprobe as pp
-from polyprobe.running.results import TABLES, read_csv
+from polyprobe.book.contents import TABLES
+from polyprobe.book.results import read_csv
 
 pytestmark = pytest.mark.slow
 

@@ -9,11 +9,13 @@ from conftest import ROOT, TINY, write
 
 import polyprobe as pp
 from polyprobe import sources
+from polyprobe.book.binding import Book
+from polyprobe.book.contents import choose
 from polyprobe.corpora.grammar import Grammar, write_language
 from polyprobe.disambiguation.published import published_models
-from polyprobe.running.profile import declared_models, load_profile
-from polyprobe.running.run import Run, language_codes
-from polyprobe.running.units import with_needs
+from polyprobe.studies.profile import load_profile
+from polyprobe.studies.settings import declared_models
+from polyprobe.studies.workspace import language_codes
 
 
 def test_the_paper_profile_holds_the_papers_settings():
@@ -91,10 +93,16 @@ def test_a_profile_overrides_another_and_finds_files_beside_itself(tmp_path):
         ("positions:\n  languages:\n    ../x: {text: a}", "row 3.*should match pattern"),
         ("positions:\n  languages:\n    de: {}", "row 3.*give either `text:`"),
         ("disambiguation:\n  models: [a/x, b/x]", "same label"),
-        ("extends: desktop", "Valid names: demo, laptop, paper"),
+        ("extends: desktop", "Valid names: demo, laptop, laptop-1, paper"),
         ("a: 1\na: 2", "not valid YAML"),
         ("- demo", "key: value"),
         ("format: 2", "format"),
+        ("positions: {seeds: &s [1, *s]}", "aliases"),
+        ("positions: {seeds: [2021-02-30]}", "not valid YAML"),
+        ("positions: {seeds: [!!int one]}", "not valid YAML"),
+        pytest.param("a: " + "[" * 5000 + "]" * 5000, "not valid YAML", id="deep"),
+        ("execution: {<<: {wrokers: 1}}", "Did you mean workers"),
+        pytest.param("#" * 2**21, "over the limit", id="large"),
     ],
 )
 def test_a_bad_profile_is_refused_by_row(tmp_path, text, message):
@@ -117,12 +125,12 @@ def test_a_users_data_is_never_mixed_with_the_base_profiles(tmp_path):
 def test_language_codes_survive_papermill_and_yaml():
     assert language_codes([float("nan"), False, "en, es"]) == ["nan", "no", "en", "es"]
     with pytest.raises(pp.InputError, match="Valid names: en, es, fixed-case"):
-        Run("demo", "sp")
+        Book("demo", "sp")
 
 
 def keys(folder, text):
-    run = Run(str(write(folder / "p.yml", text)), out=str(folder / "run"))
-    return {str(u): u.key for u in with_needs(run.units("07") + run.units("08"))}
+    run = Book(str(write(folder / "p.yml", text)), out=str(folder / "run"))
+    return {str(u): u.key for u in run.units(*choose("07,08"))}
 
 
 @pytest.mark.parametrize(
@@ -163,8 +171,8 @@ def test_a_key_follows_the_content_of_data_and_models_and_not_their_place(tmp_pa
     text = text.replace("disambiguation: null", "disambiguation: {models: [model]}")
 
     def every(folder):
-        run = Run(str(write(folder / "p.yml", text)), out=str(tmp_path / "run"))
-        return {str(unit): unit.key for unit in with_needs(run.units("02") + run.units("07"))}
+        run = Book(str(write(folder / "p.yml", text)), out=str(tmp_path / "run"))
+        return {str(unit): unit.key for unit in run.units(*choose("02,07"))}
 
     before, moved = every(first), shutil.copytree(first, tmp_path / "moved")
     assert every(moved) == before

@@ -16,9 +16,9 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 import polyprobe.positions.encoder  # noqa: F401
 from polyprobe import sources
-from polyprobe.running.results import read_csv
-from polyprobe.running.run import Run
-from polyprobe.running.units import with_needs
+from polyprobe.book.binding import Book
+from polyprobe.book.contents import choose
+from polyprobe.book.results import read_csv
 
 PROFILE = "profile/small.yml"
 NAMES_NOW = {"demo": "demo", "laptop": "laptop-1", "paper": "paper"}
@@ -34,7 +34,7 @@ def recorded(tmp_path, monkeypatch):
 
 
 def assert_holds(now, then, where="", tolerance=1e-4):
-    """Mappings may have gained keys. All else is as it was, but for another processor's rounding."""
+    """Mappings may have gained keys. All else is as it was, but for a processor's rounding."""
     if isinstance(then, dict):
         for key, value in then.items():
             assert_holds(now[key], value, f"{where}.{key}", tolerance)
@@ -87,15 +87,17 @@ def test_commands_give_what_they_gave(recorded):
 @pytest.mark.parametrize("name", NAMES_NOW)
 def test_profiles_keep_their_settings_and_their_units_their_keys(recorded, monkeypatch, name):
     monkeypatch.setattr(sources, "_hub_revision", lambda repository: "main")
-    run = Run(NAMES_NOW[name], out="scratch")
-    assert_holds(run.profile.model_dump(mode="json"), recorded["profiles"][name], tolerance=0)
-    keys = {unit.key for unit in with_needs(run.units("07") + run.units("08"))}
+    run = Book(NAMES_NOW[name], out="scratch")
+    assert_holds(
+        run.profile.model_dump(mode="json", by_alias=True), recorded["profiles"][name], tolerance=0
+    )
+    keys = {unit.key for unit in run.units(*choose("07,08"))}
     assert [unit for unit, key in recorded["keys"][name].items() if key not in keys] == []
 
 
 def test_every_stored_unit_is_reused_and_every_table_read(recorded):
-    run, stored = Run(PROFILE, out="run"), {path.name for path in Path("run/units").glob("*/*/")}
-    units = with_needs(unit for number in ("04", "07", "08") for unit in run.units(number))
+    run, stored = Book(PROFILE, out="run"), {path.name for path in Path("run/units").glob("*/*/")}
+    units = run.units(*choose("04,07,08"))
     assert {unit.key for unit in units if run.store.is_done(unit)} == stored
     assert len(tables()) == 16
     for name, table in tables().items():
@@ -113,8 +115,8 @@ def test_every_pretrained_model_loads(recorded):
 
 
 def test_half_finished_trainings_resume_and_end_as_they_would_have(recorded):
-    run, whole = Run(PROFILE, out="halfway"), Run(PROFILE, out="run")
-    units = {str(unit): unit for unit in with_needs(run.units("07"))}
+    run, whole = Book(PROFILE, out="halfway"), Book(PROFILE, out="run")
+    units = {str(unit): unit for unit in run.units(*choose("07"))}
     for name, step in {"pretrain toy relative": 13, "finetune toy none ud seed 1": 4}.items():
         assert run.store.compute(units[name]).status == "computed"
         assert f"Resumed at step {step}." in run.store.log_file(units[name]).read_text()

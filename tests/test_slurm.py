@@ -12,9 +12,10 @@ import pytest
 from conftest import ROOT, lacking, write
 
 import polyprobe as pp
-from polyprobe.running import slurm
-from polyprobe.running.run import Run
-from polyprobe.running.units import with_needs
+from polyprobe.book.binding import Book
+from polyprobe.book.contents import choose
+from polyprobe.engine import slurm
+from polyprobe.engine.computing import compute
 
 pytestmark = pytest.mark.slow
 PROFILE = "execution: {checkpoint_seconds: 0.2, slurm: {partition: small, units_per_job: 20}}"
@@ -44,8 +45,8 @@ def cluster():
 def test_slurm_gives_the_local_results_though_a_job_is_requeued(cluster, demo, tmp_path):
     """Set POLYPROBE_SLURM_ALL=1 to send every unit of the demo, and not two languages' only."""
     languages = None if os.environ.get("POLYPROBE_SLURM_ALL") else "es,fixed-nocase"
-    run = Run(str(write(tmp_path / "p.yml", PROFILE)), languages, str(tmp_path))
-    units = with_needs(unit for notebook in ("04", "07", "08") for unit in run.units(notebook))
+    run = Book(str(write(tmp_path / "p.yml", PROFILE)), languages, str(tmp_path))
+    units = run.units(*choose("04,07,08"))
 
     def checkpoints():
         return set(glob(f"{tmp_path}/units/pretrain/*.partial/checkpoint.pt"))
@@ -54,7 +55,7 @@ def test_slurm_gives_the_local_results_though_a_job_is_requeued(cluster, demo, t
         return sum(log.read_text().count("Resumed at") for log in tmp_path.glob("logs/*.log"))
 
     with ThreadPoolExecutor() as pool:
-        outcomes = pool.submit(run.compute, units, slurm)
+        outcomes = pool.submit(compute, run.store, units, slurm)
         # As an administrator would, and then as Slurm does ahead of a time limit or pre-emption.
         for interrupt in (["scontrol", "requeue"], ["scancel", "--signal=USR2"]):
             begun, resumed = checkpoints(), resumptions()
@@ -67,14 +68,14 @@ def test_slurm_gives_the_local_results_though_a_job_is_requeued(cluster, demo, t
                 time.sleep(0.2)
     assert {outcome.status for outcome in outcomes.result().values()} == {"computed"}
     assert resumptions() >= 2
-    local = Run("demo", out=str(demo))
+    local = Book("demo", out=str(demo))
     for unit in units:
         assert run.store.manifest(unit)["files"] == local.store.manifest(unit)["files"], unit
 
 
 def test_a_wrong_partition_is_a_clear_error(cluster, tmp_path):
-    run = Run(
+    run = Book(
         str(write(tmp_path / "p.yml", PROFILE.replace("small", "huge"))), "free-case", str(tmp_path)
     )
     with pytest.raises(pp.InputError, match="(?s)Slurm refused.*partition"):
-        run.compute(run.units("01"), slurm)
+        compute(run.store, run.units(*choose("01")), slurm)

@@ -12,9 +12,11 @@ import psutil
 import pytest
 from conftest import TINY, polyprobe, write
 
-from polyprobe.running.results import TABLES, Results, read_csv
-from polyprobe.running.run import Run
-from polyprobe.running.units import with_needs
+from polyprobe.book.binding import Book
+from polyprobe.book.contents import TABLES
+from polyprobe.book.results import Results, read_csv
+from polyprobe.engine.computing import compute
+from polyprobe.engine.units import with_needs
 
 # With dropout, so that the random state matters, and with frequent checkpoints.
 SLOW = TINY.replace("heads: 2", "heads: 2, dropout: 0.1").replace("steps: 20", "steps: 500")
@@ -24,14 +26,15 @@ SLOW = (
 )
 COMPUTE = """
 import sys
-from polyprobe.running.run import Run
-run = Run(sys.argv[1], out=sys.argv[2])
-run.compute([run.plans["free-case"].finetuning("relative", "ud", 1)])
+from polyprobe.book.binding import Book
+from polyprobe.engine.computing import compute
+run = Book(sys.argv[1], out=sys.argv[2])
+compute(run.store, [run.language("free-case").finetuning("relative", "ud", 1)])
 """
 
 
 def open_run(folder, text=TINY, out="run"):
-    return Run(str(write(folder / "p.yml", text)), out=str(folder / out))
+    return Book(str(write(folder / "p.yml", text)), out=str(folder / out))
 
 
 def compute_here(run, unit, since=0):
@@ -53,7 +56,7 @@ def all_gone(processes):
 @pytest.mark.slow
 def test_a_training_killed_and_resumed_ends_as_an_uninterrupted_one(tmp_path):
     whole, killed = open_run(tmp_path, SLOW, "whole"), open_run(tmp_path, SLOW, "killed")
-    tuning = killed.plans["free-case"].finetuning("relative", "ud", 1)
+    tuning = killed.language("free-case").finetuning("relative", "ud", 1)
     (training,) = tuning.needs
     for unit in (training, tuning):
         process = psutil.Popen([sys.executable, "-c", COMPUTE, killed.source, killed.folder])
@@ -62,8 +65,8 @@ def test_a_training_killed_and_resumed_ends_as_an_uninterrupted_one(tmp_path):
         time.sleep(0.1)
         process.kill()
         assert all_gone(children) and not killed.store.is_done(unit)
-    killed.compute([tuning])
-    whole.compute([whole.plans["free-case"].finetuning("relative", "ud", 1)])
+    compute(killed.store, [tuning])
+    compute(whole.store, [whole.language("free-case").finetuning("relative", "ud", 1)])
     for unit in (training, tuning):
         assert "Resumed at step" in killed.store.log_file(unit).read_text()
         assert killed.store.manifest(unit)["files"] == whole.store.manifest(unit)["files"]
@@ -72,20 +75,20 @@ def test_a_training_killed_and_resumed_ends_as_an_uninterrupted_one(tmp_path):
 
 def test_a_finished_unit_is_reused_unless_damaged_or_forced(tmp_path):
     run = open_run(tmp_path)
-    unit = run.plans["free-case"].model("none")
+    unit = run.language("free-case").model("none")
     assert [compute_here(run, unit).status for _ in range(2)] == ["computed", "reused"]
     weights = run.store.folder(unit) / "model.safetensors"
     whole = weights.read_bytes()
     for damaged in (weights, weights.with_name("unit.json")):
         damaged.write_bytes(damaged.read_bytes()[:-50])
-        assert run.result(unit) is None
+        assert run.store.result(unit) is None
         assert compute_here(run, unit).status == "computed" and weights.read_bytes() == whole
     assert compute_here(run, unit, since=time.time()).status == "computed"
 
 
 def test_a_need_that_comes_out_otherwise_outdates_what_was_made_from_it(tmp_path, monkeypatch):
     run = open_run(tmp_path)
-    tuning = run.plans["free-case"].finetuning("none", "topic", 1)
+    tuning = run.language("free-case").finetuning("none", "topic", 1)
     compute_here(run, tuning)
     run.store.compute(tuning.needs[0], since=time.time())
     assert run.store.is_done(tuning)  # the same weights again
@@ -113,7 +116,7 @@ def test_claims_go_stale_with_the_settings_and_tables_behind_them(tmp_path):
 )
 def test_a_full_disk_is_a_clear_error_and_harms_no_result(tmp_path, text):
     run = open_run(tmp_path, text)
-    unit = run.plans["free-case"].model("none")
+    unit = run.language("free-case").model("none")
     compute_here(run, unit)
     before, limits = run.store.manifest(unit), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
@@ -132,7 +135,7 @@ def test_a_failed_unit_stops_no_other_and_the_run_ends_non_zero(tmp_path):
         tmp_path, TINY.replace("free-nocase: null", "free-nocase: null, de: {text: short.txt}")
     )
     done = polyprobe("run", run.source, "--out", run.folder, "--only", "06")
-    log = run.store.log_file(run.plans["de"].text())
+    log = run.store.log_file(run.language("de").text)
     assert done.returncode == 1 and "FAILED text de: The text has only" in done.stderr
     assert f"(log: {log})" in done.stderr and "Traceback" in log.read_text()
     assert set(read_csv(run.folder / "results/losses.csv").language) == {
@@ -147,9 +150,9 @@ def test_a_failed_unit_stops_no_other_and_the_run_ends_non_zero(tmp_path):
 @pytest.mark.slow
 def test_a_killed_worker_fails_only_its_unit(tmp_path):
     run = open_run(tmp_path, SLOW.replace("device: cpu", "workers: 1"))
-    doomed, spared = run.plans["free-case"].models().values()
+    doomed, spared = map(run.language("free-case").model, ["none", "relative"])
     with ThreadPoolExecutor() as pool:
-        outcomes = pool.submit(run.compute, [doomed, spared])
+        outcomes = pool.submit(compute, run.store, [doomed, spared])
         wait_until(run.store.log_file(doomed).exists)
         next(p for p in psutil.Process().children() if "spawn_main" in " ".join(p.cmdline())).kill()
     assert "killed" in outcomes.result()[doomed].reason
@@ -214,7 +217,7 @@ def test_two_languages_share_a_folder_at_once_and_09_gathers_them(tmp_path, r):
 
 def test_stale_or_damaged_rows_are_never_read(tmp_path):
     stamps = {"no": "1", "nan": "1"}
-    results = Results(tmp_path, lambda table, code: stamps.get(code))
+    results = Results(tmp_path, lambda table, code: iter([stamps[code]]))
     for code in stamps:
         row = {"language": code, "encoding": "none", "step": 1, "loss": 2.5}
         results.write("losses", pd.DataFrame([row]), [code])

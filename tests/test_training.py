@@ -16,7 +16,7 @@ from polyprobe.positions.batches import Batches, pad
 from polyprobe.positions.encoder import ENCODINGS
 from polyprobe.positions.pretraining import MaskedText, mask, new_model, pretrain
 from polyprobe.positions.training import Checkpoint, Trainer
-from polyprobe.running.profile import load_profile
+from polyprobe.studies.profile import load_profile
 
 DEMO = load_profile("demo").positions
 

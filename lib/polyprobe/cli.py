@@ -40,7 +40,7 @@ def _parser() -> argparse.ArgumentParser:
             "--out", metavar="DIR", help="the run's folder (default: runs/PROFILE)"
         )
         command.add_argument("--language", metavar="CODE", action="append", help="may be repeated")
-    run.add_argument("--only", metavar="02,03", help="these notebooks only")
+    run.add_argument("--only", metavar="02,03", help="these notebooks only, or a range: 02-05")
     run.add_argument("--executor", choices=["local", "slurm"], default="local")
     run.add_argument("--force", action="store_true", help="compute stored units again")
     run.add_argument("--dry-run", action="store_true", help="list the units, done and to do")
@@ -59,18 +59,18 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(options: argparse.Namespace) -> int:
-    from polyprobe.running.pipeline import run_profile
-    from polyprobe.running.run import Run
+    from polyprobe.book.binding import Book
+    from polyprobe.book.pipeline import run_profile
 
-    run = Run(options.profile, options.language, options.out)
+    run = Book(options.profile, options.language, options.out)
     return run_profile(run, options.only, options.executor, options.force, options.dry_run)
 
 
 def _fetch(options: argparse.Namespace) -> int:
-    from polyprobe.running.pipeline import fetch
-    from polyprobe.running.run import Run
+    from polyprobe.book.binding import Book
+    from polyprobe.book.pipeline import fetch
 
-    return fetch(Run(options.profile, options.language, options.out))
+    return fetch(Book(options.profile, options.language, options.out))
 
 
 def _score(options: argparse.Namespace) -> int:

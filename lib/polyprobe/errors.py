@@ -11,6 +11,10 @@ NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBI
 class InputError(ValueError):
     """Bad input. The message names the file, the row and the remedy."""
 
+    def _render_traceback_(self) -> list[str]:
+        """In a notebook, the message is all that a reader needs."""
+        return [f"InputError: {self}"]
+
 
 class Unavailable(InputError):
     """A model or a data file that cannot be had on this machine."""

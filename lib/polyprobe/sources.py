@@ -14,7 +14,7 @@ import pooch
 from huggingface_hub import HfApi, hf_hub_download
 
 from polyprobe.errors import InputError, Unavailable, first_line
-from polyprobe.files import DATA, atomic, sha256, write_text
+from polyprobe.files import DATA, sha256, write_text
 
 ADDRESS = "https://raw.githubusercontent.com"
 PINNED = "source:"
@@ -97,16 +97,17 @@ def fetch(source: Source) -> Path:
         "Check the network and run again, or set POLYPROBE_MIRROR to a folder that holds "
         f"{source.place}."
     )
-    with atomic(cached) as scratch, scratch.open("wb") as file:
-        try:
-            pooch.HTTPDownloader(timeout=30)(address, file, None)
-        except OSError as error:
-            if error.errno is not None:  # the disk's fault: network errors carry no number
-                raise
-            raise Unavailable(f"Cannot download {address}. {remedy}") from error
-        file.flush()
-        if not source.matches(scratch):
-            raise Unavailable(f"{address} arrived corrupt: its checksum is wrong. {remedy}")
+    cached.unlink(missing_ok=True)
+    pooch.get_logger().setLevel("WARNING")
+    try:  # pooch knows no git blob ids, so one check of ours serves both kinds of checksum
+        pooch.retrieve(address, None, cached.name, cached.parent)
+    except OSError as error:
+        if error.errno is not None:  # the disk's fault: network errors carry no number
+            raise
+        raise Unavailable(f"Cannot download {address}. {remedy}") from error
+    if not source.matches(cached):
+        cached.unlink()
+        raise Unavailable(f"{address} arrived corrupt: its checksum is wrong. {remedy}")
     return cached
 
 

@@ -18,14 +18,14 @@ from unittest import mock
 
 import observe
 import torch
+from polyprobe.running.run import Run
+from polyprobe.running.units import with_needs
 from transformers import BertConfig, BertModel, BertTokenizer
 
 import polyprobe as pp
 from polyprobe import sources
 from polyprobe.files import NOTEBOOKS
 from polyprobe.positions.training import Trainer
-from polyprobe.running.run import Run
-from polyprobe.running.units import with_needs
 
 PROFILE = """
 disambiguation:
@@ -115,9 +115,7 @@ def main(archive):
     }
     Path("recorded.json").write_text(json.dumps(recorded))
     shutil.copytree(NOTEBOOKS, "notebooks", ignore=shutil.ignore_patterns("*.ipynb"))
-    for (
-        bulky
-    ) in "scratch run/notebooks run/figures run/logs halfway/logs halfway/generated".split():
+    for bulky in "scratch run/notebooks run/figures run/logs halfway/logs".split():
         shutil.rmtree(bulky)
     Path("run/report.html").unlink()
     provenance = Path("run/provenance.json")

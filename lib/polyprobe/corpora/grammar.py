@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from polyprobe.corpora.conllu import Tree, format_conllu
+from polyprobe.files import write_text
 
 TOPICS = ("farming", "sailing", "trade", "war")
 # How often a clause has the role, and the role's case suffix.
@@ -38,6 +39,7 @@ class Sentence(NamedTuple):
 
 @dataclass(frozen=True)
 class Grammar:
+    KEYED_AT_DEFAULT = ("seed",)
     freedom: float  # the share of sentences whose phrases, and words within them, are shuffled
     case: float  # the share of noun phrases whose words carry a case suffix
     seed: int = 0
@@ -134,4 +136,4 @@ def write_language(grammar: Grammar, folder: Path) -> None:
     rows = (f"{text(s)}\t{s.ungrammatical}\n" for s in grammar.sentences(SPLITS["test"], "pairs"))
     files["pairs.tsv"] = "sen\twrong_sen\n" + "".join(rows)
     for name, content in files.items():
-        (folder / name).write_text(content, encoding="utf-8")
+        write_text(folder / name, content)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,6 +13,20 @@ from polyprobe.errors import InputError, require_one_of
 ON_VECTORS = ("center", "standardize", "remove_components", "first_token", "last_token")
 ON_TOKENS = ("split_target", "split_cue")
 ON_ATTENTION = ("block_cue", "block_other", "boost_cue", "boost_other")
+# What tables and figures call the conditions that the book has.
+LABELS = {
+    ("center", 1): "centre",
+    ("standardize", 0.5): "standardize halfway",
+    ("split_target", 1): "split the target",
+    ("split_target", 2): "split it twice as far",
+    ("split_cue", 1): "split the cue",
+    ("first_token", 1): "first token only",
+    ("last_token", 1): "last token only",
+    ("boost_cue", 1): "boost cue, dose 1",
+    ("boost_cue", 3): "boost cue",
+    ("boost_other", 1): "boost other, dose 1",
+    ("boost_other", 3): "boost other",
+}
 BLOCKED = -1e9  # exactly zero after the softmax
 
 
@@ -29,12 +44,13 @@ class Intervention:
     | boost_cue, boost_other | the odds of attending there are multiplied by 1 + dose |
 
     The `_other` kinds are controls, aimed at the nearest word that is neither target nor cue.
-    `layers=(first, last)`, counted from 1, limits a change of attention.
+    `layers` limits a change of attention: (first, last), counted from 1, or the "early" or the
+    "late" half. In a notebook, `like` is the model's sibling unless you name another.
     """
 
     name: str
     dose: float = 1
-    layers: tuple[int, int] | None = None
+    layers: tuple[int, int] | str | None = None
     like: str | None = None
 
     def __post_init__(self) -> None:
@@ -44,18 +60,41 @@ class Intervention:
         if not (0 <= self.dose <= most and math.isfinite(self.dose)) or counted and self.dose % 1:
             kind = "whole number" if counted else "number"
             raise InputError(f"The dose of {self.name} must be a {kind} from 0 to {most}.")
-        if (self.name in ON_TOKENS) != bool(self.like):
-            raise InputError(
-                "The split interventions, and only they, need a model to imitate: "
-                "Intervention('split_target', like='google-bert/bert-base-multilingual-cased')."
-            )
+        if self.like and self.name not in ON_TOKENS:
+            raise InputError(f"{self.name} imitates no model. Leave out `like`.")
+        if isinstance(self.layers, str):
+            require_one_of("half of the layers", self.layers, ("early", "late"))
+        elif self.layers:
+            object.__setattr__(self, "layers", tuple(self.layers))  # so that it can be hashed
         if self.layers and self.name not in ON_ATTENTION:
             raise InputError(f"{self.name} applies to every layer. Leave out `layers`.")
+
+    @property
+    def factor(self) -> str:
+        if self.name in ON_ATTENTION:
+            return "attention"
+        return (
+            "tokenization" if self.name in (*ON_TOKENS, "first_token", "last_token") else "isotropy"
+        )
+
+    @property
+    def label(self) -> str:
+        """Its name in a table. Two interventions never share one."""
+        plain = self.name.replace("_", " ") + f", dose {self.dose:g}" * (self.dose != 1)
+        if self.name == "remove_components":
+            plain = f"remove {self.dose:g} components"
+        parts = [LABELS.get((self.name, self.dose), plain)]
+        if isinstance(self.layers, tuple):
+            parts.append("layers {} to {}".format(*self.layers))
+        elif self.layers or self.name.startswith("block"):
+            parts.append(f"{self.layers or 'all'} layers")
+        return ", ".join(parts + [f"like {self.like}"] * bool(self.like))
 
     def nudge(self, depth: int) -> Nudge | None:
         if self.name not in ON_ATTENTION:
             return None
-        first, last = self.layers or (1, depth)
+        halves: dict[Any, Any] = {"early": (1, max(depth // 2, 1)), "late": (depth // 2 + 1, depth)}
+        first, last = halves.get(self.layers, self.layers) or (1, depth)
         if not 1 <= first <= last <= depth:
             raise InputError(f"Cannot change layers {first} to {last}. Choose from 1 to {depth}.")
         action, toward = self.name.split("_")

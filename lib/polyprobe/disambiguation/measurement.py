@@ -174,6 +174,11 @@ def load_measurement(folder: Path, pairs: pd.DataFrame) -> Measurement:
 def _split(
     tokenizer: Any, stimuli: list[Stimulus], tokens: list[Tokens], change: Intervention
 ) -> list[Tokens]:
+    if not change.like:
+        raise InputError(
+            "A split needs a model to imitate: "
+            "Intervention('split_target', like='google-bert/bert-base-multilingual-cased')."
+        )
     part, split = change.name.removeprefix("split_"), splitter(tokenizer)
     sibling = tokenize(pretrained.load_tokenizer(str(change.like)), [s.located for s in stimuli])
     result = []

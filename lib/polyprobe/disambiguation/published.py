@@ -19,6 +19,7 @@ def published_models(dataset: str) -> list[str]:
 class Published:
     """Each table is fetched when first used, so that one missing file costs only its own table."""
 
+    ALWAYS = ("distances", "isotropy", "tokens")  # a run can do without their attention
     model: str
     dataset: str
     pairs: pd.DataFrame

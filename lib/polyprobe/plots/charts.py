@@ -19,7 +19,12 @@ def intervals(
     sharex: bool = True,
     dodge: bool = True,
 ) -> Drawing:
-    """A row for each `label`: its `estimate` as a dot, and `low` to `high` as a line."""
+    """A row for each `label`: its `estimate` as a dot, and `low` to `high` as a line.
+
+    `label` and `column` are columns, or templates of them such as "{model} ({language})".
+    """
+    table, label = _filled(table, label, "row")
+    table, column = _filled(table, column, "panel") if column else (table, None)
     labels = list(table[label].unique())
     hues = list(table[hue].unique()) if hue else [None]
     columns = table[column].nunique() if column else 1
@@ -50,17 +55,26 @@ def intervals(
     return panels.finish(x)
 
 
+def _filled(table: pd.DataFrame, template: str, column: str) -> tuple[pd.DataFrame, str]:
+    if template in table:
+        return table, template
+    texts = [template.format_map(row) for row in table.map(name).to_dict("records")]
+    return table.assign(**{column: texts}), column
+
+
 @plot
 def lines(
     table: pd.DataFrame,
     x: str,
     y: str,
     hue: str | None,
-    labels: tuple[str, str],
+    labels: tuple[str, str] | None = None,
     level: float | None = None,
     **grid: Any,
 ) -> Drawing:
     """A line for each `hue`, in a band from `low` to `high` if the table has those."""
+    size = (2.7, 2.4) if grid.get("column") == "language" else (3.6, 2.7) if grid else (6, 3)
+    grid.setdefault("size", size)
     panels = Panels(table, **grid)
     for axes, part in panels:
         if level is not None:
@@ -80,4 +94,4 @@ def lines(
                 )
         if pd.api.types.is_integer_dtype(table[x]):
             axes.locator_params("x", integer=True, nbins=5)
-    return panels.finish(*labels)
+    return panels.finish(*labels or (name(x).capitalize(), name(y).capitalize()))

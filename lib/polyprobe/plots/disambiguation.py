@@ -8,6 +8,7 @@ from matplotlib.ticker import FixedLocator, NullLocator, StrMethodFormatter
 
 from polyprobe.plots.charts import intervals, lines
 from polyprobe.plots.style import Drawing, Panels, look, name, plot, whiskers
+from polyprobe.stats.claims import mean_with_interval
 
 FAMILIES = {"BERT": "o", "DistilBERT": "s", "ALBERT": "^", "RoBERTa": "D"}
 
@@ -43,13 +44,17 @@ def best_r2_by_size(table: pd.DataFrame, ceilings: Mapping[str, float]) -> Drawi
 
 
 def by_depth(
-    table: pd.DataFrame, measures: Mapping[str, str] | str, first: int = 1
+    table: pd.DataFrame, measures: Mapping[str, str] | list[str] | str, first: int = 1
 ) -> Drawing | None:
     """The mean over models, with its standard error, on a common scale of depth.
 
     One measure gets a row of panels for each source. Several, with their titles, get one each.
     """
-    titles = {measures: name(measures)} if isinstance(measures, str) else measures
+    single = isinstance(measures, str)
+    listed = [measures] if isinstance(measures, str) else measures
+    titles = listed if isinstance(listed, Mapping) else {m: name(m) for m in listed}
+    if table.empty:
+        return None
     keys = ["source", "stimuli", "language", "kind"]
     depths = np.linspace(0, 1, 13)[2 * first :]  # from a sixth, the first layer of a small model
     rows = []
@@ -63,7 +68,6 @@ def by_depth(
     groups = curves.groupby([*keys, "measure", "depth"], sort=False, as_index=False)["value"]
     means = groups.agg(value="mean", se="sem", models="size")
     means = means.assign(low=means["value"] - means["se"], high=means["value"] + means["se"])
-    single = isinstance(measures, str)
     return lines(
         means,
         "depth",
@@ -100,7 +104,10 @@ def isotropy_bound(table: pd.DataFrame) -> Drawing:
 
 @plot
 def ratings(table: pd.DataFrame) -> Drawing:
-    """`table` has language, stimuli, sense and relatedness."""
+    """`table` has language, stimuli, relatedness, and `same` or the `sense` in words."""
+    if "sense" not in table:
+        senses = table["same"].map({True: "same sense", False: "different senses"})
+        table = table.assign(sense=senses.fillna("sense not given"))
     rows = []
     for (language, stimuli), pairs in table.groupby(["language", "stimuli"], sort=False):
         edges = np.histogram_bin_edges(pairs["relatedness"], 16)
@@ -123,19 +130,31 @@ def ratings(table: pd.DataFrame) -> Drawing:
 def gap_closed(table: pd.DataFrame) -> Drawing | None:
     """Each intervention's change to the gap, as a percentage of the gap without any."""
     share = 100 / table["plain"].abs()
-    drawing = intervals(
-        table.assign(
-            **{column: table[column] * share for column in ("estimate", "low", "high")},
-            panel=[
-                f"{row.model}, {name(row.language)}\ngap = {row.plain:.2f}"
-                for row in table.itertuples()
-            ],
-        ),
-        "condition",
-        "Change in the gap (%)",
-        "factor",
-        "panel",
-        sharex=False,
-        dodge=False,
+    scaled = table.assign(
+        **{column: table[column] * share for column in ("estimate", "low", "high")}
     )
-    return drawing and drawing._replace(table=drawing.table.drop(columns="panel"))
+    panel = "{model}, {language}\ngap = {gap}"
+    scaled["gap"] = table["plain"].map("{:.2f}".format)
+    options = {"sharex": False, "dodge": False}
+    return intervals(scaled, "condition", "Change in the gap (%)", "factor", panel, **options)
+
+
+def effects(*tables: pd.DataFrame) -> Drawing | None:
+    """What each condition does to each sibling."""
+    rows = pd.concat(tables).query("quantity != 'gap' and model != 'All pairs'")
+    panel = "{model}, {sibling}\n{language}"
+    return intervals(rows, "condition", "Change in best R²", "quantity", panel)
+
+
+def tokens_per_word(tokens: pd.DataFrame) -> Drawing | None:
+    """The mean over models, with its 95% interval."""
+    keys = ["source", "stimuli", "language", "kind"]
+    means = tokens.groupby([*keys, "model"], sort=False)[["target_tokens", "cue_tokens"]].mean()
+    counts = pd.DataFrame(
+        dict(zip(keys, labels, strict=True)) | {"word": word} | mean_with_interval(models[word])
+        for word in means
+        for labels, models in means.groupby(keys, sort=False)
+    ).dropna(subset="estimate")
+    return intervals(
+        counts, "{word}, {language}", "Mean number of tokens", "kind", "source", zero=1
+    )

@@ -11,6 +11,8 @@ import seaborn
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from polyprobe.positions.tasks import TASKS
+
 # Okabe & Ito's colours, which colour-blind readers can tell apart. Shapes repeat the message.
 LOOKS = {
     "monolingual": ("#0072B2", "o"),
@@ -47,10 +49,7 @@ NAMES = SOURCES | {
     "it": "Italian",
     "ta": "Tamil",
     "tr": "Turkish",
-    "ud": "Parsing (LAS)",
-    "ner": "Entities (F1)",
-    "topic": "Topics (accuracy)",
-    "minimal_pairs": "Minimal pairs (accuracy)",
+    **{key: task.label for key, task in TASKS.items()},
     "hde": "HDE",
     "roe": "ROE",
     "roe_equal": "ROE, equal samples",
@@ -70,6 +69,9 @@ NAMES = SOURCES | {
     "target_tokens": "Tokens in the target",
     "cue_tokens": "Tokens in the cue",
     "r2": "R²",
+    "cue_attention": "Attention to the cue",
+    "step": "updates",
+    "loss": "validation loss",
 }
 FOOTER = 0.22  # inches
 

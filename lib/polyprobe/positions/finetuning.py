@@ -1,8 +1,8 @@
 """Fine-tune a pretrained encoder on a task, choose the epoch on dev data, and test once."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,41 +10,20 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from polyprobe.devices import mixed_precision
-from polyprobe.positions import metrics
 from polyprobe.positions.batches import Batches
-from polyprobe.positions.encoder import Encoder
-from polyprobe.positions.heads import Classifier, Parser, Tagger
 from polyprobe.positions.settings import Finetuning
+from polyprobe.positions.tasks import TASKS
 from polyprobe.positions.training import Checkpoint, Trainer
 from polyprobe.positions.words import by_length, cut
 
 
-class Task(NamedTuple):
-    head: Callable[..., Any]
-    words: Callable[[Any], Sequence[str]]
-    score: Callable[..., dict[str, float]]
-    metric: str  # the one that chooses the epoch
-    baseline: Callable[..., dict[str, float]]
-
-
-TASKS = {
-    "ud": Task(
-        Parser, lambda s: s.words, metrics.attachment_scores, "las", metrics.neighbour_baseline
-    ),
-    "ner": Task(Tagger, lambda s: s.words, metrics.span_scores, "f1", metrics.lookup_baseline),
-    "topic": Task(
-        Classifier, lambda s: [s.text], metrics.topic_scores, "accuracy", metrics.majority_baseline
-    ),
-}
-
-
-def zero_positions(encoder: Encoder) -> None:
+def zero_positions(encoder: Any) -> None:
     """Ghosh et al.'s ablation. Frozen, or fine-tuning would learn the positions again."""
     encoder.positions.weight.requires_grad_(False).zero_()
 
 
 def finetune(
-    encoder: Encoder,
+    encoder: Any,
     tokenizer: Tokenizer,
     task_name: str,
     splits: Mapping[str, Sequence[Any]],
@@ -52,7 +31,7 @@ def finetune(
     seed: int,
     checkpoint: Checkpoint | None = None,
 ) -> dict[str, Any]:
-    """The test scores and predictions, the baseline's scores, and the dev score by step."""
+    """The test scores and predictions, the plainest baseline's, and the dev score by step."""
     task, train, device = TASKS[task_name], splits["train"], encoder.device
     torch.manual_seed(seed)
     model = task.head(encoder, train).to(device)
@@ -86,7 +65,7 @@ def finetune(
     predictions = predict("test")
     return {
         "scores": task.score(splits["test"], predictions),
-        "baseline": task.baseline(train, splits["test"]),
+        "baseline": next(iter(task.baselines.values()))(train, splits["test"]),
         "dev": trainer.history,
         "predictions": predictions,
     }

@@ -9,10 +9,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from polyprobe.corpora.conllu import Tree
 from polyprobe.corpora.tasks import Labelled, Tagged
-from polyprobe.positions.encoder import Encoder
 from polyprobe.positions.metrics import Parse, universal
 from polyprobe.positions.trees import best_tree
-from polyprobe.positions.words import Pieces, word_vectors
+from polyprobe.positions.words import Encoder, Pieces, word_vectors
 
 DROPOUT = 0.1
 

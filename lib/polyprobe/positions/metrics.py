@@ -1,6 +1,5 @@
-"""Scores from 0 to 1, and what a model that has learnt nothing would get."""
+"""Scores from 0 to 1."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from polyprobe.corpora.conllu import Tree
@@ -44,36 +43,8 @@ def span_scores(gold: Sequence[Tagged], predicted: Sequence[list[str]]) -> dict[
 
 
 def topic_scores(gold: Sequence[Labelled], predicted: Sequence[str]) -> dict[str, float]:
+    from sklearn.metrics import accuracy_score, f1_score  # training needs torch alone
+
     true = [example.label for example in gold]
-    hits = Counter(label for label, guess in zip(true, predicted, strict=True) if label == guess)
-    totals = Counter([*true, *predicted])
-    macro_f1 = sum(2 * hits[label] / total for label, total in totals.items()) / len(totals)
-    return {"accuracy": hits.total() / len(true), "macro_f1": macro_f1}
-
-
-def neighbour_baseline(train: Sequence[Tree], test: Sequence[Tree]) -> dict[str, float]:
-    """Give every word the commonest arc to a neighbour: one side, one relation."""
-    arcs = Counter(
-        (head - i, universal(relation))
-        for tree in train
-        for i, (head, relation) in enumerate(zip(tree.heads, tree.relations, strict=True), 1)
-        if head and abs(head - i) == 1
-    )
-    side, relation = max(arcs, key=arcs.__getitem__, default=(1, "dep"))
-    parses = []
-    for tree in test:
-        heads = [(i + side) % (len(tree.words) + 1) for i in range(1, len(tree.words) + 1)]
-        parses.append((heads, [relation if head else "root" for head in heads]))
-    return attachment_scores(test, parses)
-
-
-def lookup_baseline(train: Sequence[Tagged], test: Sequence[Tagged]) -> dict[str, float]:
-    """Give every word its commonest tag in training. (The majority tag, O, would score 0.)"""
-    counts = Counter(pair for sentence in train for pair in zip(*sentence, strict=True))
-    commonest = {word: tag for (word, tag), _ in reversed(counts.most_common())}
-    return span_scores(test, [[commonest.get(word, "O") for word in s.words] for s in test])
-
-
-def majority_baseline(train: Sequence[Labelled], test: Sequence[Labelled]) -> dict[str, float]:
-    ((majority, _),) = Counter(example.label for example in train).most_common(1)
-    return topic_scores(test, [majority] * len(test))
+    macro_f1 = f1_score(true, predicted, average="macro")
+    return {"accuracy": accuracy_score(true, predicted), "macro_f1": float(macro_f1)}

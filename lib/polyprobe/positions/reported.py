@@ -3,8 +3,9 @@
 import pandas as pd
 
 from polyprobe.files import DATA
+from polyprobe.positions.tasks import TASKS
 
-MAIN_METRIC = {"ud": "las", "ner": "f1", "topic": "accuracy", "minimal_pairs": "accuracy"}
+MAIN_METRIC = {name: task.metric for name, task in TASKS.items()}
 
 
 def reported_typology() -> pd.DataFrame:
@@ -23,8 +24,12 @@ def reported_scores() -> pd.DataFrame:
     return pd.read_csv(DATA / "reported" / "table6.csv").assign(source="paper")
 
 
+def main_metric(scores: pd.DataFrame) -> pd.DataFrame:
+    return scores[scores["metric"] == scores["task"].map(MAIN_METRIC).astype("str")]
+
+
 def as_table6(scores: pd.DataFrame) -> pd.DataFrame:
     """A run's scores in that shape: each task's main metric, as a mean and SD over seeds."""
-    main = scores[scores["metric"] == scores["task"].map(MAIN_METRIC).astype("str")]
-    cells = main.groupby(["language", "encoding", "task"], sort=False, as_index=False)["value"]
+    keys = ["language", "encoding", "task"]
+    cells = main_metric(scores).groupby(keys, sort=False, as_index=False)["value"]
     return cells.agg(value="mean", sd="std").assign(source="measured")

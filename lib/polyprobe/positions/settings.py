@@ -33,6 +33,7 @@ class Architecture:
 
 @dataclass(frozen=True)
 class Pretraining:
+    KEYED_AT_DEFAULT = ("precision", "seed")
     steps: int  # updates of the weights
     batch_size: int
     accumulation: int  # batches in an update
@@ -52,6 +53,7 @@ class Pretraining:
 
 @dataclass(frozen=True)
 class Finetuning:
+    KEYED_AT_DEFAULT = ("weight_decay", "precision", "max_train", "max_dev", "max_test")
     epochs: int
     batch_size: int
     learning_rate: float

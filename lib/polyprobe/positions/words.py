@@ -1,7 +1,7 @@
 """One vector for each word, from an encoder that reads subwords."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,8 +9,9 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from polyprobe.positions.batches import is_text, pad
-from polyprobe.positions.encoder import Encoder
 from polyprobe.positions.subwords import PAD, UNKNOWN, encode
+
+type Encoder = Any  # as in encoder.py, whose import would cost every notebook seconds
 
 
 class Pieces(NamedTuple):

@@ -1,185 +1,105 @@
-"""A run as one notebook sees it: compute, hand over tables, and show figures and findings."""
-
-import ast
 import html
-import io
-import os
+from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
-from IPython import get_ipython
-from IPython.display import HTML, Image, Markdown, display
+from IPython.display import Markdown, display
 
-from polyprobe import sources
-from polyprobe.errors import InputError, require_one_of
-from polyprobe.files import atomic, write_json, write_text
-from polyprobe.plots.style import SOURCES, Drawing, sign, style
-from polyprobe.running import provenance
-from polyprobe.running.penalty_plan import Entry
-from polyprobe.running.results import TABLES, write_csv
-from polyprobe.running.run import STUDY, Run
-
-PARAMETERS = ("profile", "language", "out")
-FORMAT = 1
+from polyprobe import book
+from polyprobe.disambiguation.interventions import Intervention
+from polyprobe.studies.language import LanguagePlan
+from polyprobe.studies.penalty import dataset
+from polyprobe.studies.workspace import Step
 
 
 def say(text: str) -> None:
-    """Prose with computed numbers in it. Markdown works, and markup in a user's names does not."""
     display(Markdown(html.escape(text, quote=False)))
 
 
-class Chapter(Run):
-    def __init__(self, number: str, profile: str, language: Any, out: str | None) -> None:
-        _check_parameters()
-        super().__init__(profile, language, out)
-        self.number, self.study = number, STUDY.get(number)
-        if self.study and not self.languages(self.study):
-            valid = ", ".join(self.profile.languages(self.study)) or "none in this profile"
-            raise InputError(
-                f"Notebook {number} has no language {', '.join(self.chosen)}. Valid names: {valid}."
-            )
-        if number == "09":  # it gathers whichever languages have been run
-            self.chosen = []
-        self.part = "+".join(self.chosen)
-        self.record: dict[str, Any] = {"format": FORMAT, "figures": {}, "skipped": {}}
-        self._save_record()
+class _Own(book.Chapter):
+    def is_trial(self) -> bool:
+        return False
 
-    def _repr_markdown_(self) -> str:
-        languages = ", ".join(self.languages(self.study))
-        return html.escape(f"The outputs below come from profile **{self.name}** ({languages}).")
+
+class Chapter:
+    def __init__(self, number: str, profile: str, language: Any, out: str | None) -> None:
+        self._run = run = _Own(number, profile, language, out)
+        self.languages, self.result = run.codes, run.store.result
+        self._repr_markdown_ = run._repr_markdown_
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._run, name)
 
     def prepare(self) -> None:
-        """Compute the units that this notebook needs, unless they are stored."""
-        units = self.units(self.number)
-        outcomes = self.compute(units)
-        provenance.record(self, units)
-        if self.study == "disambiguation" and self.penalty.unavailable:
-            self.skip(
-                ", ".join(self.penalty.unavailable),
-                "Neither a local folder nor the Hugging Face hub had these models.",
-            )
-        for unit, outcome in outcomes.items():
-            if outcome.status in ("skipped", "failed"):
-                self.skip(str(unit), outcome.reason)
+        run, stages = self._run, {"typology": _tokens, "tasks": _tasks, "probing": _probes}
+        run.finish(run.plan(stages.get(run.part.name, run.part.request)))
 
-    def entries(self) -> list[Entry]:
-        """Every model on every language: those measured here, then the authors'."""
+    def entries(self) -> list[Any]:
+        entries = self._run.entries()
         self.prepare()
-        published = self.penalty.published()
-        used = [
-            e.tables.reference(t) for e in published for t in ("distances", "isotropy", "tokens")
-        ]
-        provenance.record(self, [], data={name: sources.fingerprint(name) for name in used})
-        if not (entries := self.penalty.measured(self.store) + published):
-            reasons = " ".join(
-                [*self.penalty.unavailable.values(), *self.record["skipped"].values()]
-            )
-            raise InputError(f"No model could be measured. {reasons} See `models:` in the profile.")
         return entries
 
-    def write(self, name: str, frame: pd.DataFrame) -> pd.DataFrame:
-        return self.results.write(name, frame, self.languages(self.study))
+    def table(self, name: str, frame: pd.DataFrame, *caption: str, **source: str) -> None:
+        self._run.table(name, frame.reset_index(drop=True), *caption, **source)
 
-    def read(self, name: str) -> pd.DataFrame:
-        """An earlier notebook's table. If rows are missing or stale, say what to run."""
-        frame, fresh = self.results.read(name)
-        notebook = TABLES[name].notebook
-        if "language" not in frame:
-            if not fresh and self.profile.positions:
-                self.skip(f"{name}.csv", f"Run notebook {notebook} without choosing a language.")
-            return frame
-        wanted = self.languages(STUDY[notebook])
-        if missing := [code for code in wanted if code not in fresh]:
-            self.skip(
-                f"{name}.csv for {', '.join(missing)}",
-                f"It is missing, damaged or from other settings. Run notebook {notebook} first.",
-            )
-        frame = frame[frame["language"].isin(wanted)]
-        return frame.sort_values("language", key=lambda c: c.map(wanted.index), kind="stable")
-
-    def skip(self, what: str, why: str) -> None:
-        self.record["skipped"][what] = why
-        self._save_record()
-        say(f"*Skipped: {what}.* {why}")
-
-    def figure(
-        self, name: str, drawing: Drawing | None, caption: str, source: str = "measured"
-    ) -> None:
-        """Save as PDF and PNG, beside the table behind it, and show it above its caption."""
-        if drawing is None:
-            return self.skip(f"figure {name}", "This run has no data for it.")
-        stem, picture = self.folder / "figures" / self.part / name, io.BytesIO()
-        with style():
-            sign(drawing.figure, self._origin(drawing.table, source))
-            drawing.figure.savefig(picture, format="png", dpi=130)
-            drawing.figure.set_layout_engine("none")  # laid out once is enough
-            with atomic(stem.with_suffix(".pdf")) as scratch:
-                drawing.figure.savefig(scratch, metadata={"CreationDate": None})
-        with atomic(stem.with_suffix(".png")) as scratch:
-            scratch.write_bytes(picture.getvalue())
-        write_csv(drawing.table.assign(profile=self.name), stem.with_suffix(".csv"))
-        self.record["figures"][os.path.join(self.part, name)] = caption
-        self._save_record()
-        display(
-            Image(picture.getvalue(), width=round(90 * drawing.figure.get_figwidth()), alt=caption)
+    @property
+    def penalty(self) -> Any:
+        run = self._run
+        return SimpleNamespace(
+            settings=run.profile.disambiguation,
+            languages=list(run.stimuli),
+            pairs={code: run.pairs(own) for code, own in run.stimuli.items()},
+            dataset=lambda code: dataset(run.stimuli[code]),
+            models=lambda code: [m for m in run.models if m.language in (None, code)],
+            published=run.published,
+            interventions=SimpleNamespace(get=self._intervention),
         )
-        say(f"*{caption}*")
 
-    def table(self, name: str, frame: pd.DataFrame, caption: str, source: str = "measured") -> None:
-        """Save as CSV and LaTeX, and show it under its caption."""
-        if frame.empty:
-            return self.skip(f"table {name}", "This run has no data for it.")
-        stem, caption = (
-            self.folder / "figures" / self.part / name,
-            f"{caption} ({self._origin(frame, source)}.)",
+    @property
+    def plans(self) -> dict[str, Any]:
+        return {code: self._plan(self._run.language(code)) for code in self._run.languages}
+
+    @property
+    def sweep(self) -> dict[tuple[str, float], LanguagePlan]:
+        dials = [(dial, setting) for dial in ("freedom", "case") for setting in self._run.dials]
+        return {(dial, setting): self._run.generated(**{dial: setting}) for dial, setting in dials}
+
+    def sweep_units(self) -> dict[Any, Any]:
+        return _by(self._run.plan(_Own.sweep), "dial", "setting", "seed", "encoding")
+
+    def _intervention(self, key: tuple[str, str, Any]) -> Any:
+        (code, model, (name, dose, layers)), run = key, self._run
+        change = Intervention(name, dose, None if layers == "all" else layers)
+        steps = run.plan(lambda run: run.measure(model, code, change))
+        done = run.finish(step for step in steps if step.unit and step.unit.kind == "intervene")
+        return done[0].unit if done else None
+
+    def _plan(self, own: LanguagePlan) -> Any:
+        run, encodings = self._run, [e for e in own.settings.encodings if e != "zeroed"]
+        return SimpleNamespace(
+            **vars(own) | {"text": lambda: own.text, "tokens": lambda: own.tokens},
+            encodings=encodings,
+            models=lambda: {encoding: own.model(encoding) for encoding in encodings},
+            tasks=lambda: _by(run.plan(_scores, [own.code]), "encoding", "task", "seed"),
+            probes=lambda: {e: own.probe(e) for e in encodings if "ud" in own.task_files},
         )
-        write_csv(frame.assign(profile=self.name), stem.with_suffix(".csv"))
-        styled = frame.style.hide().set_uuid(name)
-        latex = styled.format(precision=3, na_rep="--", escape="latex").format_index(
-            escape="latex", axis=1
-        )
-        write_text(
-            stem.with_suffix(".tex"),
-            f"% {' '.join(caption.split())}\n{_typeset(latex.to_latex(hrules=True))}",
-        )
-        say(f"*{caption}*")
-        with pd.option_context("display.max_colwidth", None):
-            display(
-                HTML(frame.to_html(index=False, float_format="{:.3f}".format, na_rep="–", border=0))
-            )
-
-    def _origin(self, table: pd.DataFrame, source: str) -> str:
-        named = [s for s in table.get("source", [source]) if s in SOURCES] or [source]
-        parts = [f"profile {self.name}", *dict.fromkeys(SOURCES.get(s, s) for s in named)]
-        if "stimuli" in table:
-            parts += dict.fromkeys(table["stimuli"])
-        return "; ".join(parts)
-
-    def _save_record(self) -> None:
-        name = ".".join(filter(None, [self.number, self.part, "json"]))
-        codes = self.languages(self.study) if self.study else [""]
-        stamps = {code: self.stamp(self.number, code) for code in codes}
-        write_json(self.folder / "records" / name, self.record | {"stamps": stamps})
 
 
-def _typeset(latex: str) -> str:
-    """The few symbols of our tables that pdfLaTeX lacks."""
-    symbols = {
-        "η": r"$\eta$",
-        "ρ": r"$\rho$",
-        "Δ": r"$\Delta$",
-        "−": "$-$",
-        "²": "$^2$",
-        "±": r"$\pm$",
-    }
-    return latex.translate(str.maketrans(symbols))  # type: ignore[arg-type]
+def _by(steps: list[Step], *names: str) -> dict[Any, Any]:
+    return {tuple(labels[name] for name in names): unit for labels, unit in steps}
 
 
-def _check_parameters() -> None:
-    """papermill only warns of a misspelt parameter, so look at the cell that it injected."""
-    shell = get_ipython()
-    for cell in shell.user_ns["In"] if shell else ():
-        if cell.startswith("# Parameters\n"):
-            for line in ast.parse(cell).body:
-                if isinstance(line, ast.Assign):
-                    require_one_of("parameter", ast.unparse(line.targets[0]), PARAMETERS)
+def _tokens(run: Any) -> None:
+    run.finish(Step({}, run.language(code).tokens) for code in run.languages)
+
+
+def _scores(run: Any) -> Any:
+    return run.finetune(), run.score_pairs()
+
+
+def _tasks(run: Any) -> Any:
+    return _scores(run), run.sweep()
+
+
+def _probes(run: Any) -> Any:
+    return run.pretrain(), run.probe()

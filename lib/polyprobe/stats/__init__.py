@@ -1,1 +1,6 @@
 """Mixed models, resampling and the table of claims."""
+
+# ruff: noqa: F401
+from polyprobe.stats.claims import holm, mean_with_interval, weakest
+from polyprobe.stats.mixed import Fits, try_fit
+from polyprobe.stats.resampling import best_r2, cross_validated_r2, score_layers, with_interval

@@ -1,11 +1,13 @@
 """The table of claims. A stated rule, and no judgement of ours, gives each verdict."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
+
+from polyprobe.errors import InputError
 
 UNTESTED = "cannot be tested in this profile"
 RULES = {
@@ -34,36 +36,67 @@ def verdict(rule: str, estimate: float, low: float = np.nan, high: float = np.na
 
 
 class Claims:
-    """`sources` words each source of data for readers of the table."""
+    """`sources` words each source of data for readers. A claim has one row for each source.
 
-    def __init__(self, study: str, sources: Mapping[str, str]) -> None:
-        self.study, self.sources = study, sources
-        self._rows: dict[str, list[dict[str, Any]]] = {}
+    Stating a claim anew is an error, unless nothing changes or `may_replace()` allows it.
+    """
+
+    def __init__(
+        self, study: str, sources: Mapping[str, str], may_replace: Callable[[], bool] = lambda: True
+    ) -> None:
+        self.study, self.sources, self._may_replace = study, sources, may_replace
+        self._rows: dict[str, pd.DataFrame] = {}
 
     def add(
-        self, claim: str, rule: str, findings: Mapping[str, Finding], paper: float | None = None
+        self,
+        claim: str,
+        rule: str,
+        findings: Mapping[str, Finding] | pd.DataFrame,
+        paper: float | None = None,
     ) -> None:
-        """A row for each source. A claim without a value from the paper goes beyond the papers."""
-        self._rows[claim] = []  # so that running a cell twice adds nothing
-        for source, finding in (findings or {"no data": {}}).items():
-            estimate, low, high = (
-                finding.get(name, np.nan) for name in ("estimate", "low", "high")
-            )
-            row = {
+        """`findings` is by source, or has that column. Without `paper`, the claim is our own."""
+        if isinstance(findings, pd.DataFrame):
+            listed = [(row["source"], row) for row in findings.to_dict("records")]
+        else:
+            listed = list(findings.items())
+        rows = pd.DataFrame(
+            {
                 "study": self.study,
                 "claim": claim,
                 "paper_value": np.nan if paper is None else paper,
-                "run_value": estimate,
-                "interval": "" if np.isnan([low, high]).any() else f"[{low:.3g}, {high:.3g}]",
                 "source": self.sources.get(source, source),
-                "verdict": verdict(rule, estimate, low, high),
                 "scope": "beyond the papers" if paper is None else "paper",
                 "rule": RULES[rule],
             }
-            self._rows[claim].append(row)
+            | _judged(rule, finding)
+            for source, finding in listed or [("no data", {})]
+        )
+        anew = claim in self._rows and not rows.equals(self._rows[claim])
+        if rows["source"].duplicated().any() or anew and not self._may_replace():
+            raise InputError(
+                f"Two findings share the claim {claim!r} and a source. Name them apart."
+            )
+        self._rows[claim] = rows
 
     def frame(self) -> pd.DataFrame:
-        return pd.DataFrame([row for rows in self._rows.values() for row in rows])
+        return pd.concat(self._rows.values(), ignore_index=True)
+
+
+def _judged(rule: str, finding: Finding) -> dict[str, Any]:
+    estimate, low, high = (finding.get(name, np.nan) for name in ("estimate", "low", "high"))
+    found, reason = verdict(rule, estimate, low, high), ""
+    if found == UNTESTED:
+        reason = "This run has too few observations for an interval."
+        reason = "This run lacks the data to estimate it." if np.isnan(estimate) else reason
+    interval = "" if np.isnan([low, high]).any() else f"[{low:.3g}, {high:.3g}]"
+    return {"run_value": estimate, "interval": interval, "verdict": found, "reason": reason}
+
+
+def weakest(rows: pd.DataFrame, rule: str) -> pd.DataFrame:
+    """For each source, the row least kind to the claim. One that is missing is the least kind."""
+    end = "low" if rule == "positive" else "high"
+    ordered = rows.sort_values(end, ascending=rule == "positive", na_position="first")
+    return ordered.drop_duplicates("source").sort_values("source")
 
 
 def mean_with_interval(values: Iterable[float]) -> dict[str, float]:

@@ -39,9 +39,9 @@ def read_grambank() -> tuple[pd.DataFrame, pd.Series]:
 
 def distances(bits: pd.DataFrame) -> np.ndarray:
     """Euclidean, over the bits known for both languages, scaled up to all of them."""
-    ones, zeros = (bits.eq(value).to_numpy(float) for value in (1, 0))
-    differ, known = ones @ zeros.T + zeros @ ones.T, (ones + zeros) @ (ones + zeros).T
-    return np.sqrt(differ * bits.shape[1] / known.clip(min=1))
+    from sklearn.metrics.pairwise import nan_euclidean_distances
+
+    return np.nan_to_num(nan_euclidean_distances(bits))
 
 
 def sample_languages(bits: pd.DataFrame, size: int, method: str) -> list[str]:

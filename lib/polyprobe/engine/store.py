@@ -1,4 +1,4 @@
-"""Units of work, each stored under a key made of everything that determines its result."""
+"""Finished units on disk. A unit appears there whole, or not at all."""
 
 import dataclasses
 import logging
@@ -6,88 +6,35 @@ import re
 import shutil
 import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from filelock import FileLock
-from pydantic import BaseModel
 
+from polyprobe.engine.settings import Execution
+from polyprobe.engine.units import FORMAT, Unit, describe
 from polyprobe.errors import NO_ROOM, InputError, Unavailable
 from polyprobe.files import digest, flush, read_json, sha256, write_json
-from polyprobe.running.profile import Execution
 
-FORMAT = 1
 MANIFEST = "unit.json"
 CHECKPOINT = "checkpoint.pt"
+RESULT = "result.json"
 log = logging.getLogger("polyprobe")
 
 
-@dataclasses.dataclass(frozen=True)
-class Input:
-    """Data or a model. Only its content counts toward a key, so moving it recomputes nothing."""
-
-    reference: str
-    fingerprint: str
-    encoding: str | None = None
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Unit:
-    """A call of the function `kind` in `work.py`. Arguments that are units arrive as folders."""
-
-    kind: str
-    name: str
-    arguments: Mapping[str, Any]
-
-    @cached_property
-    def key(self) -> str:
-        return digest([FORMAT, self.kind, describe(self.arguments)])
-
-    @property
-    def needs(self) -> list["Unit"]:
-        return [value for value in self.arguments.values() if isinstance(value, Unit)]
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.name}"
+class BadFile(InputError):
+    """An input that is too large to check beforehand, and that a unit then had to refuse."""
 
 
 class Outcome(NamedTuple):
-    status: Literal["computed", "reused", "skipped", "failed"]
+    status: Literal["computed", "reused", "skipped", "failed", "refused"]
     reason: str = ""
 
-
-@dataclasses.dataclass(frozen=True)
-class Job:
-    """Where a unit writes, and how it may run. None of this changes its result."""
-
-    folder: Path
-    execution: Execution
-
-
-def describe(value: Any) -> Any:
-    """Settings as plain JSON, with each input and earlier unit reduced to what identifies it."""
-    if isinstance(value, Unit):
-        return value.key
-    if isinstance(value, Input):
-        return [value.fingerprint, value.encoding]
-    if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
-        return describe(vars(value))
-    if isinstance(value, Mapping):
-        return {name: describe(item) for name, item in value.items()}
-    return [describe(item) for item in value] if isinstance(value, list | tuple) else value
-
-
-def with_needs(units: Iterable[Unit]) -> list[Unit]:
-    """The units and all that they need, once each, needs first."""
-    ordered: dict[str, Unit] = {}
-    for unit in units:
-        for needed in [*with_needs(unit.needs), unit]:
-            ordered.setdefault(needed.key, needed)
-    return list(ordered.values())
+    @property
+    def finished(self) -> bool:
+        return self.status in ("computed", "reused")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,11 +48,15 @@ class Store:
         return self.root / "units" / unit.kind / unit.key
 
     def log_file(self, unit: Unit) -> Path:
-        name = re.sub(r"[^\w-]+", "_", unit.name)[:60]
+        name = re.sub(r"[^\w-]+", "_", unit.title)[:60]
         return self.root / "logs" / f"{unit.kind}-{name}-{unit.key[:8]}.log"
 
     def manifest(self, unit: Unit) -> dict[str, Any]:
         return read_json(self.folder(unit) / MANIFEST)
+
+    def result(self, unit: Unit) -> Any:
+        """What the unit gave to `Job.report`, or None if it did not finish."""
+        return read_json(self.folder(unit) / RESULT) if self.is_done(unit) else None
 
     def is_done(self, unit: Unit, since: float = 0) -> bool:
         """Whether the unit is stored whole, from its needs as they are, and after `since`."""
@@ -131,13 +82,12 @@ class Store:
                     self._compute(unit, since)
             return Outcome("computed")
         except Exception as error:
-            if isinstance(error, Unavailable) and unit.kind in ("measure", "intervene"):
+            if isinstance(error, Unavailable) and unit.optional:
                 return Outcome("skipped", str(error))
             known = isinstance(error, InputError | OSError)
             cause = str(error) if known else f"{type(error).__name__}: {error}"
-            if full := next((words for words in NO_ROOM if words in cause), None):
-                cause = f"{full} in {self.root}. Free some space; finished results are unharmed."
-            return Outcome("failed", f"{cause} (log: {self.log_file(unit)})")
+            reason = f"{plainly(cause, self.root)} (log: {self.log_file(unit)})"
+            return Outcome("refused" if isinstance(error, BadFile) else "failed", reason)
 
     def _needs(self, unit: Unit) -> dict[str, str]:
         found = {}
@@ -153,12 +103,7 @@ class Store:
         for leftover in partial.iterdir():  # of an interrupted attempt, only its checkpoint counts
             if leftover.name != CHECKPOINT or leftover.stat().st_mtime < since:
                 leftover.unlink()
-        work: Callable[..., None] = getattr(import_module("polyprobe.running.work"), unit.kind)
-        arguments = {
-            name: self.folder(value) if isinstance(value, Unit) else value
-            for name, value in unit.arguments.items()
-        }
-        work(Job(partial, self.execution), **arguments)
+        unit.compute(Job(partial, self))
 
         files = sorted(file for file in partial.iterdir() if file.name != CHECKPOINT)
         for file in files:
@@ -179,6 +124,24 @@ class Store:
         partial.rename(final)
         (final / CHECKPOINT).unlink(missing_ok=True)
         shutil.rmtree(old, ignore_errors=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """Where a unit writes, and where it finds what it needs."""
+
+    folder: Path
+    store: Store
+
+    def report(self, result: Any) -> None:
+        write_json(self.folder / RESULT, result)
+
+
+def plainly(cause: str, folder: Path) -> str:
+    """A full disk reads the same, whichever library met it."""
+    if full := next((words for words in NO_ROOM if words in cause), None):
+        return f"{full} in {folder}. Free some space; finished results are unharmed."
+    return cause
 
 
 @contextmanager

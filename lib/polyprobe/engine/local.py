@@ -10,7 +10,8 @@ from multiprocessing.connection import Connection, wait
 import psutil
 from tqdm import tqdm
 
-from polyprobe.running.units import Outcome, Store, Unit
+from polyprobe.engine.store import Outcome, Store
+from polyprobe.engine.units import Unit
 
 MAX_CPU_WORKERS = 4  # each may hold a pretrained model
 
@@ -36,7 +37,7 @@ def execute(store: Store, units: list[Unit], since: float = 0) -> Iterator[tuple
                 ready = wait(list(busy))
                 for unit, outcome in [w.finish() for pipe, w in busy.items() if pipe in ready]:
                     unfinished.remove(unit.key)
-                    if outcome.status in ("failed", "skipped"):
+                    if not outcome.finished:
                         broken.add(unit.key)
                     yield unit, outcome
     finally:

@@ -10,9 +10,10 @@ from typing import Any
 
 import submitit
 
+from polyprobe.engine.local import needs_failed, threads
+from polyprobe.engine.store import Outcome, Store
+from polyprobe.engine.units import Unit
 from polyprobe.errors import InputError
-from polyprobe.running.local import needs_failed, threads
-from polyprobe.running.units import Outcome, Store, Unit
 
 MAX_ARRAY = 1000  # Slurm's default limit
 POLL_SECONDS = 5
@@ -44,7 +45,7 @@ def execute(store: Store, units: list[Unit], since: float = 0) -> Iterator[tuple
         blocked = {u: needs_failed(n) for u in wave for n in u.needs if n.key in broken}
         ready = [unit for unit in wave if unit not in blocked]
         for unit, outcome in [*blocked.items(), *_array(store, ready, since)]:
-            if outcome.status in ("failed", "skipped"):
+            if not outcome.finished:
                 broken.add(unit.key)
             yield unit, outcome
 

@@ -1,0 +1,147 @@
+"""The table of chapters: the one place that knows a notebook's number, and what it asks for."""
+
+import ast
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polyprobe
+from polyprobe.errors import InputError, first_line
+from polyprobe.files import NOTEBOOKS
+from polyprobe.studies.run import Run
+
+type Request = Callable[[Run], Any]  # a notebook's calls, with the profile's values
+
+
+def _nothing(run: Run) -> None:
+    pass
+
+
+class Table(NamedTuple):
+    columns: str
+    made_from: Request = _nothing
+
+
+class Part(NamedTuple):
+    number: str
+    name: str
+    study: str | None
+    tables: Mapping[str, Table] = {}
+    also: Request = _nothing  # what it shows, but writes to no table
+    reads: tuple[str, ...] = ()  # other chapters' tables
+    gathers: bool = False  # it reads every table, for whichever languages have been run
+
+    @property
+    def source(self) -> Path:
+        return NOTEBOOKS / f"{self.number}_{self.name}.py"
+
+    def request(self, run: Run) -> None:
+        for request in [*(table.made_from for table in self.tables.values()), self.also]:
+            request(run)
+
+    def cells(self) -> list[Any]:
+        import jupytext
+
+        return [cell for cell in jupytext.read(self.source).cells if cell.cell_type == "code"]
+
+    def conditions(self) -> list[Any]:
+        """A cell tagged `conditions` opens with a list of interventions, which needs only `pp`."""
+        found = []
+        for cell in self.cells():
+            if "conditions" in cell.metadata.get("tags", ()):
+                try:
+                    opening: Any = ast.parse(cell.source).body[0]
+                    found += eval(ast.unparse(opening.value), {"pp": polyprobe})
+                except Exception as error:  # a reader may have written anything there
+                    raise InputError(
+                        f"{self.source}: {first_line(error)}. A cell tagged `conditions` must open "
+                        "with `name = [pp.Intervention(...), ...]`."
+                    ) from error
+        return found
+
+
+def _intervene(run: Run) -> None:
+    run.intervene(run.models, run.stimuli, OWNER["interventions"].conditions())
+
+
+def _scores(run: Run) -> Any:
+    return run.finetune(), run.score_pairs()
+
+
+def _parses(run: Run) -> Any:
+    return run.dials and run.parses(["none", "relative"], run.seeds[0], case=0)
+
+
+_MODEL = "source stimuli language model family kind multilingual size"
+_PAIR = "source stimuli language model sibling"
+_ISOTROPY = "input_tokens centered_isotropy mean_cosine_distance intra_sentence_similarity"
+_CLAIM = "paper_value run_value interval source verdict scope rule profile reason"
+
+# fmt: off
+CHAPTERS = {part.number: part for part in [
+    Part("01", "datasets", None, also=Run.text),
+    Part("02", "disambiguation", "disambiguation", {
+        "distances": Table("source stimuli language model pair layer distance", Run.entries),
+        "r2": Table(f"{_MODEL} layer layers r2 low high spearman", Run.entries),
+        "best_r2": Table(f"{_MODEL} layer r2 low high spearman cross_validated", Run.entries),
+        "siblings": Table(f"{_PAIR} estimate low high", Run.entries),
+    }),
+    Part("03", "capacity", "disambiguation", {
+        "isotropy": Table(f"{_MODEL} word sentence layer layers {_ISOTROPY}", Run.entries),
+        "spread": Table(
+            f"{_MODEL} layer layers isoscore between_sentence_similarity tokens", Run.entries
+        ),
+        "attention": Table(f"{_MODEL} layer layers head attention summed relative", Run.entries),
+        "tokens": Table(
+            f"{_MODEL} word sentence target_tokens cue_tokens sentence_tokens", Run.entries
+        ),
+    }),
+    Part("04", "interventions", "disambiguation", also=_intervene, tables={
+        "interventions": Table(
+            f"{_PAIR} factor condition quantity plain estimate low high", Run.keep_whole_words
+        ),
+    }),
+    Part("05", "typology", "positions", {
+        "token_order": Table("freedom case value"),
+        "typology": Table("language measure value low high", Run.typology),
+    }),
+    Part("06", "pretraining", "positions", {
+        "losses": Table("language encoding step loss", Run.pretrain),
+    }),
+    Part("07", "tasks", "positions", also=_parses, reads=("typology",), tables={
+        "scores": Table("language encoding task seed metric value", _scores),
+        "baselines": Table("language task metric value", _scores),
+        "sweep": Table("dial setting seed none relative cost", Run.sweep),
+    }),
+    Part("08", "probing", "positions", {
+        "probing": Table("language encoding layer accuracy sentences", Run.probe),
+    }),
+    Part("09", "mixed_models", None, gathers=True, tables={
+        "claims": Table(f"study claim {_CLAIM}"),
+    }),
+]}
+# fmt: on
+TABLES = {name: table for part in CHAPTERS.values() for name, table in part.tables.items()}
+OWNER = {name: part for part in CHAPTERS.values() for name in part.tables}
+
+
+def choose(only: str | None) -> list[Part]:
+    """The chapters that `--only` names: numbers, ranges of them, or notebooks' names."""
+    asked: set[str] = set()
+    for word in map(str.strip, only.split(",")) if only else CHAPTERS:
+        ends = [_number(end.strip(), word) for end in word.replace("–", "-").split("-")]
+        if len(ends) > 2 or ends[0] > ends[-1]:
+            raise InputError(f"{word!r} is no range of notebooks. Write one such as 02-05.")
+        asked |= {number for number in CHAPTERS if ends[0] <= number <= ends[-1]}
+    return [part for number, part in CHAPTERS.items() if number in asked]
+
+
+def _number(word: str, within: str) -> str:
+    for number, part in CHAPTERS.items():
+        names = (part.source.name, part.source.with_suffix(".ipynb").name)
+        if word.zfill(2) == number or len(word) > 2 and any(n.startswith(word) for n in names):
+            return number
+    raise InputError(
+        f"Unknown notebook {within!r}. Valid names: {', '.join(CHAPTERS)}. Join them with commas, "
+        "or write a range such as 02-05."
+    )

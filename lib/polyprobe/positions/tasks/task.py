@@ -1,0 +1,21 @@
+"""All that the rest of the package knows about a task."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from polyprobe.positions.settings import Finetuning
+
+type Scorer = Callable[[Sequence[Any], Sequence[Any]], dict[str, float]]
+
+
+class Task(NamedTuple):
+    label: str  # in figures
+    read: Callable[[Path, str | None], list[Any]]  # a file and its character set, to examples
+    metric: str  # the main one, which also chooses the epoch
+    head: Any = None  # made from the encoder and the training examples; None needs no fine-tuning
+    score: Any = None  # gold examples and predictions, to each metric's value
+    baselines: Mapping[str, Scorer] = {}  # training and test examples, to the same; plainest first
+    words: Callable[[Any], Sequence[str]] = lambda example: example.words  # noqa: E731
+    classes: Callable[[Any], Iterable[str]] = lambda example: ()  # noqa: E731
+    settings: Finetuning = Finetuning(epochs=4, batch_size=24, learning_rate=2e-3, warmup_steps=20)

@@ -1,0 +1,165 @@
+"""The units of the study of positions. Each imports what it needs, so that planning stays quick."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from polyprobe import pretrained
+from polyprobe.corpora.text import split_corpus, stream_lines
+from polyprobe.devices import choose_device
+from polyprobe.engine.store import CHECKPOINT, BadFile, Job
+from polyprobe.engine.units import Input, Unit
+from polyprobe.errors import InputError, Unavailable
+from polyprobe.positions import finetuning, subwords
+from polyprobe.positions.settings import Architecture, Finetuning, Pretraining
+from polyprobe.positions.training import Checkpoint
+from polyprobe.studies.settings import MinimalPairs
+from polyprobe.studies.task_data import read_splits, read_task, sample
+from polyprobe.typology.subword_measures import corpus_measures, read_subwords
+from polyprobe.typology.word_order import word_order_intervals
+
+EQUAL_SAMPLE = 400  # sentences; the smallest of the paper's treebanks has 600
+
+
+@dataclass(frozen=True, eq=False)
+class Text(Unit):
+    kind = "text"
+    files: list[Input]
+    max_lines: int
+    validation_lines: int
+
+    def compute(self, job: Job) -> None:
+        job.report(split_corpus(self._lines(), job.folder, self.max_lines, self.validation_lines))
+
+    def _lines(self) -> Iterator[str]:
+        try:
+            for file in self.files:
+                yield from stream_lines(file.reference, file.charset)
+        except InputError as error:
+            raise error if isinstance(error, Unavailable) else BadFile(error) from error
+
+
+@dataclass(frozen=True, eq=False)
+class Tokenize(Unit):
+    kind = "tokenize"
+    text: Text
+    vocabulary: int
+    max_length: int
+
+    def compute(self, job: Job) -> None:
+        text = job.store.folder(self.text)
+        tokenizer = subwords.train_tokenizer(text / "train.txt", self.vocabulary)
+        tokenizer.save(str(job.folder / "tokenizer.json"))
+        for split in ("train", "validation"):
+            lines = subwords.lines_of(text / f"{split}.txt")
+            subwords.write_store(lines, tokenizer, job.folder / split, self.max_length)
+
+
+@dataclass(frozen=True, eq=False)
+class Typology(Unit):
+    kind = "typology"
+    text: Text
+    tokens: Tokenize
+    lines: int
+    trees: dict[str, Input] | None
+
+    def compute(self, job: Job) -> None:
+        count = job.store.result(self.text)["lines"]
+        chosen = set(np.random.default_rng(0).choice(count, min(count, self.lines), replace=False))
+        lines = enumerate(subwords.lines_of(job.store.folder(self.text) / "train.txt"))
+        tokenizer = subwords.read_tokenizer(job.store.folder(self.tokens))
+        corpus = read_subwords(tokenizer, (line for i, line in lines if i in chosen))
+        rows = [{"measure": name, "value": v} for name, v in corpus_measures(corpus).items()]
+        if self.trees:
+            trees = sum(read_splits("ud", self.trees).values(), [])
+            entropies = word_order_intervals(trees, resamples=200, sample=EQUAL_SAMPLE)
+            rows += entropies.drop(columns="equal_sample").to_dict("records")
+            if len(trees) >= EQUAL_SAMPLE:
+                equal = entropies.set_index("measure")["equal_sample"]["roe"]
+                rows.append({"measure": "roe_equal", "value": equal})
+        job.report(rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Pretrain(Unit):
+    kind = "pretrain"
+    tokens: Tokenize
+    encoding: str
+    size: Architecture
+    settings: Pretraining
+
+    def compute(self, job: Job) -> None:
+        from polyprobe.positions.pretraining import new_model, pretrain
+
+        tokens, settings = job.store.folder(self.tokens), self.settings
+        tokenizer = subwords.read_tokenizer(tokens)
+        model = new_model(self.size, self.encoding, tokenizer.get_vocab_size(), settings.seed)
+        model.to(choose_device(job.store.execution.device))
+        train, validation = subwords.Store(tokens / "train"), subwords.Store(tokens / "validation")
+        job.report(pretrain(model, train, validation, settings, _checkpoint(job)))
+        with pretrained.quietly():
+            model.save_pretrained(job.folder)
+            subwords.for_transformers(tokenizer, self.size.max_length).save_pretrained(job.folder)
+
+    def load(self, job: Job, masked_lm: bool = False) -> Any:
+        model = pretrained.load_model(job.store.folder(self), masked_lm)
+        return model.to(choose_device(job.store.execution.device))
+
+
+@dataclass(frozen=True, eq=False)
+class Finetune(Unit):
+    kind = "finetune"
+    model: Pretrain
+    zeroed: bool
+    task: str
+    files: dict[str, Input]
+    settings: Finetuning
+    seed: int
+
+    def compute(self, job: Job) -> None:
+        encoder, splits = self.model.load(job), read_splits(self.task, self.files, self.settings)
+        if self.zeroed:
+            finetuning.zero_positions(encoder)
+        tokenizer = subwords.read_tokenizer(job.store.folder(self.model))
+        how = (self.settings, self.seed, _checkpoint(job))
+        job.report(finetuning.finetune(encoder, tokenizer, self.task, splits, *how))
+
+
+@dataclass(frozen=True, eq=False)
+class ScorePairs(Unit):
+    kind = "minimal_pairs"
+    model: Pretrain
+    file: Input
+    settings: MinimalPairs
+
+    def compute(self, job: Job) -> None:
+        from polyprobe.positions.likelihood import pair_accuracies
+
+        network = self.model.load(job, masked_lm=True)
+        tokenizer = pretrained.load_tokenizer(job.store.folder(self.model))
+        pairs = sample(read_task("minimal_pairs", self.file), self.settings.max_pairs)
+        job.report(pair_accuracies(network, tokenizer, pairs, self.settings.scorer))
+
+
+@dataclass(frozen=True, eq=False)
+class Probe(Unit):
+    kind = "probe"
+    model: Pretrain
+    files: dict[str, Input]
+    sentences: int
+
+    def compute(self, job: Job) -> None:
+        from polyprobe.positions.probing import probe
+
+        splits = read_splits("ud", self.files)
+        train = sample(splits["train"] + splits["dev"], self.sentences)
+        tokenizer = subwords.read_tokenizer(job.store.folder(self.model))
+        job.report(
+            probe(self.model.load(job), tokenizer, train, sample(splits["test"], self.sentences))
+        )
+
+
+def _checkpoint(job: Job) -> Checkpoint:
+    return Checkpoint(job.folder / CHECKPOINT, job.store.execution.checkpoint_seconds)

@@ -1,0 +1,184 @@
+"""What a profile may say: what to run, on which data, at what size. See docs/profiles.md."""
+
+import csv
+import os
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    StringConstraints,
+    ValidationError,
+    ValidationInfo,
+    create_model,
+    model_validator,
+)
+
+from polyprobe import sources
+from polyprobe.corpora.grammar import Grammar
+from polyprobe.disambiguation.datasets import DATASETS
+from polyprobe.engine.settings import Execution, Section
+from polyprobe.errors import InputError
+from polyprobe.files import DATA
+from polyprobe.positions.settings import Architecture, Finetuning, Pretraining
+from polyprobe.positions.tasks import FINETUNED
+
+
+def _beside_profile(reference: str, info: ValidationInfo) -> str:
+    if reference.startswith((sources.PINNED, sources.HUB)) or reference in DATASETS:
+        return reference
+    return str(((info.context or Path()) / os.path.expanduser(reference)).resolve())
+
+
+def _model_folder(name: str, info: ValidationInfo) -> str:
+    folder = _beside_profile(name, info)
+    return folder if Path(folder).is_dir() else name
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    return list(dict.fromkeys(values))
+
+
+Reference = Annotated[str, AfterValidator(_beside_profile)]
+ModelName = Annotated[str, AfterValidator(_model_folder)]
+Code = Annotated[str, StringConstraints(pattern=r"^\w[\w-]*$")]  # it becomes part of file names
+Arm = Literal["none", "absolute", "relative", "rotary", "zeroed"]
+
+
+class Stimuli(Section):
+    file: Reference
+    charset: str | None = Field(default=None, alias="encoding")
+    rated_by: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in(cls, value: Any) -> Any:
+        return {"file": value} if isinstance(value, str) else value
+
+
+@cache
+def declared_models() -> dict[str, dict[str, str]]:
+    """The paper's 24 models, by hub name."""
+    with (DATA / "models.csv").open(encoding="utf-8", newline="") as file:
+        return {row["name"]: {k: v for k, v in row.items() if v} for row in csv.DictReader(file)}
+
+
+class Model(Section):
+    KEYED_AT_DEFAULT: ClassVar = ("family", "language", "multilingual", "sibling")
+    name: ModelName
+    label: str
+    family: str = "other"
+    language: Code | None = None  # without one, the model is measured on every language
+    multilingual: bool | None = None
+    sibling: ModelName | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in(cls, value: Any) -> Any:
+        given = {"name": value} if isinstance(value, str) else value
+        if not isinstance(given, dict) or not isinstance(given.get("name"), str):
+            return given
+        guessed = {"label": Path(given["name"]).name}
+        guessed |= {"multilingual": "false"} if given.get("language") else {}
+        return guessed | declared_models().get(given["name"], {}) | given
+
+
+class Disambiguation(Section):
+    stimuli: dict[Code, Stimuli] = Field(min_length=1)
+    models: list[Model]
+    published: bool
+    interventions: bool
+    resamples: int = Field(ge=100)
+
+    @model_validator(mode="after")
+    def _told_apart(self) -> Self:
+        if len({model.label for model in self.models}) < len(self.models):
+            raise ValueError("two models have the same label; give each its own `label:`")
+        return self
+
+
+class Splits(Section):
+    train: Reference
+    dev: Reference | None = None  # without one, a tenth of train is set aside
+    test: Reference
+
+
+def _for_each_task(name: str, kind: Any, default: Any) -> Any:
+    fields: dict[str, Any] = {key: (kind, default(task)) for key, task in FINETUNED.items()}
+    return create_model(name, __base__=Section, **fields)
+
+
+TaskFiles: Any = _for_each_task("TaskFiles", Splits | None, lambda task: None)
+Tasks: Any = _for_each_task("Tasks", Finetuning, lambda task: task.settings)
+
+
+class Language(TaskFiles):
+    generated: Grammar | None = None
+    text: Annotated[
+        list[Reference], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)
+    ] = []
+    minimal_pairs: Reference | None = None
+    charset: str | None = Field(default=None, alias="encoding")
+
+    @model_validator(mode="after")
+    def _has_text(self) -> Self:
+        if bool(self.text) == bool(self.generated):
+            raise ValueError("give either `text:` to pretrain on, or `generated:`")
+        return self
+
+
+class Corpus(Section):
+    vocabulary: int = Field(ge=50)
+    max_lines: PositiveInt
+    validation_lines: PositiveInt
+    typology_lines: PositiveInt
+
+
+class MinimalPairs(Section):
+    KEYED_AT_DEFAULT: ClassVar = ("max_pairs",)
+    scorer: Literal["polyprobe", "minicons"]
+    max_pairs: PositiveInt | None = None
+
+
+class Positions(Section):
+    languages: dict[Code, Language] = Field(min_length=1)
+    encodings: Annotated[list[Arm], AfterValidator(_distinct)] = Field(min_length=1)
+    seeds: Annotated[list[NonNegativeInt], AfterValidator(_distinct)] = Field(min_length=1)
+    grambank: bool
+    sweep: Annotated[list[Annotated[float, Field(ge=0, le=1)]], AfterValidator(_distinct)]
+    corpus: Corpus
+    model: Architecture
+    pretraining: Pretraining
+    finetuning: Tasks
+    minimal_pairs: MinimalPairs
+    probe_sentences: PositiveInt
+
+
+class Profile(Section):
+    format: Literal[1] = 1
+    disambiguation: Disambiguation | None = None
+    positions: Positions | None = None
+    execution: Execution = Execution()
+
+    def languages(self, study: str | None = None) -> list[str]:
+        by_study = {
+            "disambiguation": list(self.disambiguation.stimuli) if self.disambiguation else [],
+            "positions": list(self.positions.languages) if self.positions else [],
+        }
+        return by_study[study] if study else _distinct(sum(by_study.values(), []))
+
+
+def validated[T: Section](section: type[T], value: Any, beside: Path) -> T:
+    """A cell's argument, read as it would be in a profile."""
+    try:
+        return section.model_validate(value, context=beside)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(
+            f"{value!r}: {' '.join(map(str, problem['loc']))} {problem['msg']}."
+        ) from None

@@ -1,0 +1,56 @@
+"""A task's train, dev and test examples, as a profile names and limits them."""
+
+import random
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from itertools import combinations
+from typing import Any
+
+from polyprobe import sources
+from polyprobe.engine.units import Input
+from polyprobe.errors import InputError
+from polyprobe.positions.settings import Finetuning
+from polyprobe.positions.tasks import TASKS
+
+SPLITS = ("train", "dev", "test")
+
+
+def read_task(task: str, file: Input) -> list[Any]:
+    return list(_read(task, file))
+
+
+@lru_cache(8)  # one process fine-tunes many models on the same files
+def _read(task: str, file: Input) -> list[Any]:
+    paths = sources.locate(file.reference)
+    return [example for path in paths for example in TASKS[task].read(path, file.charset)]
+
+
+def read_splits(
+    task: str, files: Mapping[str, Input], limits: Finetuning | None = None
+) -> dict[str, list[Any]]:
+    splits = {name: read_task(task, file) for name, file in files.items()}
+    if "dev" not in splits:
+        shuffled = random.Random(0).sample(splits["train"], len(splits["train"]))
+        if not (tenth := len(shuffled) // 10):
+            raise InputError(
+                f"{files['train'].reference}: {len(shuffled)} examples are too few to set a tenth "
+                "aside for choosing the epoch. Add more, or name a `dev:` file."
+            )
+        splits["dev"], splits["train"] = shuffled[:tenth], shuffled[tenth:]
+    return {name: sample(splits[name], getattr(limits, f"max_{name}", None)) for name in SPLITS}
+
+
+def leaks(task: str, splits: Mapping[str, list[Any]]) -> Iterator[str]:
+    """Where a twentieth of a split or more stands in an earlier one. Real data repeats less."""
+    texts = {name: [" ".join(TASKS[task].words(e)) for e in splits[name]] for name in SPLITS}
+    for earlier, later in combinations(SPLITS, 2):
+        seen, count = set(texts[earlier]), len(texts[later])
+        if (repeated := sum(text in seen for text in texts[later])) >= count / 20:
+            yield f"{repeated} of {count} {later} sentences are also in {earlier}"
+
+
+def sample[T](examples: list[T], limit: int | None) -> list[T]:
+    """The same examples for every encoding and seed."""
+    if limit is None or len(examples) <= limit:
+        return examples
+    return random.Random(0).sample(examples, limit)
