@@ -1,6 +1,7 @@
 """Models by hub name or folder, at one revision, with no weights left at random."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-from polyprobe.errors import NO_ROOM, Unavailable
+from polyprobe.errors import NO_ROOM, Unavailable, first_line
 from polyprobe.files import digest, sha256
 
 type Name = str | os.PathLike[str]
@@ -47,29 +48,75 @@ def load_tokenizer(model: Name) -> Any:
     return tokenizer
 
 
-def load_model(model: Name, masked_lm: bool = False, **options: Any) -> Any:
-    from transformers import AutoModel, AutoModelForMaskedLM
+def load_model(
+    model: Name, masked_lm: bool = False, causal_lm: bool = False, **options: Any
+) -> Any:
+    """The bare network, or with its head as a masked or a causal language model."""
+    import transformers
 
+    kind, loader = "a whole encoder", transformers.AutoModel
+    if masked_lm:
+        kind, loader = "a masked language model", transformers.AutoModelForMaskedLM
+    elif causal_lm:
+        kind, loader = "a causal language model", transformers.AutoModelForCausalLM
     with _loading(model) as arguments:
-        network, report = (AutoModelForMaskedLM if masked_lm else AutoModel).from_pretrained(
+        config = transformers.AutoConfig.from_pretrained(**arguments)
+    if config.is_encoder_decoder:
+        raise Unavailable(f"{model} is an encoder-decoder. Name {kind}.")
+    if type(config) not in loader._model_mapping:
+        raise Unavailable(
+            f"{model} is of type {config.model_type}, and {kind} is needed. Name one."
+        )
+    with _loading(model) as arguments:
+        network, report = loader.from_pretrained(
             **arguments, dtype="float32", output_loading_info=True, **options
         )
     # No measure reads the pooler, and most checkpoints lack one.
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
-        kind = "a masked language model" if masked_lm else "a whole encoder"
         raise Unavailable(f"{model} has no weights for {missing[0]}. Name {kind}.")
-    if network.config.is_encoder_decoder:
-        raise Unavailable(f"{model} is an encoder-decoder. Name an encoder, such as a BERT.")
-    return network.eval()
+    network.eval()
+    if (masked_lm or causal_lm) and is_causal(network) == masked_lm:
+        reads = "from left to right only" if masked_lm else "in both directions"
+        raise Unavailable(f"{model} reads {reads}, and {kind} is needed. Name one.")
+    return network
+
+
+def is_causal(network: Any) -> bool:
+    """Whether the first tokens' vectors stay as they are when the later tokens change."""
+    import torch
+
+    with running(network), torch.no_grad():
+        middle = network.config.get_text_config().vocab_size // 2  # far from the special tokens
+        ids = middle + torch.tensor([[0, 1, 0, 1, 0, 1, 0, 1], [0, 1, 0, 1, -1, -2, -1, -2]])
+        one, other = network(input_ids=ids.to(network.device), return_dict=True)[0][:, :4]
+    return bool((one - other).norm() <= 1e-5 * one.norm())
+
+
+@contextmanager
+def running(network: Any) -> Iterator[None]:
+    """Refuse a model that needs more than token ids, such as an image or a language."""
+    try:
+        with quietly():
+            yield
+    except Exception as error:  # each model family fails in its own way
+        _raise_if_exhausted(error)
+        raise Unavailable(
+            f"{network.name_or_path} does not run on a sentence alone ({first_line(error)[:300]}). "
+            "Set what it needs in its config.json, or use another model."
+        ) from error
 
 
 def token_limit(network: Any, tokenizer: Any) -> int:
-    """The longest input, special tokens included."""
-    positions = getattr(network.config, "max_position_embeddings", tokenizer.model_max_length)
+    """The longest input, special tokens included. Without a limit, a very large number."""
+    config = network.config.get_text_config()
+    positions = getattr(config, "max_position_embeddings", None) or getattr(
+        config, "max_seq_len", 0
+    )
     table = getattr(getattr(network.base_model, "embeddings", None), "position_embeddings", None)
     if getattr(table, "padding_idx", None) is not None:  # RoBERTa counts from after the padding id
-        positions -= table.padding_idx + 1  # type: ignore[union-attr]
-    return min(positions, tokenizer.model_max_length)
+        positions -= table.padding_idx + 1  # type: ignore[union-attr,operator]
+    limits = (positions, tokenizer.model_max_length, sys.maxsize)
+    return int(min(limit for limit in limits if limit and limit > 0))  # XLNet says -1 for none
 
 
 @contextmanager
@@ -109,6 +156,6 @@ def _loading(model: Name) -> Iterator[dict[str, Any]]:
 
 def _raise_if_exhausted(error: Exception) -> None:
     """A full disk or memory is this machine's failure, and no reason to skip a model."""
-    signs = [*NO_ROOM, "allocate memory"]
+    signs = [*NO_ROOM, "allocate memory", "out of memory"]
     if isinstance(error, MemoryError) or any(sign in str(error) for sign in signs):
         raise error
