@@ -1,7 +1,10 @@
 """Mixed models against plain R, and resampling against brute force."""
 
 import io
+import os
 import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -108,12 +111,102 @@ def test_what_lme4_warns_of_is_kept(r, frame):
         ("one ~ x + (1|group)", "outcome that varies"),
         ("y ~ z + (1|group)", "no column z"),
         ("y ~ (", "no formula"),
+        ("~ x + y", "no formula"),
+        ("kind ~ x", "outcome must be one number"),
+        ("factor(x) ~ y + (1|group)", "outcome must be one number"),
+        ("cbind(x, y) ~ kind", "outcome must be one number"),
+        ("as.numeric(kind) ~ x", "kind is text"),
     ],
 )
 def test_a_model_that_cannot_be_fitted_says_why(r, frame, formula, message):
     with pytest.raises(pp.InputError, match=message):
         pp.fit_mixed(formula, frame.assign(one=1))
     assert message in try_fit(formula, frame.assign(one=1))._repr_html_()
+
+
+def assert_same(fit, expected):
+    pd.testing.assert_frame_equal(fit.coefficients, expected.coefficients, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "recode",
+    [
+        lambda codes: codes + 10**15,
+        lambda codes: codes.astype("uint64") + 2**63,
+        lambda codes: codes.map(lambda code: code + 10**30),
+        lambda codes: pd.to_datetime(codes + 17 * 10**17),
+    ],
+)
+def test_groups_stay_apart_whatever_their_ids(r, frame, recode):
+    formula, ids = "y ~ x + (1|id)", recode(frame.group.str[1:].astype(int))
+    expected = pp.fit_mixed(formula, frame.assign(id=frame.group))
+    assert_same(pp.fit_mixed(formula, frame.assign(id=ids)), expected)
+
+
+def test_columns_that_r_would_misread_are_refused(r, frame):
+    with pytest.raises(pp.InputError, match="id has ids that are too long"):
+        pp.fit_mixed("y ~ x + (1|id)", frame.assign(id=frame.index // 10 * 8.0 + 1e17))
+    with pytest.raises(pp.InputError, match="x holds dates or times"):
+        pp.fit_mixed("y ~ x", frame.assign(x=pd.to_timedelta(frame.x, "s")))
+
+
+def test_true_can_be_the_reference_level(r, frame):
+    frame["b"] = pd.Categorical(frame.kind == "b", [True, False])
+    gap = frame.y[frame.kind != "b"].mean() - frame.y[frame.kind == "b"].mean()
+    assert pp.fit_mixed("y ~ b", frame).term("bFALSE")["estimate"] == pytest.approx(gap)
+
+
+def test_the_outcome_is_judged_as_the_formula_transforms_it(r, frame):
+    assert "two values" in pp.fit_mixed("I(kind == 'a') ~ x", frame).notes[0]
+    fit, positive = pp.fit_mixed("log(y) ~ x", frame), (frame.y > 0).sum()
+    assert fit.rows == positive and fit.notes[0].startswith(f"{120 - positive} incomplete")
+
+
+def test_a_singular_note_gives_the_cause(r, frame):
+    own = frame.group.str[1:].astype(int) - 3.5
+    noise = frame.y - frame.groupby("group").y.transform("mean") - frame.x
+    tied = pp.fit_mixed("y ~ x + (1 + x|group)", frame.assign(y=own * (2 - frame.x) + noise / 3))
+    assert "perfectly correlated" in tied.notes[0]
+    flat = frame.assign(y=frame.y - frame.groupby("group").y.transform("mean"))
+    assert "variance is estimated as zero" in pp.fit_mixed("y ~ 1 + (1|group)", flat).notes[0]
+
+
+def test_a_fit_ignores_the_users_r_session_and_leaves_it_alone(r, frame):
+    expected = pp.fit_mixed(formula := "y ~ kind + (1|group)", frame)
+    from rpy2 import robjects
+
+    before = robjects.r(
+        "options(contrasts = c('contr.helmert', 'contr.poly'), OutDec = ',', "
+        "lme4.singular.tolerance = 100, lmerControl = list(check.nlev.gtreq.5 = 'nonsense'))"
+    )
+    robjects.r("AIC <- function(...) 0")
+    try:
+        with ThreadPoolExecutor(2) as threads:
+            fits = list(threads.map(pp.fit_mixed, [formula] * 4, [frame] * 4))
+        assert robjects.r("getOption('OutDec')")[0] == ","
+    finally:
+        robjects.r["options"](before)
+        robjects.r("rm(AIC)")
+    for fit in fits:
+        assert_same(fit, expected)
+        assert (fit.aic, fit.notes) == (expected.aic, ())
+
+
+@pytest.mark.slow
+def test_r_starts_plain_whatever_is_set_up_for_it(r, frame, tmp_path):
+    frame.to_parquet(tmp_path / "frame.parquet")
+    (tmp_path / ".Rprofile").write_text("quit(status = 1)\n")
+    (tmp_path / ".Renviron").write_text("R_DEFAULT_PACKAGES=missing\n")
+    (tmp_path / ".RData").write_text("damaged")
+    script = (
+        "import pandas, polyprobe; from concurrent.futures import ThreadPoolExecutor as Pool\n"
+        "fit = lambda: polyprobe.fit_mixed('y ~ (1|group)', pandas.read_parquet('frame.parquet'))\n"
+        "print(Pool().submit(fit).result().aic, fit().aic)"
+    )
+    variables = os.environ | {"R_HOME": str(tmp_path), "R_PROFILE": str(tmp_path / ".Rprofile")}
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=variables)
+    expected = pp.fit_mixed("y ~ (1|group)", frame).aic
+    assert list(map(float, printed.split())) == pytest.approx([expected] * 2)
 
 
 @pytest.fixture

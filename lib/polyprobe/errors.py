@@ -2,7 +2,8 @@
 
 import errno
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 # Libraries report a full disk in errors of their own, but all quote the system.
 NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
@@ -16,11 +17,30 @@ class Unavailable(InputError):
     """A model or a data file that cannot be had on this machine."""
 
 
+class InputWarning(UserWarning):
+    """The result stands, but something about the input may make it misleading."""
+
+
 def require_one_of(what: str, value: object, valid: Iterable[str]) -> None:
     """Refuse a misspelt name by listing the valid ones."""
     names = list(valid)
     if value not in names:
         raise InputError(f"Unknown {what} {value!r}. Valid names: {', '.join(names)}.")
+
+
+@contextmanager
+def refusing_broken(path: object, kind: str) -> Iterator[None]:
+    """Around a library that unpacks a file: each has errors of its own for one that is damaged."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        if getattr(error, "errno", None):  # the disk or the network, and not what the file holds
+            raise
+        raise InputError(
+            f"{path} is not a whole {kind} ({first_line(error)[:200]}). Save it again."
+        ) from error
 
 
 def first_line(error: BaseException) -> str:

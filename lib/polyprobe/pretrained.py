@@ -1,18 +1,28 @@
 """Models by hub name or folder, at one revision, with no weights left at random."""
 
+import inspect
 import os
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
 from polyprobe.errors import NO_ROOM, Unavailable, first_line
-from polyprobe.files import digest, sha256
+from polyprobe.files import digest, read_json, sha256
 
 type Name = str | os.PathLike[str]
+
+# Checkpoints carry these, and no forward pass reads them: constants that are now computed, the
+# pooler, and what is left of DeBERTa's and ELECTRA's pretraining.
+IDLE = re.compile(
+    r"pooler|embeddings_project\.|\._weight$"
+    r"|(_ids|inv_freq|masked_bias|causal_mask|\.(attn|attention)\.bias)$"
+)
 
 
 def local_revision(model: Name) -> str | None:
@@ -39,11 +49,14 @@ def revision(model: Name) -> str:
 
 
 def load_tokenizer(model: Name) -> Any:
+    """A tokenizer.json is used as saved: AutoTokenizer would rebuild it by its class's rules."""
     from transformers import AutoTokenizer
 
     with _loading(model) as arguments:
-        tokenizer = AutoTokenizer.from_pretrained(**arguments)
-    if not tokenizer.is_fast or len(tokenizer) <= len(tokenizer.all_special_ids):
+        tokenizer = _saved_tokenizer(arguments)
+        if tokenizer is None:
+            tokenizer = AutoTokenizer.from_pretrained(**arguments)
+    if not tokenizer.is_fast or tokenizer.vocab_size <= len(tokenizer.all_special_ids):
         raise Unavailable(f"Cannot load {model}: it needs a tokenizer.json. Save one beside it.")
     return tokenizer
 
@@ -74,7 +87,7 @@ def load_model(
     # No measure reads the pooler, and most checkpoints lack one.
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
         raise Unavailable(f"{model} has no weights for {missing[0]}. Name {kind}.")
-    network.eval()
+    _refuse_if_changed(model, network.eval(), report["unexpected_keys"])
     if (masked_lm or causal_lm) and is_causal(network) == masked_lm:
         reads = "from left to right only" if masked_lm else "in both directions"
         raise Unavailable(f"{model} reads {reads}, and {kind} is needed. Name one.")
@@ -133,6 +146,68 @@ def quietly() -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
+
+
+def _saved_tokenizer(arguments: dict[str, Any]) -> Any:
+    from transformers import AutoConfig, PreTrainedTokenizerFast
+    from transformers.models.auto import tokenization_auto as auto
+    from transformers.utils import cached_file
+
+    name = arguments["pretrained_model_name_or_path"]
+    options = {
+        "revision": arguments.get("revision"),
+        "_raise_exceptions_for_missing_entries": False,
+    }
+    if not (file := cached_file(name, "tokenizer.json", **options)):
+        return None
+    settings: dict[str, Any] = {}
+    for part in ("special_tokens_map.json", "tokenizer_config.json"):
+        if found := cached_file(name, part, **options):
+            settings |= {key: value for key, value in read_json(Path(found)).items() if value}
+    limit = settings.get("model_max_length", settings.get("max_len"))
+    tokenizer = PreTrainedTokenizerFast(tokenizer_file=file, model_max_length=limit)
+    tokenizer.name_or_path = name
+    saved = tokenizer.backend_tokenizer
+    if getattr(saved.model, "dropout", None):  # for training: it splits words at random
+        saved.model.dropout = None
+    # The file does not say which token is the mask. The settings do, or else the class's defaults.
+    kind = auto.tokenizer_class_from_name(settings.get("tokenizer_class", ""))
+    kind = kind or auto.TOKENIZER_MAPPING.get(type(AutoConfig.from_pretrained(**arguments)), None)
+    for base in getattr(kind, "__mro__", ()):
+        defaults = inspect.signature(base.__init__).parameters
+        settings = {key: parameter.default for key, parameter in defaults.items()} | settings
+    for role in tokenizer.SPECIAL_TOKENS_ATTRIBUTES:
+        token = settings.get(role)
+        token = token["content"] if isinstance(token, dict) else token
+        if isinstance(token, str) and saved.token_to_id(token) is not None:
+            setattr(tokenizer, role, token)
+    tokenizer.model_input_names = getattr(kind, "model_input_names", tokenizer.model_input_names)
+    return tokenizer
+
+
+def _refuse_if_changed(model: Name, network: Any, left_out: Iterable[str]) -> None:
+    """The loader drops, with a log line at most, the weights and settings that it does not know."""
+    remedy = "so it would not run as it was saved. Use another model."
+    positions = getattr(network.config, "position_embedding_type", None) or "absolute"
+    if positions != "absolute" and not hasattr(type(network.config), "position_embedding_type"):
+        raise Unavailable(
+            f"{model} has {positions} positions, which transformers ignores, {remedy}"
+        )
+    for key in sorted(left_out):
+        if not IDLE.search(key) and _belongs_inside(network, key):
+            raise Unavailable(f"{model} has weights that transformers drops ({key}), {remedy}")
+
+
+def _belongs_inside(network: Any, key: str) -> bool:
+    """Whether a weight is part of what runs, and not of a head that has no part in it."""
+    inner = key.removeprefix(f"{network.base_model_prefix}.")
+    *parents, _ = inner.split(".")
+    if inner == key and not (parents and hasattr(network.base_model, parents[0])):
+        return ".".join(parents[:2] or [key]) in dict(network.named_modules())  # the head in use
+    parts = accumulate(
+        parents, lambda part, name: getattr(part, name, False), initial=network.base_model
+    )
+    return all(part is not None for part in parts)  # None where its own config switches it off
 
 
 @contextmanager

@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from polyprobe.corpora.conllu import MAX_WORDS, blocks
+from polyprobe.corpora.conllu import MAX_WORDS
+from polyprobe.corpora.entity_columns import NumberedWord, read_columns
 from polyprobe.errors import InputError
-from polyprobe.sheets import Columns, read_records, read_sheet, read_text, tidy
+from polyprobe.sheets import Columns, read_records, read_sheet, read_text, tidy, visible
 
 # WikiANN's Parquet files number their tags in this order.
 WIKIANN_TAGS = ("O", "B-PER", "I-PER", "B-ORG", "I-ORG", "B-LOC", "I-LOC")
@@ -30,30 +31,46 @@ class MinimalPair(NamedTuple):
     bad: str
 
 
-def read_entities(path: Path, encoding: str | None = None) -> list[Tagged]:
+def read_entities(path: Path, charset: str | None = None) -> list[Tagged]:
     """A word a line with BIO or BIOES tags, or records with lists of tokens and tags."""
+    found: Iterable[list[NumberedWord]]
     if path.suffix.lower() in (".jsonl", ".parquet"):
-        sentences = [_from_record(path, *numbered) for numbered in read_records(path, encoding)]
-        sentences = [sentence for sentence in sentences if sentence.words]
+        found = (_from_record(path, *numbered) for numbered in read_records(path, charset))
     else:
-        sentences = _from_columns(path, read_text(path, encoding))
+        found = read_columns(path, read_text(path, charset))
+    sentences = [_tagged(path, words) for words in found if words]
     if not sentences:
         raise InputError(f"{path} holds no sentences. Write a word and its tag on each line.")
+    if all(word == "_" for sentence in sentences for word in sentence.words):
+        raise InputError(
+            f"{path}: every word is blanked to _. Restore the words from their source."
+        )
+    refuse_lookalikes({str(path): (tag[2:] for sentence in sentences for tag in sentence.tags)})
     return sentences
 
 
-def read_topics(path: Path, encoding: str | None = None) -> list[Labelled]:
+def read_topics(path: Path, charset: str | None = None) -> list[Labelled]:
     columns = {"text": ["sentence"], "category": ["label", "topic"]}
-    examples = [Labelled(*cells) for cells in _filled(path, columns, encoding)]
-    spellings: dict[str, str] = {}
-    for label in dict.fromkeys(example.label for example in examples):
-        plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
-        if spellings.setdefault(plain, label) != label:
-            raise InputError(
-                f"{path}: the categories {spellings[plain]!r} and {label!r} look like one. "
-                "Spell them alike, or give them clearly different names."
-            )
+    examples = [Labelled(*cells) for cells in _filled(path, columns, charset)]
+    refuse_lookalikes({str(path): (example.label for example in examples)})
     return examples
+
+
+def refuse_lookalikes(labels_by_file: Mapping[str, Iterable[str]]) -> None:
+    """Refuse categories, or entity types (PER, not B-PER), that are one name spelt in two ways."""
+    spellings: dict[str, tuple[str, str]] = {}
+    for file, labels in labels_by_file.items():
+        for label in dict.fromkeys(labels):
+            plain = visible(unicodedata.normalize("NFKC", label)).casefold().strip().rstrip(".")
+            # As in sci-fi and sci_fi, or 1 and 1.0.
+            plain = re.sub(r"(?<=[^\W\d])[ _-]+(?=[^\W\d])|(?<=\d)\.0+$", "", plain)
+            first_file, first = spellings.setdefault(plain, (file, label))
+            if first != label:
+                raise InputError(
+                    f"{' and '.join(dict.fromkeys([first_file, file]))}: the labels {first!r} and "
+                    f"{label!r} look like one, in another letter case or spelling. Spell them "
+                    "alike, or give them clearly different names."
+                )
 
 
 def read_minimal_pairs(path: Path, encoding: str | None = None) -> list[MinimalPair]:
@@ -61,8 +78,8 @@ def read_minimal_pairs(path: Path, encoding: str | None = None) -> list[MinimalP
     return [MinimalPair(*cells) for cells in _filled(path, columns, encoding)]
 
 
-def _filled(path: Path, columns: Columns, encoding: str | None) -> list[list[str]]:
-    rows = read_sheet(path, columns, encoding=encoding)
+def _filled(path: Path, columns: Columns, charset: str | None) -> list[list[str]]:
+    rows = read_sheet(path, columns, charset=charset)
     for number, row in rows:
         for name in columns:
             if not row[name]:
@@ -70,45 +87,26 @@ def _filled(path: Path, columns: Columns, encoding: str | None) -> list[list[str
     return [[row[name] for name in columns] for _, row in rows]
 
 
-def _from_record(path: Path, number: int, record: dict[str, Any]) -> Tagged:
+def _from_record(path: Path, number: int, record: dict[str, Any]) -> list[NumberedWord]:
     words, tags = record.get("tokens"), record.get("tags", record.get("ner_tags"))
     if not (isinstance(words, list) and isinstance(tags, list) and len(words) == len(tags)):
         raise InputError(f"{path}, row {number}: give `tokens` and `tags`, lists of one length.")
+    if not all(isinstance(cell, str | int | float) for cell in words + tags):
+        raise InputError(f"{path}, row {number}: a token or a tag is no text. Correct it.")
     if path.suffix.lower() == ".parquet" and "langs" in record:
-        tags = [WIKIANN_TAGS[tag] for tag in tags]
-    return Tagged([tidy(word) for word in words], [_bio(path, number, tag) for tag in tags])
+        names = dict(enumerate(WIKIANN_TAGS))
+        tags = [names.get(tag, tag) for tag in tags]
+    return [(number, tidy(word), tag) for word, tag in zip(words, tags, strict=True)]
 
 
-def _from_columns(path: Path, text: str) -> list[Tagged]:
-    word_column, tag_column, sentences = 0, -1, []
-    if named := re.search(r"^# *global\.columns *=(.*)", text, re.MULTILINE):  # CoNLL-U Plus
-        names = named[1].split()
-        word_column = names.index("FORM") if "FORM" in names else 0
-        tag_column = next((i for i, name in enumerate(names) if "NER" in name), -1)
-    tables = [rows for block in blocks(text) if (rows := list(_rows(block)))]
-    if not named and all(len(c) > 2 and c[0].isdecimal() for rows in tables for _, c in rows):
-        word_column = 1  # the first column numbers the words
-    for rows in tables:
-        if len(rows) > MAX_WORDS:
-            raise InputError(
-                f"{path}, row {rows[MAX_WORDS][0]}: over {MAX_WORDS} words in a sentence. "
-                "Leave a blank line between sentences."
-            )
-        for number, cells in rows:
-            if len(cells) <= max(1, tag_column, word_column):
-                raise InputError(f"{path}, row {number}: write a word, a tab and the word's tag.")
-        tags = [_bio(path, number, cells[tag_column]) for number, cells in rows]
-        sentences.append(Tagged([cells[word_column].strip() for _, cells in rows], tags))
-    return sentences
-
-
-def _rows(block: list[tuple[int, str]]) -> Iterator[tuple[int, list[str]]]:
-    for number, line in block:
-        line = line.rstrip()
-        # A word may itself start with "#", but then a tab follows, or just its columns and a tag.
-        is_word = "\t" in line or re.fullmatch(r"\S+( +[^\s=]+){0,2} +(O|[A-Z]-\S+)", line)
-        if not line.startswith("-DOCSTART-") and (is_word or not line.startswith("#")):
-            yield number, line.split("\t") if "\t" in line else line.split()
+def _tagged(path: Path, words: list[NumberedWord]) -> Tagged:
+    if len(words) > MAX_WORDS:
+        raise InputError(
+            f"{path}, row {words[MAX_WORDS][0]}: over {MAX_WORDS} words in a sentence. "
+            "Split it, or leave a blank line between sentences."
+        )
+    tags = [_bio(path, number, tag) for number, _, tag in words]
+    return Tagged([word for _, word, _ in words], tags)
 
 
 def _bio(path: Path, number: int, tag: object) -> str:

@@ -1,31 +1,33 @@
 """Running text, a line at a time, in memory that does not grow with the corpus."""
 
+import bz2
 import csv
 import gzip
+import lzma
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import Any
 
 import fsspec
-import pyarrow.parquet
 import regex
 
 from polyprobe import sources
-from polyprobe.errors import InputError
-from polyprobe.sheets import tidy, wrong_encoding
+from polyprobe.errors import InputError, refusing_broken
+from polyprobe.parquet import stream_texts
+from polyprobe.sheets import MAX_LINE, PACKED, check_line, tidy, unknown_charset, wrong_charset
 
-MAX_LINE = 1_000_000  # characters
 HELD_OUT = 20  # one distinct line in so many is for validation, until there are enough
 NOT_TEXT = {".jsonl", ".json", ".csv", ".tsv", ".xlsx", ".conllu", ".xml", ".html", ".docx", ".pdf"}
+OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 SENTENCE_END = regex.compile(r"(?<=\w{3}[.!?])\s+(?!\p{Ll})")
 
 
-def stream_lines(reference: str, encoding: str | None = None) -> Iterator[str]:
+def stream_lines(reference: str, charset: str | None = None) -> Iterator[str]:
     """The lines of a text file, of Parquet documents, or of a Hugging Face data set."""
-    lines = (tidy(line) for text in _documents(reference, encoding) for line in text.split("\n"))
+    lines = _lines(reference, charset)
     if not (first := next(filter(None, lines), None)):
         raise InputError(f"{reference} holds no text. Fill it, or take it out of the profile.")
     yield first
@@ -57,54 +59,55 @@ def split_corpus(
     return counts | {"validation_lines": len(held_out)}
 
 
-def _documents(reference: str, encoding: str | None) -> Iterator[str]:
+def _lines(reference: str, charset: str | None) -> Iterator[str]:
+    for name, documents in _files(reference, charset):
+        for row, text in enumerate(documents, 1):
+            for line in text.split("\n"):
+                check_line(name, row, line)
+                yield tidy(line)
+
+
+def _files(reference: str, charset: str | None) -> Iterator[tuple[str, Iterator[str]]]:
+    """Each file's name, and the text of each of its rows."""
     if reference.startswith(sources.HUB):
         shards = fsspec.open_files(sources.pin_revision(reference))
         if not shards:
             raise InputError(f"{reference} matches no file. Check the path on the hub.")
         for shard in shards:
             with shard as file:
-                yield from _parquet(reference, file)
+                yield shard.path, stream_texts(shard.path, file)
         return
     for path in sources.locate(reference):
         if reference.startswith("source:hplt/"):
-            yield from _hplt(path)
+            yield str(path), _hplt(path)
         elif path.suffix.lower() == ".parquet":
             with path.open("rb") as file:
-                yield from _parquet(reference, file)
-        elif (kind := Path(path.name.lower().removesuffix(".gz")).suffix) in NOT_TEXT:
-            raise InputError(
-                f"{path}: a {kind} file is not running text. Save the sentences alone, one on "
-                "each line, as .txt."
-            )
+                yield str(path), stream_texts(str(path), file)
         else:
-            yield from _plain(path, encoding)
+            yield str(path), _plain(path, charset)
 
 
-def _plain(path: Path, encoding: str | None) -> Iterator[str]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    # Undecodable bytes come through as surrogates, so that the error can name their row.
-    with opener(path, "rt", encoding=encoding or "utf-8", errors="surrogateescape") as file:
-        for number, line in enumerate(iter(partial(file.readline, MAX_LINE + 2), ""), 1):
-            if regex.search(r"[\udc80-\udcff\0]", line):
-                raise wrong_encoding(path, number, encoding)
-            if len(line.rstrip("\n")) > MAX_LINE:
-                raise InputError(
-                    f"{path}, row {number}: over {MAX_LINE:,} characters in a line. "
-                    "Write one sentence or paragraph on each."
-                )
-            yield line.removeprefix("\ufeff")
-
-
-def _parquet(reference: str, file: IO[bytes]) -> Iterator[str]:
-    try:
-        table = pyarrow.parquet.ParquetFile(file)
-    except ValueError as error:
-        raise InputError(f"{reference} is not a whole Parquet file. Save it again.") from error
-    if "text" not in table.schema_arrow.names:
-        raise InputError(f"{reference} has no column `text`. Rename the one with the documents.")
-    for batch in table.iter_batches(batch_size=1000, columns=["text"]):
-        yield from filter(None, batch.column(0).to_pylist())
+def _plain(path: Path, charset: str | None) -> Iterator[str]:
+    suffix = path.suffix.lower()
+    kind = Path(path.stem).suffix.lower() if suffix in OPENERS else suffix
+    if kind in NOT_TEXT | PACKED:
+        raise InputError(
+            f"{path}: a {kind} file is not running text. {'Unpack it. ' * (kind in PACKED)}"
+            "Save the sentences alone, one on each line, as .txt."
+        )
+    number, opener = 0, OPENERS.get(suffix, open)
+    with refusing_broken(path, f"{suffix} file"):
+        try:
+            # Undecodable bytes come through as surrogates, so that the error can name their row.
+            with opener(path, "rt", encoding=charset or "utf-8", errors="surrogateescape") as file:
+                for number, line in enumerate(iter(partial(file.readline, MAX_LINE + 2), ""), 1):
+                    if regex.search(r"[\udc80-\udcff\0]", line):
+                        raise wrong_charset(path, number, charset)
+                    yield line.removeprefix("\ufeff")
+        except UnicodeError as error:
+            raise wrong_charset(path, number + 1, charset) from error
+        except LookupError as error:
+            raise unknown_charset(path, charset) from error
 
 
 def _hplt(path: Path) -> Iterator[str]:

@@ -12,20 +12,23 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from tqdm import tqdm
 
+from polyprobe import pretrained
 from polyprobe.devices import fastest_linear
 from polyprobe.disambiguation.isotropy import within_sentence
 from polyprobe.disambiguation.tokens import Tokens
-from polyprobe.errors import InputError
+from polyprobe.errors import InputError, Unavailable
 
 BATCH_TOKENS = {"cpu": 1024, "mps": 2048, "cuda": 4096}
 SAMPLE_TOKENS = 1000
 
 
 class Pass(NamedTuple):
+    """A layer that is narrower than the others is filled up with NaN: see `each_layer`."""
+
     targets: Tensor  # layer, token, dimension: every target's tokens, one target after another
     target_tokens: Tensor  # stimulus
     isotropy: Tensor  # stimulus, layer, measure
-    attention: Tensor  # stimulus, layer, head; NaN without a cue
+    attention: Tensor  # stimulus, layer, head; NaN without a cue, and no layers if unreadable
     sample: Tensor  # layer, token, dimension: the same number of tokens for every model
     sample_sentence: Tensor  # token
 
@@ -39,34 +42,23 @@ class Nudge(NamedTuple):
 
 
 def forward_pass(network: Any, stimuli: Sequence[Tokens], nudge: Nudge | None = None) -> Pass:
-    config, device = network.config, network.device
-    layers, heads = config.num_hidden_layers, config.num_attention_heads
+    device = network.device
     # Stimuli share a row when the model would do just the same for both.
     shared: dict[object, list[int]] = defaultdict(list)
     for number, tokens in enumerate(stimuli):
         shared[tokens if nudge else tokens.ids].append(number)
     rows = list(shared.values())
 
-    counts = [len(tokens.target) for tokens in stimuli]
-    starts = [0, *accumulate(counts)]
+    starts = [0, *accumulate(len(tokens.target) for tokens in stimuli)]
     sampled = _sample(stimuli)
-    result = Pass(
-        targets=torch.empty(layers + 1, starts[-1], config.hidden_size),
-        target_tokens=torch.tensor(counts),
-        isotropy=torch.empty(len(stimuli), layers + 1, 3),
-        attention=torch.empty(len(stimuli), layers, heads),
-        sample=torch.empty(layers + 1, sum(map(len, sampled.values())), config.hidden_size),
-        sample_sentence=torch.tensor([n for n, slots in sampled.items() for _ in slots]),
-    )
+    result, readable = None, True
     progress = tqdm(total=len(rows), unit="sentence", leave=False, delay=1)
     with progress, torch.no_grad(), fastest_linear(device):
         for batch in _of_equal_length(rows, stimuli, BATCH_TOKENS.get(device.type, 1024)):
-            inputs = [stimuli[numbers[0]] for numbers in batch]
-            states, weights = run_model(network, inputs, nudge)
-            row, numbers = map(
-                list, zip(*[(r, n) for r, ns in enumerate(batch) for n in ns], strict=True)
-            )
-            members = list(zip(row, numbers, strict=True))
+            states, weights = run_model(network, [stimuli[numbers[0]] for numbers in batch], nudge)
+            result = result or _allocate(stimuli, sampled, states, weights)
+            members = [(r, n) for r, numbers in enumerate(batch) for n in numbers]
+            row, numbers = map(list, zip(*members, strict=True))
 
             target = [
                 (starts[n] + i, r, at) for r, n in members for i, at in enumerate(stimuli[n].target)
@@ -80,29 +72,63 @@ def forward_pass(network: Any, stimuli: Sequence[Tokens], nudge: Nudge | None = 
             result.isotropy[numbers] = torch.stack([within_sentence(x) for x in states], 1)[
                 row
             ].cpu()
-            source, goal = (
-                _mask([stimuli[n] for n in numbers], part, device) for part in ("target", "cue")
-            )
-            cells = (source[:, :, None] * goal[:, None])[:, None]  # stimulus, 1, from, to
-            means = [(layer[row] * cells).sum((2, 3)) / cells.sum((2, 3)) for layer in weights]
-            result.attention[numbers] = torch.stack(means, 1).cpu()
+            if readable := readable and bool(weights):
+                # No more at once than the batch has rows: one sentence can serve many targets.
+                for part in batched(members, len(batch)):
+                    _collect_attention(result.attention, weights, stimuli, part)
             progress.update(len(batch))
-    return result
+        assert result
+        if readable and len({len(tokens.ids) for tokens in stimuli}) == 1:
+            # Weights that are laid out by window look square at one length.
+            readable = bool(
+                run_model(network, [stimuli[0]._replace(ids=_other_length(stimuli))])[1]
+            )
+    return result if readable else result._replace(attention=torch.empty(len(stimuli), 0, 0))
+
+
+def each_layer(vectors: Tensor) -> list[Tensor]:
+    """The layers of a pass's `targets` or `sample`, each at its own width."""
+    return [layer[:, : int(layer[0].isfinite().sum())] for layer in vectors]
 
 
 def run_model(
     network: Any, batch: Sequence[Tokens], nudge: Nudge | None = None
 ) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
-    """Each layer's hidden states and attention weights, for sentences of one length."""
+    """Each layer's hidden states and attention weights, for sentences of one length.
+
+    There are no weights if what the model calls its attentions is something else.
+    """
     ids = torch.tensor([tokens.ids for tokens in batch], device=network.device)
     nudging = _Nudging(batch, nudge, network.device) if nudge else None
-    with nudging or nullcontext():
-        output = network(input_ids=ids, output_hidden_states=True, output_attentions=True)
-    layers = network.config.num_hidden_layers
-    seen = nudging.layer if nudging else layers
-    if len(output.attentions or ()) != layers or seen != layers:
-        raise InputError(f"{network.name_or_path} does not attend once a layer. Use another model.")
-    return output.hidden_states, output.attentions
+    with pretrained.running(network), nudging or nullcontext():
+        output = network(
+            input_ids=ids, output_hidden_states=True, output_attentions=True, return_dict=True
+        )
+    name, states = network.name_or_path, getattr(output, "hidden_states", None) or ()
+    if len(states) < 2 or not all(
+        isinstance(x, Tensor) and x.shape[:-1] == ids.shape for x in states
+    ):
+        raise Unavailable(f"{name} has no one vector for each token and layer. Use another model.")
+    if not torch.stack([x.sum() for x in states]).isfinite().all():
+        raise Unavailable(f"{name} computes NaN or infinity. Check its weights.")
+    if nudging and nudging.layer != len(states) - 1:
+        raise InputError(
+            f"{name} does not attend once a layer from each token to each, so its attention "
+            "cannot be changed. Use another model."
+        )
+    weights = getattr(output, "attentions", None) or ()
+    return states, weights if len(weights) == len(states) - 1 and _are_weights(weights, ids) else ()
+
+
+def _are_weights(layers: Sequence[Any], ids: Tensor) -> bool:
+    """Whether each is [sentence, head, from, to], never negative, with rows that sum to 1."""
+    if not all(isinstance(layer, Tensor) and layer.ndim == 4 for layer in layers):
+        return False
+    shape = (len(ids), layers[0].shape[1], ids.shape[1], ids.shape[1])
+    if any(layer.shape != shape for layer in layers):
+        return False
+    errors = [torch.maximum((x.sum(-1) - 1).abs().max(), -x.min()) for x in layers]
+    return bool(torch.stack(errors).max() < 1e-3)
 
 
 class _Nudging(TorchFunctionMode):
@@ -146,12 +172,54 @@ def _sample(stimuli: Sequence[Tokens]) -> dict[int, list[tuple[int, int]]]:
     return chosen
 
 
+def _other_length(stimuli: Sequence[Tokens]) -> tuple[int, ...]:
+    ids = stimuli[0].ids
+    return ids[:-1] or ids * 2
+
+
+def _allocate(
+    stimuli: Sequence[Tokens],
+    sampled: dict[int, list[tuple[int, int]]],
+    states: Sequence[Tensor],
+    weights: Sequence[Tensor],
+) -> Pass:
+    """Sized by what the model gives: configs have many names for it, and some layers differ."""
+    counts = [len(tokens.target) for tokens in stimuli]
+    sentences = [n for n, slots in sampled.items() for _ in slots]
+    layers, width = len(states), max(x.shape[-1] for x in states)
+    heads = weights[0].shape[1] if weights else 0
+    return Pass(
+        targets=torch.full((layers, sum(counts), width), torch.nan),
+        target_tokens=torch.tensor(counts),
+        isotropy=torch.empty(len(stimuli), layers, 3),
+        attention=torch.empty(len(stimuli), layers - 1, heads),
+        sample=torch.full((layers, len(sentences), width), torch.nan),
+        sample_sentence=torch.tensor(sentences),
+    )
+
+
 def _collect(into: Tensor, states: Sequence[Tensor], wanted: list[tuple[int, int, int]]) -> None:
     """Copy every layer's vectors from (row, place) of the batch to a slot of the result."""
     if wanted:
         slots, rows, places = torch.tensor(wanted).T
         rows, places = rows.to(states[0].device), places.to(states[0].device)
-        into[:, slots] = torch.stack([layer[rows, places] for layer in states]).cpu()
+        for kept, layer in zip(into, states, strict=True):
+            kept[slots, : layer.shape[-1]] = layer[rows, places].float().cpu()
+
+
+def _collect_attention(
+    into: Tensor,
+    weights: Sequence[Tensor],
+    stimuli: Sequence[Tokens],
+    members: Sequence[tuple[int, int]],
+) -> None:
+    """Each head's mean weight from target to cue, for each (row of the batch, stimulus)."""
+    rows, numbers = map(list, zip(*members, strict=True))
+    own = [stimuli[n] for n in numbers]
+    source, goal = (_mask(own, part, weights[0].device) for part in ("target", "cue"))
+    cells = (source[:, :, None] * goal[:, None])[:, None]  # stimulus, 1, from, to
+    means = [(layer[rows] * cells).sum((2, 3)) / cells.sum((2, 3)) for layer in weights]
+    into[numbers] = torch.stack(means, 1).cpu()
 
 
 def _mask(batch: Sequence[Tokens], part: str, device: torch.device) -> Tensor:

@@ -1,5 +1,6 @@
 """Everything the study measures about one model on one set of pairs."""
 
+import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,7 @@ from safetensors.torch import load_file, save_file
 from polyprobe import pretrained
 from polyprobe.devices import choose_device
 from polyprobe.disambiguation import isotropy
-from polyprobe.disambiguation.forward import Pass, forward_pass
+from polyprobe.disambiguation.forward import Pass, each_layer, forward_pass
 from polyprobe.disambiguation.interventions import (
     ON_ATTENTION,
     ON_TOKENS,
@@ -21,16 +22,20 @@ from polyprobe.disambiguation.interventions import (
     Intervention,
     target_vectors,
 )
+from polyprobe.disambiguation.notes import list_notes
 from polyprobe.disambiguation.stimuli import Stimulus, list_stimuli, require_estimable
 from polyprobe.disambiguation.tokens import Tokens, splitter, tokenize
-from polyprobe.errors import InputError, require_one_of
+from polyprobe.errors import InputError, InputWarning, Unavailable, require_one_of
 from polyprobe.files import read_json, write_json
 from polyprobe.stats.resampling import r2_by_layer
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Measurement:
-    """The tables `distances`, `r2`, `isotropy`, `attention`, `tokens` and `spread`."""
+    """The tables `distances`, `r2`, `isotropy`, `attention`, `tokens` and `spread`.
+
+    `notes` says, in plain sentences, what may make them misleading.
+    """
 
     tokens: pd.DataFrame
     parameters: int
@@ -38,6 +43,7 @@ class Measurement:
     _sides: np.ndarray  # for each pair, its two rows of `tokens`
     _pass: Pass
     _change: Intervention | None = None
+    notes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"<Measurement of {len(self._pairs)} pairs in {len(self._pass.targets)} layers>"
@@ -46,7 +52,7 @@ class Measurement:
     def distances(self) -> pd.DataFrame:
         """pair (row of the pairs, from 0), layer (0 is the embeddings), distance."""
         layers = []
-        for tokens in self._pass.targets:
+        for tokens in each_layer(self._pass.targets):
             x = target_vectors(tokens, self._pass.target_tokens, self._change)
             x = torch.nn.functional.normalize(x, dim=1)
             # Half the squared gap between unit vectors is 1 - cosine, and exactly 0 for twins.
@@ -95,7 +101,7 @@ class Measurement:
                 ),
                 "tokens": len(points),
             }
-            for layer, points in enumerate(self._pass.sample)
+            for layer, points in enumerate(each_layer(self._pass.sample))
         )
 
     def transformed(self, intervention: str | Intervention) -> "Measurement":
@@ -112,11 +118,14 @@ def measure(
     *,
     device: str | None = None,
 ) -> Measurement:
-    """Run an encoder, named on the Hugging Face hub or by its folder, over pairs of sentences."""
+    """Run a model, named on the Hugging Face hub or by its folder, over pairs of sentences."""
     change = Intervention(intervention) if isinstance(intervention, str) else intervention
     list_stimuli(pairs)  # refuse bad pairs before anything is downloaded
     network = load_encoder(model, device)
-    return measure_loaded(network, pretrained.load_tokenizer(model), pairs, change)
+    measured = measure_loaded(network, pretrained.load_tokenizer(model), pairs, change)
+    for note in measured.notes:
+        warnings.warn(f"{model}: {note}", InputWarning, stacklevel=2)
+    return measured
 
 
 def load_encoder(model: pretrained.Name, device: str | None = None) -> Any:
@@ -130,10 +139,13 @@ def measure_loaded(
     stimuli, sides = list_stimuli(pairs)
     tokens = tokenize(tokenizer, [stimulus.located for stimulus in stimuli])
     if change and change.name in (*ON_ATTENTION, "split_cue") and not any(t.cue for t in tokens):
-        raise InputError(f"{change.name} needs cues. Add the columns cue1 and cue2.")
+        raise InputError(
+            f"{change.name} needs cues, in other tokens than the target's. Name them in the "
+            "columns cue1 and cue2."
+        )
     if change and change.name in ON_TOKENS:
         tokens = _split(tokenizer, stimuli, tokens, change)
-    limit = pretrained.token_limit(network, tokenizer)
+    limit, config = pretrained.token_limit(network, tokenizer), network.config.get_text_config()
     for stimulus, own in zip(stimuli, tokens, strict=True):
         if len(own.ids) > limit:
             raise InputError(
@@ -142,7 +154,13 @@ def measure_loaded(
             )
         if not own.target:
             raise InputError(f"{stimulus.where}: the target yields no token. Mark a visible word.")
-    nudge = change.nudge(network.config.num_hidden_layers) if change else None
+    known = getattr(config, "vocab_size", None)
+    if known and (highest := max(max(own.ids) for own in tokens)) >= known:
+        raise Unavailable(
+            f"The tokenizer of {network.name_or_path} gives the id {highest}, and the model has "
+            f"only {known} tokens. Save the model's own tokenizer beside it."
+        )
+    nudge = change.nudge(getattr(config, "num_hidden_layers", 0)) if change else None
     table = pd.DataFrame(
         {
             "sentence": stimulus.sentence,
@@ -156,19 +174,22 @@ def measure_loaded(
         for stimulus, own in zip(stimuli, tokens, strict=True)
     )
     result = forward_pass(network, tokens, nudge)
-    return Measurement(table, network.num_parameters(), pairs.copy(), sides, result, change)
+    notes = list_notes(network, stimuli, tokens, sides, table["unknown_target"], result)
+    return Measurement(table, network.num_parameters(), pairs.copy(), sides, result, change, notes)
 
 
 def save_measurement(measurement: Measurement, folder: Path) -> None:
     save_file(measurement._pass._asdict(), folder / "pass.safetensors")
     measurement.tokens.to_parquet(folder / "tokens.parquet")
-    write_json(folder / "model.json", {"parameters": measurement.parameters})
+    notes = {"notes": measurement.notes} if measurement.notes else {}
+    write_json(folder / "model.json", {"parameters": measurement.parameters} | notes)
 
 
 def load_measurement(folder: Path, pairs: pd.DataFrame) -> Measurement:
     tokens, model = pd.read_parquet(folder / "tokens.parquet"), read_json(folder / "model.json")
     stored = Pass(**load_file(folder / "pass.safetensors"))
-    return Measurement(tokens, model["parameters"], pairs, list_stimuli(pairs)[1], stored)
+    sides, notes = list_stimuli(pairs)[1], tuple(model.get("notes", ()))
+    return Measurement(tokens, model["parameters"], pairs, sides, stored, notes=notes)
 
 
 def _split(

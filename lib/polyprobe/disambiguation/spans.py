@@ -10,9 +10,11 @@ type Span = tuple[int, int]
 
 # Scripts written without spaces have no word boundaries to look for.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
-_INSIDE_WORD = regex.compile(rf"(?<=[\w--{_UNSPACED}])[\w--{_UNSPACED}]|\p{{M}}", regex.V1)
+_LETTER = rf"[\w--{_UNSPACED}]"
+_UNSEEN = r"[\xad\u2060\ufeff]*"  # a soft hyphen or a word joiner does not end a word
+_INSIDE_WORD = regex.compile(rf"(?<={_LETTER}{_UNSEEN}){_UNSEEN}{_LETTER}|\p{{M}}", regex.V1)
 _MARK = regex.compile(r"\[\[(?P<target>[^\[\]{}]*)\]\]|\{\{(?P<cue>[^\[\]{}]*)\}\}")
-_WORD = regex.compile(rf"{_UNSPACED}\p{{M}}*|[\w--{_UNSPACED}]+", regex.V1)
+_WORD = regex.compile(rf"{_UNSPACED}\p{{M}}*|{_LETTER}+", regex.V1)
 
 
 class Located(NamedTuple):
@@ -24,13 +26,22 @@ class Located(NamedTuple):
         start, end = self.target
         return f"{self.text[:start]}[[{self.text[start:end]}]]{self.text[end:]}"
 
-    def other_word(self) -> Span | None:
+    def other_word(self, *avoided: Span) -> Span | None:
         """The control for the cue: of the remaining words, the one nearest to the target."""
-        taken = [span for span in (self.target, self.cue) if span]
+        taken = [span for span in (self.target, self.cue, *avoided) if span]
         words = [word.span() for word in _WORD.finditer(self.text)]
         free = [word for word in words if not any(overlap(word, span) for span in taken)]
         start, end = self.target
         return min(free, key=lambda word: max(word[0] - end, start - word[1]), default=None)
+
+    def without(self, characters: set[str]) -> "Located":
+        def kept(text: str) -> str:
+            return text.translate(dict.fromkeys(map(ord, characters)))
+
+        def moved(span: Span) -> Span:
+            return len(kept(self.text[: span[0]])), len(kept(self.text[: span[1]]))
+
+        return Located(kept(self.text), moved(self.target), self.cue and moved(self.cue))
 
 
 def overlap(one: Span, other: Span) -> bool:

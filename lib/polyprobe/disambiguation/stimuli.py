@@ -4,7 +4,9 @@ import math
 import os
 import re
 import unicodedata
+import warnings
 from collections import Counter
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,9 +16,9 @@ import pandas as pd
 from polyprobe import sources
 from polyprobe.disambiguation.datasets import DATASETS
 from polyprobe.disambiguation.spans import Located, locate
-from polyprobe.errors import InputError
+from polyprobe.errors import InputError, InputWarning
 from polyprobe.files import DATA
-from polyprobe.sheets import Row, check_file, read_sheet, tidy
+from polyprobe.sheets import Row, check_file, read_sheet, tidy, visible
 
 MAX_BYTES = 20 * 2**20
 MAX_CHARACTERS = 10_000  # in a sentence
@@ -29,6 +31,7 @@ OPTIONAL = {
 }
 SAME = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "same", "same sense"], True)
 SAME |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0", "different", "different sense"], False)
+_locate = lru_cache(4096)(locate)  # a sentence recurs in many pairs, and for each participant
 
 
 class Stimulus(NamedTuple):
@@ -70,9 +73,10 @@ def read_pairs(source: str | os.PathLike[str], encoding: str | None = None) -> p
 
     It needs the columns word, sentence1, sentence2 and relatedness, and may have cue1, cue2 and
     same. Mark a target that is inflected or occurs twice: `The [[bank]] by the river bank`.
+    Rows that rate the same pair, such as one for each participant, are averaged.
     """
     path, *cue_files = (sources.locate(file)[0] for file in references(os.fspath(source)))
-    rows = read_sheet(path, REQUIRED, OPTIONAL, encoding)
+    rows = read_sheet(path, REQUIRED, OPTIONAL, encoding, MAX_BYTES)
     for file in cue_files:
         listed = read_sheet(file, {"sentence": [], "cue": ["disambiguating_word"]})
         cues = {row["sentence"]: row["cue"] for _, row in listed}
@@ -82,7 +86,9 @@ def read_pairs(source: str | os.PathLike[str], encoding: str | None = None) -> p
     pairs = pd.DataFrame(_pair(row, where) for (_, row), where in zip(rows, places, strict=True))
     pairs["same"] = pairs["same"].astype("boolean")
     _refuse_thousands([row["relatedness"] for _, row in rows], places)
-    list_stimuli(pairs, places)  # so that a bad row is found now, and not after a model has loaded
+    _, sides = list_stimuli(pairs, places)  # a bad row is found now, not after a model has loaded
+    pairs["word"] = _one_spelling(pairs["word"], path)
+    pairs = _one_row_for_each_pair(pairs, sides, path)
     origins = pairs.attrs["origins"] = _Origins()
     for (_, row), where in zip(rows, places, strict=True):
         origins.setdefault(row["sentence1"], where)
@@ -138,13 +144,52 @@ def require_estimable(pairs: pd.DataFrame) -> None:
         )
 
 
+def _one_spelling(words: pd.Series, path: Path) -> pd.Series:
+    """The word is the unit of resampling, and `Bank` would count as another one than `bank`."""
+    first: dict[str, str] = {}
+    spelling = {}
+    for word in words.unique():
+        # Not casefold, which makes one word of Maße and Masse. İ is lowered to i with a second dot.
+        plain = visible(word).lower().replace("i\u0307", "i").replace("’", "'")
+        spelling[word] = first.setdefault(plain, word)
+    if others := [word for word in spelling if spelling[word] != word]:
+        warnings.warn(
+            f"{path}: spellings that differ only in letter case or in unseen characters count as "
+            f"one word, such as {spelling[others[0]]!r} and {others[0]!r}.",
+            InputWarning,
+            stacklevel=3,
+        )
+    return words.map(spelling)
+
+
+def _one_row_for_each_pair(pairs: pd.DataFrame, sides: np.ndarray, path: Path) -> pd.DataFrame:
+    """Each pair's first row, with its mean rating. The order of its sentences does not matter."""
+    groups = pairs.groupby([sides.min(1), sides.max(1)], sort=False)
+    if groups.ngroups == len(pairs):
+        return pairs
+    warnings.warn(
+        f"{path}: some rows rate the same pair, as when each participant has one. Their ratings "
+        f"were averaged: {len(pairs):,} rows give {groups.ngroups:,} pairs.",
+        InputWarning,
+        stacklevel=3,
+    )
+    written = zip(sides.flat, pairs[["cue1", "cue2"]].to_numpy().flat, strict=True)
+    cues = {stimulus: cue for stimulus, cue in written if cue}  # perhaps in one of its rows only
+    merged = pairs.assign(
+        relatedness=groups["relatedness"].transform("mean"),
+        same=groups["same"].transform("first").where(groups["same"].transform("nunique") == 1),
+        **{f"cue{i + 1}": [cues.get(stimulus, "") for stimulus in sides[:, i]] for i in (0, 1)},
+    )
+    return merged[groups.cumcount() == 0].reset_index(drop=True)
+
+
 def _located(sentence: str, target: str, cue: str, where: str) -> Located:
     if not sentence or not target:
         raise InputError(f"{where}: a word or a sentence is empty. Fill or delete the row.")
     if len(sentence) > MAX_CHARACTERS:
         raise InputError(f"{where}: a sentence is over {MAX_CHARACTERS:,} characters. Shorten it.")
     try:
-        return locate(sentence, target, cue)
+        return _locate(sentence, target, cue)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
 

@@ -1,7 +1,9 @@
 """A stimulus as a model's tokens, and the same word forced into more of them."""
 
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from itertools import batched
 from typing import Any, NamedTuple
 
 from polyprobe.disambiguation.spans import Located, Span, overlap
@@ -13,33 +15,53 @@ class Tokens(NamedTuple):
     ids: tuple[int, ...]
     text: tuple[int, ...]  # all but the special tokens
     target: tuple[int, ...]
-    cue: tuple[int, ...]
+    cue: tuple[int, ...]  # empty unless it has tokens of its own
     other: tuple[int, ...]  # the control for the cue
 
 
 def tokenize(tokenizer: Any, sentences: Sequence[Located]) -> list[Tokens]:
-    encoded = tokenizer(
-        [sentence.text for sentence in sentences],
-        return_offsets_mapping=True,
-        return_special_tokens_mask=True,
-        split_special_tokens=True,  # "[MASK]" in a stimulus is text like any other
-        verbose=False,
-    )
-    fields = (encoded[name] for name in ("input_ids", "offset_mapping", "special_tokens_mask"))
-    return [_tokens(*row) for row in zip(sentences, *fields, strict=True)]
+    if deleted := _deleted(tokenizer, sentences):
+        sentences = [sentence.without(deleted) for sentence in sentences]
+    result = []
+    for batch in batched(sentences, 256):  # a token's offsets take far more room than its id
+        encoded = tokenizer(
+            [sentence.text for sentence in batch],
+            return_offsets_mapping=True,
+            return_special_tokens_mask=True,
+            split_special_tokens=True,  # "[MASK]" in a stimulus is text like any other
+            verbose=False,
+        )
+        fields = (encoded[name] for name in ("input_ids", "offset_mapping", "special_tokens_mask"))
+        result += [_tokens(*row) for row in zip(batch, *fields, strict=True)]
+    return result
+
+
+def _deleted(tokenizer: Any, sentences: Sequence[Located]) -> set[str]:
+    """The invisible characters that this tokenizer deletes: they can upset its offsets."""
+    normalizer = tokenizer.backend_tokenizer.normalizer
+    used = set().union(*(sentence.text for sentence in sentences)) if normalizer else ()
+    return {
+        character
+        for character in used
+        if unicodedata.category(character).startswith("C")
+        and normalizer.normalize_str(f"a{character}a") == normalizer.normalize_str("aa")
+    }
 
 
 def _tokens(sentence: Located, ids: list[int], offsets: list[Span], special: list[int]) -> Tokens:
     text = tuple(i for i in range(len(ids)) if not special[i])
 
     def covering(span: Span | None) -> tuple[int, ...]:
-        if not span:
+        if not span or span[0] == span[1]:
             return ()
         # A byte-level tokenizer may give the space before a word an empty token of its own.
         return tuple(i for i in text if overlap(offsets[i], span) or offsets[i] == (span[0],) * 2)
 
-    parts = (sentence.target, sentence.cue, sentence.cue and sentence.other_word())
-    return Tokens(tuple(ids), text, *map(covering, parts))
+    target, cue = covering(sentence.target), covering(sentence.cue)
+    if not cue or set(cue) & set(target):  # a token's attention to itself is none to the cue
+        return Tokens(tuple(ids), text, target, (), ())
+    other = sentence.other_word(*(offsets[i] for i in target + cue))
+    return Tokens(tuple(ids), text, target, cue, covering(other))
 
 
 def splitter(tokenizer: Any) -> Callable[[Tokens, str, int], Tokens]:

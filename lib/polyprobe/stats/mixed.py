@@ -1,33 +1,23 @@
 """Mixed models, fitted by lme4 through pymer4, with everything that went wrong reported."""
 
 import html
-import importlib.util
-import os
-import shutil
-import subprocess
-import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import linalg, stats
 
-from polyprobe.errors import InputError, Unavailable, first_line
+from polyprobe.errors import InputError
+from polyprobe.stats.r_session import _search_path, function, plain_r, r_problem, r_versions
+from polyprobe.stats.variables import for_r, outcome
+
+__all__ = ["Fit", "Fits", "_search_path", "fit_mixed", "r_problem", "r_versions", "try_fit"]
 
 COLUMNS = ["term", "estimate", "se", "df", "p", "low", "high"]
-R_PACKAGES = (
-    "lme4 lmerTest broom broom.mixed emmeans report parameters performance insight tibble boot"
-).split()
-INSTALL_R = (
-    "The mixed models need R and rpy2. Install them with: conda install -c conda-forge rpy2 "
-    f"libopenblas {' '.join(f'r-{package.lower()}' for package in R_PACKAGES)}"
-)
+TERMS = "function(f) labels(terms(as.formula(f)))"
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,67 +54,64 @@ class Fit:
         return heading + table * bool(self.rows) + f"<ul>{notes}</ul>" * bool(notes)
 
 
-def r_problem() -> str | None:
-    """What keeps mixed models from running here, found without the slow import."""
-    rscript = shutil.which("Rscript", path=_search_path())
-    if not rscript or not importlib.util.find_spec("rpy2"):
-        return INSTALL_R
-    script = "cat(Filter(function(name) system.file(package = name) == '', commandArgs(TRUE)))"
-    asked = subprocess.run([rscript, "-e", script, *R_PACKAGES], capture_output=True, text=True)
-    return f"R lacks {asked.stdout}. {INSTALL_R}" if asked.stdout or asked.returncode else None
-
-
-def r_versions() -> dict[str, str]:
-    if isinstance(loaded := _import_r(), str):
-        return {}
-    version = loaded[1].r("function(name) format(packageVersion(name))")
-    return {"R": version("base")[0], "lme4": version("lme4")[0], "lmerTest": version("lmerTest")[0]}
-
-
 def fit_mixed(formula: str, frame: pd.DataFrame, reml: bool = True) -> Fit:
     """Fit an lme4 formula, with Satterthwaite's p-values. Without random terms: least squares.
 
     Incomplete rows are dropped and counted. A factor's reference level is the first category of a
     pandas Categorical, and otherwise the first in sorted order.
     """
-    tidystats, R = _load_r()
-    names = list(R.r("function(f) all.vars(try(str2lang(f), silent = TRUE))")(formula))
-    if not names or "~" not in formula:
+    with plain_r() as tidystats:
+        return _fit(tidystats, formula, frame, reml)
+
+
+def _fit(tidystats: Any, formula: str, frame: pd.DataFrame, reml: bool) -> Fit:
+    variables = """function(f) {
+        f <- try(str2lang(f), silent = TRUE)
+        if (is.call(f) && length(f) == 3 && f[[1]] == "~") all.vars(f) else character()
+    }"""
+    if not (names := list(function(variables)(formula))):
         raise InputError(f"{formula!r} is no formula. Write one like y ~ x + (1|group).")
     if missing := [name for name in names if name not in frame]:
         known = ", ".join(map(str, frame.columns))
         raise InputError(f"{formula}: the frame has no column {missing[0]}. It has {known}.")
     data = frame[names].replace([np.inf, -np.inf], np.nan).dropna()
-    notes = [f"{len(frame) - len(data):,} incomplete rows were dropped."] * (len(data) < len(frame))
-    if len(data) < 3 or data[names[0]].nunique() < 2:
-        raise InputError(
-            f"{formula} cannot be estimated: it needs three complete rows, and an outcome that "
-            "varies."
-        )
-    constant = [name for name in names[1:] if data[name].nunique() < 2]
-    fitted_formula, dropped = _without(R, formula, constant)
-    notes += [f"{term} cannot be estimated: the data has one level of it." for term in dropped]
-
     mixed = "|" in formula
     # `models.lmer` would silently fit REML whatever we asked for.
     fitter, options = (tidystats.lmer, {"REML": reml}) if mixed else (tidystats.lm, {})
-    with _listening(R, formula) as heard:
-        model = fitter(fitted_formula, data=(in_r := _for_r(data)), **options)
-        coefficients = _coefficients(R, model, mixed)
-    if mixed and bool(R.r("lme4::isREML")(model)[0]) != reml:
+    with _listening(formula) as heard:
+        values = len(np.unique(outcome(formula, in_r := for_r(formula, data)))) if len(data) else 0
+        if len(data) < 3 or values < 2:
+            raise InputError(
+                f"{formula} cannot be estimated: it needs three complete rows, and an outcome "
+                "that varies."
+            )
+        constant = [name for name in names if data[name].nunique() < 2]
+        fitted_formula, dropped = _without(formula, constant)
+        model = fitter(fitted_formula, data=in_r, **options)
+        coefficients = _coefficients(model, mixed)
+    if mixed and bool(function("lme4::isREML")(model)[0]) != reml:
         raise RuntimeError("pymer4 did not use the method that was asked for.")
 
+    rows = int(function("function(m) nobs(m)")(model)[0])  # R drops more, such as at log(-1)
+    notes = [f"{len(frame) - rows:,} incomplete rows were dropped."] * (rows < len(frame))
+    if values == 2:
+        notes.append(
+            "The outcome has only two values, and was fitted as Gaussian. A binary outcome "
+            "usually calls for a logistic model."
+        )
+    notes += [f"{term} cannot be estimated: the data has one level of it." for term in dropped]
     aliased = coefficients.loc[coefficients["estimate"].isna(), "term"]
     notes += [f"{term} cannot be estimated: other terms determine it." for term in aliased]
     confounded = (
-        [t for t in _entangled(R, fitted_formula, in_r) if t not in set(aliased)]
+        [t for t in _entangled(fitted_formula, in_r) if t not in set(aliased)]
         if len(aliased)
         else []
     )
     if confounded:
         notes.append(f"So {', '.join(confounded)} cannot be told apart from what was left out.")
     singular = bool(mixed and tidystats.is_singular(model))
-    notes += ["Singular fit: a random effect's variance is estimated as zero."] * singular
+    if singular:
+        notes.append(f"Singular fit: {_why_singular(model)}.")
     said = (line.strip() for line in "".join(heard).splitlines())
     if rest := [
         line for line in said if line and not line.startswith(("boundary", "fixed-effect"))
@@ -132,14 +119,14 @@ def fit_mixed(formula: str, frame: pd.DataFrame, reml: bool = True) -> Fit:
         notes.append(f"R says: {' '.join(rest)}")
     coefficients = coefficients.set_index("term").reindex([*coefficients["term"], *dropped])
     method = ("REML" if reml else "ML") if mixed else "least squares"
-    aic = float(R.r("AIC")(model)[0])
+    aic = float(function("function(m) AIC(m)")(model)[0])
     return Fit(
         formula,
         coefficients.reset_index(),
         aic,
         singular,
         method,
-        len(data),
+        rows,
         tuple(notes),
         tuple(confounded),
     )
@@ -168,68 +155,29 @@ class Fits(dict[str, Fit]):
         return "".join(shown) or "<p>This run has no data for this model.</p>"
 
 
-def _search_path() -> str:
-    """This environment's own R comes first, also when the environment is not activated."""
-    return os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+def _why_singular(model: Any) -> str:
+    spreads = "function(m) unlist(lapply(lme4::VarCorr(m), attr, 'stddev')) / sigma(m)"
+    if min(function(spreads)(model)) < 1e-4:  # lme4's own tolerance
+        return "a random effect's variance is estimated as zero"
+    return "random effects are perfectly correlated, or one is a combination of the others"
 
 
-@cache
-def _import_r() -> tuple[Any, Any] | str:
-    if problem := r_problem():
-        return problem
-    os.environ["PATH"] = _search_path()
-    try:
-        with warnings.catch_warnings():  # rpy2 reports each variable that R's start-up redefines
-            warnings.filterwarnings("ignore", "Environment variable", UserWarning)
-            from pymer4 import tidystats
-            from rpy2 import robjects
-    except (ImportError, RuntimeError, OSError) as error:
-        return f"R did not start ({first_line(error)}). {INSTALL_R}"
-    return tidystats, robjects
-
-
-def _load_r() -> tuple[Any, Any]:
-    if isinstance(loaded := _import_r(), str):
-        raise Unavailable(loaded)
-    return loaded
-
-
-def _for_r(data: pd.DataFrame) -> Any:
-    """Text goes to R as factor levels, in an order that does not depend on R's locale."""
-    import polars
-
-    columns = {}
-    for name, column in data.infer_objects().items():
-        if pd.api.types.is_bool_dtype(column):
-            columns[name] = polars.Series(column.to_numpy(bool))
-        elif pd.api.types.is_numeric_dtype(column):
-            columns[name] = polars.Series(column.to_numpy(float))
-        else:
-            factor = column.astype("category").cat.remove_unused_categories()
-            levels = polars.Enum([str(level) for level in factor.cat.categories])
-            columns[name] = polars.Series([str(value) for value in factor], dtype=levels)
-    # polars calls its Enums ordered, and R would give them polynomial contrasts.
-    unordered = "function(d) rapply(d, factor, 'ordered', how = 'replace', ordered = FALSE)"
-    tidystats, R = _load_r()
-    return R.r(unordered)(tidystats.polars2R(polars.DataFrame(columns)))
-
-
-def _without(R: Any, formula: str, constant: list[str]) -> tuple[str, list[str]]:
+def _without(formula: str, constant: list[str]) -> tuple[str, list[str]]:
     """The formula without its fixed terms that involve a constant, and those terms."""
-    terms = R.r("function(f) labels(terms(as.formula(f)))")(formula)
-    variables = R.r("function(term) all.vars(str2lang(term))")
+    terms = function(TERMS)(formula)
+    variables = function("function(term) all.vars(str2lang(term))")
     dropped = [t for t in terms if "|" not in t and set(variables(t)) & set(constant)]
     if not dropped:
         return formula, []
-    update = R.r("function(f, change) deparse1(update(as.formula(f), change))")
+    update = function("function(f, change) deparse1(update(as.formula(f), change))")
     return update(formula, ". ~ . - " + " - ".join(dropped))[0], dropped
 
 
-def _entangled(R: Any, formula: str, data: Any) -> list[str]:
+def _entangled(formula: str, data: Any) -> list[str]:
     """The terms in any linear dependence. R drops one, and credits its effect to the rest."""
-    terms = R.r("function(f) labels(terms(as.formula(f)))")(formula)
+    terms = function(TERMS)(formula)
     fixed = " + ".join(["~ 1", *(term for term in terms if "|" not in term)])
-    design = R.r("function(f, d) model.matrix(as.formula(f), d)")(fixed, data)
+    design = function("function(f, d) model.matrix(as.formula(f), d)")(fixed, data)
     columns = np.asarray(design)
     columns = columns / np.linalg.norm(columns, axis=0).clip(min=1e-300)
     involved = np.abs(linalg.null_space(columns.T @ columns, rcond=1e-12)).sum(axis=1) > 1e-6
@@ -237,14 +185,12 @@ def _entangled(R: Any, formula: str, data: Any) -> list[str]:
 
 
 @contextmanager
-def _listening(R: Any, formula: str) -> Iterator[list[str]]:
+def _listening(formula: str) -> Iterator[list[str]]:
     """Collect what R says meanwhile, which is where lme4 reports trouble."""
     from rpy2.rinterface_lib import callbacks, embedded
 
     heard: list[str] = []
     console, callbacks.consolewrite_warnerror = callbacks.consolewrite_warnerror, heard.append
-    warn = R.r("getOption('warn')")[0]
-    R.r("options(warn = 1)")  # at once, and not when R next returns to its prompt
     try:
         yield heard
     except embedded.RRuntimeError as error:
@@ -254,17 +200,16 @@ def _listening(R: Any, formula: str) -> Iterator[list[str]]:
         ) from None
     finally:
         callbacks.consolewrite_warnerror = console
-        R.r["options"](warn=warn)
 
 
-def _coefficients(R: Any, model: Any, mixed: bool) -> pd.DataFrame:
-    summary = R.r("function(m) coef(summary(m))")(model)
+def _coefficients(model: Any, mixed: bool) -> pd.DataFrame:
+    summary = function("function(m) coef(summary(m))")(model)
     table = pd.DataFrame(np.asarray(summary), list(summary.rownames), list(summary.colnames))
     every = "names(lme4::fixef(m, add.dropped = TRUE))" if mixed else "names(coef(m))"
-    table = table.reindex(list(R.r(f"function(m) {every}")(model)))
+    table = table.reindex(list(function(f"function(m) {every}")(model)))
     table = table.rename(columns={"Estimate": "estimate", "Std. Error": "se", "Pr(>|t|)": "p"})
     if not mixed:
-        table["df"] = np.where(table["se"].notna(), R.r("df.residual")(model)[0], np.nan)
+        table["df"] = np.where(table["se"].notna(), function("df.residual")(model)[0], np.nan)
     margin = stats.t.ppf(0.975, table["df"]) * table["se"]
     table = table.assign(low=table["estimate"] - margin, high=table["estimate"] + margin)
     return table.rename_axis("term").reset_index()[COLUMNS]

@@ -1,0 +1,130 @@
+"""One embedded R, as it is when freshly installed, whatever its user has set up."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from polyprobe.errors import Unavailable, first_line
+
+R_PACKAGES = (
+    "lme4 lmerTest broom broom.mixed emmeans report parameters performance insight tibble boot"
+).split()
+INSTALL_R = (
+    "The mixed models need R and rpy2. Install them with: conda install -c conda-forge rpy2 "
+    f"libopenblas {' '.join(f'r-{package.lower()}' for package in R_PACKAGES)}"
+)
+START_UP_FILES = ("R_PROFILE", "R_PROFILE_USER", "R_ENVIRON", "R_ENVIRON_USER")
+# R's own defaults, but for `warn`: at once, and not when R next returns to its prompt.
+PLAIN_OPTIONS = """function() {
+    plain <- list(
+        contrasts = c(unordered = "contr.treatment", ordered = "contr.poly"),
+        na.action = "na.omit", OutDec = ".", digits = 7, scipen = 0, matprod = "default",
+        warn = 1, show.error.messages = TRUE, error = NULL, warning.expression = NULL
+    )
+    plain[grep("^(g?lmerControl|lme4)", names(options()), value = TRUE)] <- list(NULL)
+    options(plain)
+}"""
+
+_turn = threading.RLock()  # R does one thing at a time
+
+
+def r_problem() -> str | None:
+    """What keeps mixed models from running here, found without the slow import."""
+    rscript = shutil.which("Rscript", path=_search_path())
+    if not rscript or not importlib.util.find_spec("rpy2"):
+        return INSTALL_R
+    script = "cat(Filter(function(name) system.file(package = name) == '', commandArgs(TRUE)))"
+    asked = subprocess.run(
+        [rscript, "-e", script, *R_PACKAGES], capture_output=True, text=True, env=_environment()
+    )
+    if asked.returncode:
+        return f"R did not start ({' '.join(asked.stderr.split())[:200]}). {INSTALL_R}"
+    return f"R lacks {asked.stdout}. {INSTALL_R}" if asked.stdout else None
+
+
+def r_versions() -> dict[str, str]:
+    try:
+        with plain_r():
+            version = function("function(name) format(packageVersion(name))")
+            names = {"R": "base", "lme4": "lme4", "lmerTest": "lmerTest"}
+            return {name: version(package)[0] for name, package in names.items()}
+    except Unavailable:
+        return {}
+
+
+@contextmanager
+def plain_r() -> Iterator[Any]:
+    """pymer4's functions, for this thread alone and under R's default options."""
+    with _turn:
+        if isinstance(tidystats := _start(), str):
+            raise Unavailable(tidystats)
+        from rpy2 import robjects
+        from rpy2.rinterface_lib.openrlib import rlock
+
+        with rlock, robjects.default_converter.context():  # rpy2 keeps its rules by thread
+            before = function(PLAIN_OPTIONS)()
+            try:
+                yield tidystats
+            finally:
+                function("options")(before)
+
+
+@cache
+def function(source: str) -> Any:
+    """An R function, for use inside `plain_r`. Names in the user's workspace do not hide R's."""
+    from rpy2 import robjects
+
+    return robjects.r(f"base::evalq({source}, base::asNamespace('stats'))")
+
+
+def _search_path() -> str:
+    """This environment's own R comes first, also when the environment is not activated."""
+    return os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+
+
+def _environment() -> dict[str, str]:
+    """The variables under which R finds its own home and packages, and reads no start-up file."""
+    dropped = ("R_HOME", "RHOME", "R_DEFAULT_PACKAGES", "R_SCRIPT_DEFAULT_PACKAGES", "R_TESTS")
+    variables = {name: value for name, value in os.environ.items() if name not in dropped}
+    if (own := Path(sys.prefix, "lib", "R", "library")).is_dir():
+        variables["R_LIBS"] = os.pathsep.join(filter(None, [str(own), variables.get("R_LIBS")]))
+    return variables | dict.fromkeys(START_UP_FILES, os.devnull) | {"PATH": _search_path()}
+
+
+@cache
+def _start() -> Any:
+    """pymer4's functions, or why they cannot be had."""
+    if problem := r_problem():
+        return problem
+    before, during = dict(os.environ), _environment()
+    for name in before.keys() - during.keys():
+        del os.environ[name]
+    os.environ.update(during)
+    try:
+        with warnings.catch_warnings():
+            # rpy2 reports each variable that R's start-up redefines, and a start in any thread.
+            warnings.filterwarnings("ignore", "Environment variable|R is not init", UserWarning)
+            from rpy2.rinterface_lib import embedded
+
+            if not embedded.isinitialized():
+                embedded.set_initoptions(("rpy2", "--quiet", "--vanilla"))  # nor any .RData
+            from rpy2 import robjects
+
+            with robjects.default_converter.context():
+                from pymer4 import tidystats
+    except (ImportError, RuntimeError, OSError) as error:
+        return f"R did not start ({first_line(error)}). {INSTALL_R}"
+    finally:
+        for name in START_UP_FILES:  # an R that the user starts later is theirs again
+            del os.environ[name]
+            os.environ.update({name: before[name]} if name in before else {})
+    return tidystats

@@ -1,0 +1,88 @@
+"""A frame's columns as R's variables, each meaning what it meant in pandas."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from polyprobe.errors import InputError
+from polyprobe.stats.r_session import function
+
+MAX_ID = 10**15  # R makes levels of numbers by their first 15 digits
+TIMES = ("datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period")
+# Each use of a variable, named by its role: as a "label" of groups, "cast" to a number, or "plain".
+USES = """function(f) {
+    walk <- function(e, role) {
+        if (is.name(e)) return(setNames(as.character(e), role))
+        if (!is.call(e)) return(character())
+        roles <- switch(
+            deparse1(e[[1]]),
+            "|" = , "||" = c("plain", "label"),
+            factor = , as.factor = , ordered = , as.character = , interaction = "label",
+            as.numeric = , as.double = , as.integer = "cast",
+            if (role == "cast") "plain" else role
+        )
+        parts <- unname(as.list(e)[-1])
+        unlist(Map(walk, parts, rep_len(roles, length(parts))))
+    }
+    walk(str2lang(f), "plain")
+}"""
+
+
+def for_r(formula: str, data: pd.DataFrame) -> Any:
+    """Text goes to R as factor levels, in an order that does not depend on R's locale."""
+    import polars
+    from pymer4.tidystats import polars2R
+
+    found = function(USES)(formula)
+    uses = list(zip(found, found.names, strict=True))
+    columns = {}
+    for name, column in data.infer_objects().items():
+        try:
+            columns[name] = _variable(column, {role for used, role in uses if used == name})
+        except InputError as error:
+            raise InputError(f"{formula}: the column {name} {error}") from None
+    # polars calls its Enums ordered, and R would give them polynomial contrasts.
+    unordered = "function(d) rapply(d, factor, 'ordered', how = 'replace', ordered = FALSE)"
+    return function(unordered)(polars2R(polars.DataFrame(columns)))
+
+
+def outcome(formula: str, data: Any) -> np.ndarray:
+    """The finite values of the formula's left side, which must be one number for each row."""
+    values = function(
+        """function(f, d) {
+            y <- suppressWarnings(eval(str2lang(f)[[2]], d, globalenv()))
+            if ((is.numeric(y) || is.logical(y)) && NCOL(y) == 1) as.numeric(y) else numeric()
+        }"""
+    )(formula, data)
+    if not len(values):
+        raise InputError(
+            f"{formula}: the outcome must be one number for each row, and not text, categories "
+            "or several columns. Convert it, for example with pandas.to_numeric."
+        )
+    return np.array(values)[np.isfinite(values)]
+
+
+def _variable(column: pd.Series, roles: set[str]) -> Any:
+    import polars
+
+    kind = types.infer_dtype(column)
+    if kind == "boolean":
+        return polars.Series(column.to_numpy(bool))
+    if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
+        numbers = column.to_numpy(float)
+        if "label" not in roles or np.abs(numbers).max() < MAX_ID:
+            return polars.Series(numbers)
+        if roles != {"label"} or (kind != "integer" and np.abs(numbers).max() > 2**53):
+            raise InputError("has ids that are too long to keep apart as numbers. Read it as text.")
+    elif kind in TIMES and roles != {"label"}:
+        raise InputError("holds dates or times. Convert them to numbers, or to a Categorical.")
+    elif kind != "categorical" and "cast" in roles:
+        raise InputError("is text, which R would number by its levels. Use pandas.to_numeric.")
+    factor = column.astype("category").cat.remove_unused_categories().cat
+    logical = types.is_bool_dtype(factor.categories)
+    levels = [str(level).upper() if logical else str(level) for level in factor.categories]
+    if len(set(levels)) < len(levels):
+        raise InputError("has different values that read alike, such as 1 and '1'. Use one type.")
+    return polars.Series([levels[code] for code in factor.codes], dtype=polars.Enum(levels))
