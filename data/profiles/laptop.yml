@@ -29,39 +29,39 @@ positions:
     free-case: null
     free-nocase: null
     eu:
-      text: ["source:hplt/eu", "source:ntrex/eu"]
+      text: ["source:hplt/eu", "source:ntrex/eu", "source:cc100/eu"]
       ud: {train: "source:ud/eu/dev", test: "source:ud/eu/test"}
       ner: {train: "source:basqueglue/eu/train", dev: "source:basqueglue/eu/dev", test: "source:basqueglue/eu/test"}
       topic: {train: "source:sib200/eu/train", dev: "source:sib200/eu/dev", test: "source:sib200/eu/test"}
       minimal_pairs: "source:bl2mp/eu"
     en:
-      text: ["source:hplt/en", "source:ntrex/en"]
+      text: ["source:hplt/en", "source:ntrex/en", "source:cc100/en"]
       ud: {train: "source:ud/en/train", dev: "source:ud/en/dev", test: "source:ud/en/test"}
       ner: {train: "source:wikiann/en/train", dev: "source:wikiann/en/dev", test: "source:wikiann/en/test"}
       topic: {train: "source:sib200/en/train", dev: "source:sib200/en/dev", test: "source:sib200/en/test"}
       minimal_pairs: "source:multiblimp/en"
     he:
-      text: ["source:hplt/he", "source:ntrex/he"]
+      text: ["source:hplt/he", "source:ntrex/he", "source:cc100/he"]
       ud: {train: "source:ud/he/dev", test: "source:ud/he/test"}
       ner: {train: "source:nemo/he/train", dev: "source:nemo/he/dev", test: "source:nemo/he/test"}
       topic: {train: "source:sib200/he/train", dev: "source:sib200/he/dev", test: "source:sib200/he/test"}
     hu:
-      text: ["source:hplt/hu", "source:ntrex/hu"]
+      text: ["source:hplt/hu", "source:ntrex/hu", "source:cc100/hu"]
       ud: {train: "source:ud/hu/train", dev: "source:ud/hu/dev", test: "source:ud/hu/test"}
       ner: {train: "source:nerkor/hu/train", dev: "source:nerkor/hu/dev", test: "source:nerkor/hu/test"}
       topic: {train: "source:sib200/hu/train", dev: "source:sib200/hu/dev", test: "source:sib200/hu/test"}
     it:
-      text: ["source:hplt/it", "source:ntrex/it"]
+      text: ["source:hplt/it", "source:ntrex/it", "source:cc100/it"]
       ud: {train: "source:ud/it/dev", test: "source:ud/it/test"}
       ner: {train: "source:kind/it/train", dev: "source:kind/it/dev", test: "source:kind/it/test"}
       topic: {train: "source:sib200/it/train", dev: "source:sib200/it/dev", test: "source:sib200/it/test"}
     ta:
-      text: ["source:hplt/ta", "source:ntrex/ta"]
+      text: ["source:hplt/ta", "source:ntrex/ta", "source:cc100/ta"]
       ud: {train: "source:ud/ta/train", dev: "source:ud/ta/dev", test: "source:ud/ta/test"}
       ner: {train: "source:wikiann/ta/train", dev: "source:wikiann/ta/dev", test: "source:wikiann/ta/test"}
       topic: {train: "source:sib200/ta/train", dev: "source:sib200/ta/dev", test: "source:sib200/ta/test"}
     tr:
-      text: ["source:hplt/tr", "source:ntrex/tr"]
+      text: ["source:hplt/tr", "source:ntrex/tr", "source:cc100/tr"]
       ud: {train: "source:ud/tr/dev", test: "source:ud/tr/test"}
       ner: {train: "source:turkishwiki/tr/train", dev: "source:turkishwiki/tr/dev", test: "source:turkishwiki/tr/test"}
       topic: {train: "source:sib200/tr/train", dev: "source:sib200/tr/dev", test: "source:sib200/tr/test"}
