@@ -7,6 +7,7 @@ import pytest
 import torch
 from transformers import AutoModel, AutoModelForMaskedLM, RobertaConfig, RobertaForMaskedLM
 
+from polyprobe.errors import InputError
 from polyprobe.positions import encoder
 from polyprobe.positions.encoder import ENCODINGS
 from polyprobe.positions.finetuning import zero_positions
@@ -130,3 +131,28 @@ def test_encodings_start_from_the_same_shared_weights():
     none, *others = (new_model(SIZE, encoding, 30, seed=3).state_dict() for encoding in ENCODINGS)
     assert all(torch.equal(none[name], other[name]) for other in others for name in none)
     assert np.isclose(others[1]["encoder.layers.0.offsets.weight"].std(), 0.4, atol=0.1)
+
+
+@pytest.mark.parametrize("encoding", ["absolute", "relative"])
+@pytest.mark.parametrize(
+    ("width", "heads", "initial_sd"),
+    [(8, 1, 0.05), (32, 4, 0.05), (48, 4, 0.05), (128, 4, 0.05), (128, 2, 0.02), (384, 6, 0.02)],
+)
+def test_with_a_local_start_heads_look_at_their_neighbours(encoding, width, heads, initial_sd):
+    size = Architecture(1, heads, width, max_length=40, dropout=0, initial_sd=initial_sd)
+    model = new_model(size, encoding, 100, seed=0, start="local")
+    attention = model(torch.randint(5, 100, (8, 40)), output_attentions=True).attentions[0].mean(0)
+    for head, offset in zip(attention, (-1, 1, -2, 2), strict=False):
+        assert head[2:-2].argmax(-1).tolist() == list(range(2 + offset, 38 + offset))
+        assert head.diagonal(offset).mean() > 0.3
+
+
+@pytest.mark.parametrize("encoding", ["none", "rotary"])
+def test_a_local_start_leaves_other_encodings_as_they_are(encoding):
+    plain, local = (new_model(SIZE, encoding, 30, 0, s).state_dict() for s in ("random", "local"))
+    torch.testing.assert_close(plain, local, atol=0, rtol=0)
+
+
+def test_a_local_start_refuses_narrow_heads():
+    with pytest.raises(InputError, match="has 4. Raise `width`"):
+        new_model(Architecture(1, 4, 16, 12, 0, 0.05), "absolute", 30, 0, "local")

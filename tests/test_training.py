@@ -11,14 +11,23 @@ from torch import nn
 
 import polyprobe as pp
 from polyprobe.corpora.grammar import Grammar
+from polyprobe.devices import mixed_precision
 from polyprobe.positions import subwords
 from polyprobe.positions.batches import Batches, pad
 from polyprobe.positions.encoder import ENCODINGS
+from polyprobe.positions.muon import Muon
 from polyprobe.positions.pretraining import MaskedText, mask, new_model, pretrain
 from polyprobe.positions.training import Checkpoint, Trainer
 from polyprobe.running.profile import load_profile
 
 DEMO = load_profile("demo").positions
+RECIPE = {
+    "optimizer": "muon",
+    "schedule": "linear",
+    "start": "local",
+    "even_batches": True,
+    "precision": "native",
+}
 
 
 @pytest.fixture(scope="module")
@@ -143,3 +152,103 @@ def test_a_step_at_the_papers_size(corpus, encoding):
     before = next(text.losses(0))
     Trainer(model, settings).update([before])
     assert 0 < next(text.losses(0)) < before
+
+
+@given(st.lists(st.integers(1, 500), min_size=1, max_size=50), st.integers(1, 4))
+def test_even_batches_are_never_empty_and_visit_every_sequence_once(lengths, size):
+    every = np.repeat(lengths, size)
+    batches = Batches(len(every), every.__getitem__, size, seed=0, even=True)
+    seen = [batches[n] for n in range(len(lengths))]
+    assert all(map(len, seen)) and sorted(np.concatenate(seen)) == list(range(len(every)))
+
+
+def test_even_batches_hold_as_many_tokens_each():
+    lengths = np.random.default_rng(0).integers(1, 127, 10_000)
+    batches = Batches(len(lengths), lengths.__getitem__, 32, seed=0, even=True)
+    tokens = [lengths[batches[n]].sum() for n in range(50)]
+    assert max(tokens) - min(tokens) <= 2 * 126
+
+
+@pytest.mark.parametrize(
+    ("warmup", "expected"), [(2, [0.5, 1, 0.75, 0.5, 0.25]), (10, [0.1, 0.2, 0.3, 0.4, 0.5])]
+)
+def test_the_linear_schedule(warmup, expected):
+    settings = replace(DEMO.pretraining, learning_rate=1.0, warmup_steps=warmup, schedule="linear")
+    trainer = Trainer(model := nn.Linear(1, 1), settings)
+    trainer.fit(
+        5, lambda _: [model.weight.sum()], lambda: trainer.optimizer.param_groups[0]["lr"], 1
+    )
+    assert [entry["value"] for entry in trainer.history] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(16, 16), (48, 16), (16, 64)])
+def test_muon_takes_the_steps_of_torchs(shape, dtype):
+    torch.manual_seed(0)
+    start = torch.randn(shape)
+    ours, theirs = nn.Parameter(start.clone()), nn.Parameter(start.clone())
+    optimizers = Muon([ours], 0.1, dtype), torch.optim.Muon([theirs], weight_decay=0.1)
+    for _ in range(4):
+        ours.grad = theirs.grad = torch.randn(shape)
+        for optimizer in optimizers:
+            optimizer.param_groups[0]["lr"] = 0.1
+            optimizer.step()
+    assert (ours - theirs).norm() < 0.04 * (theirs - start).norm()
+
+
+def test_each_weight_has_one_optimizer():
+    model = new_model(DEMO.model, "relative", 100, 0)
+    names = {weight: name for name, weight in model.named_parameters()}
+    adamw, muon = (
+        [names[weight] for group in optimizer.param_groups for weight in group["params"]]
+        for optimizer, _ in Trainer(model, replace(DEMO.pretraining, **RECIPE)).optimizers.values()
+    )
+    assert sorted(adamw + muon) == sorted(names.values())
+    assert [name.split(".")[3] for name in muon] == ["qkv", "mix", "up", "down"] * 2
+
+
+@pytest.mark.parametrize("changes", [{}, *({key: RECIPE[key]} for key in RECIPE), RECIPE], ids=str)
+def test_resuming_is_exact(corpus, tmp_path, changes):
+    settings = replace(DEMO.pretraining, steps=6, warmup_steps=2, batch_size=64, **changes)
+    size, store = replace(DEMO.model, dropout=0.1), corpus[2]
+
+    class Interrupted(Checkpoint):
+        def save(self, state):
+            super().save(state)
+            if state["step"] == 3:
+                raise KeyboardInterrupt
+
+    def train(checkpoint):
+        model = new_model(size, "relative", 100, 0, settings.start)
+        return pretrain(model, store, store, settings, checkpoint), model.state_dict()
+
+    with pytest.raises(KeyboardInterrupt):
+        train(Interrupted(tmp_path / "checkpoint.pt", 0))
+    resumed = train(Checkpoint(tmp_path / "checkpoint.pt", 1e9))
+    torch.testing.assert_close(resumed, train(None), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("rows", [(0,), (1,), (64,), (7, 11), (3, 401)])
+@pytest.mark.parametrize("bias", [True, False])
+def test_native_precision_keeps_a_linear_layer_and_its_gradients(rows, bias, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    torch.manual_seed(0)
+    layer, x = nn.Linear(8, 5, bias), torch.randn(*rows, 8, requires_grad=True)
+    with mixed_precision(x.device, "native", 8):
+        quick = layer(x)
+    ours, exact = (
+        (y, *torch.autograd.grad(y.square().sum(), [x, *layer.parameters()]))
+        for y in (quick, layer(x))
+    )
+    assert not x.numel() or not torch.equal(ours[0], exact[0])
+    for found, wanted in zip(ours, exact, strict=True):
+        assert found.dtype == wanted.dtype and (found - wanted).norm() <= 0.02 * wanted.norm()
+
+
+def test_native_precision_is_fp32_on_a_processor_without_bf16(corpus, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    models = {precision: new_model(DEMO.model, "none", 100, 0) for precision in ("native", "fp32")}
+    for precision, model in models.items():
+        settings = replace(DEMO.pretraining, steps=2, optimizer="muon", precision=precision)
+        pretrain(model, corpus[2], corpus[2], settings)
+    torch.testing.assert_close(*(m.state_dict() for m in models.values()), atol=0, rtol=0)

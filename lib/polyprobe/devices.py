@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -22,15 +23,23 @@ def choose_device(name: str | None = None) -> torch.device:
         raise InputError(f"Cannot use device {name!r}: {first_line(error)}. Try cpu.") from error
 
 
-def mixed_precision(device: torch.device, precision: str, width: int) -> torch.autocast:
-    """bf16 where the hardware has it; on a CPU, only for matrices large enough to gain."""
-    if precision != "auto":
-        wanted = precision == "bf16"
-    elif device.type == "cuda":
-        wanted = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        wanted = device.type == "cpu" and width >= 512 and torch.cpu._is_avx512_bf16_supported()
+def mixed_precision(
+    device: torch.device, precision: str, width: int
+) -> AbstractContextManager[Any]:
+    wanted = uses_bf16(device, precision, width)
+    if wanted and precision == "native" and device.type == "cpu":
+        return _InBf16()
     return torch.autocast(device.type, torch.bfloat16, enabled=wanted)
+
+
+def uses_bf16(device: torch.device, precision: str, width: int) -> bool:
+    """`native` is bf16 where the hardware has it. `auto` also asks for large matrices on a CPU."""
+    if precision in ("fp32", "bf16"):
+        return precision == "bf16"
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    worth_it = precision == "native" or width >= 512
+    return device.type == "cpu" and worth_it and torch.cpu._is_avx512_bf16_supported()
 
 
 def keep_freed_memory() -> None:
@@ -59,8 +68,54 @@ def _onednn_linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) ->
     return torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")
 
 
-class _OneDNN(TorchFunctionMode):
+class _Bf16Linear(torch.autograd.Function):
+    """A linear layer that multiplies in bf16, and takes and gives fp32.
+
+    On a CPU, autocast makes a small model slower: attention in bf16 is slow, and oneDNN compiles
+    a kernel for each new shape. So rows of zeros bring the input to one of a few sizes.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        rows, weight = _in_bf16(x), weight.bfloat16()
+        ctx.save_for_backward(rows, weight)
+        y = _in_fp32(rows @ weight.T, x)
+        return y if bias is None else y.add_(bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        (rows, weight), grads = ctx.saved_tensors, _in_bf16(grad)
+        for_bias = grad.flatten(0, -2).sum(0) if ctx.needs_input_grad[2] else None
+        return _in_fp32(grads @ weight, grad), (grads.T @ rows).float(), for_bias
+
+
+def _in_bf16(x: Tensor) -> Tensor:
+    count = x.shape[:-1].numel()
+    step = max(32, 2 ** count.bit_length() // 16)  # eight sizes to each doubling
+    rows = x.new_empty(count + -count % step, x.shape[-1], dtype=torch.bfloat16)
+    rows[:count].view(x.shape).copy_(x)
+    rows[count:].zero_()
+    return rows
+
+
+def _in_fp32(rows: Tensor, like: Tensor) -> Tensor:
+    return rows[: like.shape[:-1].numel()].unflatten(0, like.shape[:-1]).float()
+
+
+class _Linear(TorchFunctionMode):
+    """Sends the linear layers that get fp32 through another function."""
+
+    replacement: Callable[..., Tensor]
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is linear and args[0].dtype == torch.float32:
-            func = _onednn_linear
+            func = self.replacement
         return func(*args, **(kwargs or {}))
+
+
+class _OneDNN(_Linear):
+    replacement = staticmethod(_onednn_linear)
+
+
+class _InBf16(_Linear):
+    replacement = staticmethod(_Bf16Linear.apply)

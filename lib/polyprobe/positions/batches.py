@@ -15,15 +15,21 @@ class Batches:
 
     Each epoch visits every sequence once, in the order (a·i + b) mod N: unlike a shuffled list,
     that takes no memory. Windows of that order are sorted by length and cut into batches.
+    `even` batches hold about as many tokens each, and `size` sequences on average.
     """
 
     def __init__(
-        self, count: int, lengths: Callable[[np.ndarray], np.ndarray], size: int, seed: int
+        self,
+        count: int,
+        lengths: Callable[[np.ndarray], np.ndarray],
+        size: int,
+        seed: int,
+        even: bool = False,
     ) -> None:
-        self.count, self.lengths, self.seed = count, lengths, seed
+        self.count, self.lengths, self.seed, self.even = count, lengths, seed, even
         self.size = min(size, count)
         self.window = min(WINDOW, count // self.size)
-        self._current = (-1, np.empty(0))
+        self._current: tuple[int, list[np.ndarray]] = (-1, [])
 
     def __getitem__(self, number: int) -> np.ndarray:
         window, place = divmod(number, self.window)
@@ -31,7 +37,7 @@ class Batches:
             self._current = (window, self._cut(window))
         return self._current[1][place]
 
-    def _cut(self, window: int) -> np.ndarray:
+    def _cut(self, window: int) -> list[np.ndarray]:
         span = self.window * self.size
         epochs, indices = np.divmod(np.arange(window * span, (window + 1) * span), self.count)
         for epoch in np.unique(epochs):
@@ -43,7 +49,14 @@ class Batches:
         rng = np.random.default_rng([self.seed, 1, window])
         indices = rng.permutation(indices)
         by_length = indices[np.argsort(self.lengths(indices), kind="stable")]
-        return rng.permutation(by_length.reshape(self.window, self.size))
+        if not self.even:
+            return list(rng.permutation(by_length.reshape(self.window, self.size)))
+        tokens, cuts = np.cumsum(self.lengths(by_length)), np.arange(1, self.window)
+        ends = np.searchsorted(tokens, tokens[-1] * cuts / self.window, side="right")
+        # Each batch gets a sequence, even where a single one is longer than a batch's share.
+        ends = np.maximum.accumulate((ends - cuts).clip(0, span - self.window)) + cuts
+        batches = np.split(by_length, ends)
+        return [batches[i] for i in rng.permutation(self.window)]
 
 
 def pad(sequences: Sequence[np.ndarray]) -> np.ndarray:

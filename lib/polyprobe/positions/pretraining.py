@@ -11,13 +11,16 @@ from torch.nn.functional import cross_entropy
 from polyprobe.devices import mixed_precision
 from polyprobe.positions.batches import Batches, is_text, pad
 from polyprobe.positions.encoder import EncoderConfig, EncoderForMaskedLM
-from polyprobe.positions.settings import Architecture, Pretraining
+from polyprobe.positions.local_start import start_locally
+from polyprobe.positions.settings import Architecture, Pretraining, Start
 from polyprobe.positions.subwords import MASK, PAD, SPECIAL, Store
 from polyprobe.positions.training import Checkpoint, Trainer
 
 
-def new_model(size: Architecture, encoding: str, vocabulary: int, seed: int) -> EncoderForMaskedLM:
-    """With one seed, all encodings start from the same values for the weights that they share."""
+def new_model(
+    size: Architecture, encoding: str, vocabulary: int, seed: int, start: Start = "random"
+) -> EncoderForMaskedLM:
+    """With one seed, all encodings draw the same values for the weights that they share."""
     config = {
         "vocab_size": vocabulary,
         "hidden_size": size.width,
@@ -31,6 +34,8 @@ def new_model(size: Architecture, encoding: str, vocabulary: int, seed: int) -> 
     shared = EncoderForMaskedLM(EncoderConfig("none", **config))  # type: ignore[arg-type]
     model = EncoderForMaskedLM(EncoderConfig(encoding, **config))  # type: ignore[arg-type]
     model.load_state_dict(shared.state_dict(), strict=False)
+    if start == "local":
+        start_locally(model.encoder)
     torch.manual_seed(seed)
     return model
 
@@ -52,7 +57,9 @@ class MaskedText:
 
     def __init__(self, model: EncoderForMaskedLM, store: Store, settings: Pretraining) -> None:
         self.model, self.store, self.settings = model, store, settings
-        self.batches = Batches(len(store), store.lengths, settings.batch_size, settings.seed)
+        self.batches = Batches(
+            len(store), store.lengths, settings.batch_size, settings.seed, settings.even_batches
+        )
 
     def losses(self, step: int) -> Iterator[Tensor]:
         settings, store = self.settings, self.store

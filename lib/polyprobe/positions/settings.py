@@ -3,14 +3,17 @@
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-type Precision = Literal["auto", "fp32", "bf16"]
+type Precision = Literal["auto", "fp32", "bf16", "native"]
+type Optimizer = Literal["adamw", "muon"]
+type Schedule = Literal["inverse_sqrt", "linear"]
+type Start = Literal["random", "local"]
 
 
 def _check_numbers(settings: Any, may_be_zero: tuple[str, ...] = ()) -> None:
     for field in fields(settings):
         value = getattr(settings, field.name)
         allowed = (0,) if field.name in may_be_zero else ()
-        if isinstance(value, int | float) and not value > 0 and value not in allowed:
+        if type(value) is not bool and isinstance(value, int | float) and not value > 0 and value not in allowed:
             raise ValueError(f"{field.name} must be above 0, not {value}")
 
 
@@ -43,6 +46,11 @@ class Pretraining:
     evaluate_every: int
     precision: Precision = "auto"
     seed: int = 0
+    optimizer: Optimizer = "adamw"
+    muon_learning_rate: float = 0.01  # for the layers' matrices; AdamW trains the rest
+    schedule: Schedule = "inverse_sqrt"
+    start: Start = "random"
+    even_batches: bool = False  # as many tokens in each, and batch_size sequences on average
 
     def __post_init__(self) -> None:
         _check_numbers(self, ("weight_decay", "seed"))
@@ -61,6 +69,9 @@ class Finetuning:
     max_train: int | None = None  # sentences; a seeded sample is taken from a larger split
     max_dev: int | None = None
     max_test: int | None = None
+    optimizer: Optimizer = "adamw"
+    muon_learning_rate: float = 0.01
+    schedule: Schedule = "inverse_sqrt"
 
     def __post_init__(self) -> None:
         _check_numbers(self, ("weight_decay",))

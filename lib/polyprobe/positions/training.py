@@ -11,8 +11,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from polyprobe.devices import uses_bf16
 from polyprobe.errors import InputError
 from polyprobe.files import atomic
+from polyprobe.positions.encoder import Layer
+from polyprobe.positions.muon import Muon
 from polyprobe.positions.settings import Finetuning, Pretraining
 
 CHECKPOINT_FORMAT = 1
@@ -49,32 +52,57 @@ class Checkpoint:
         return state
 
 
+def _layer_matrices(model: nn.Module) -> list[Tensor]:
+    layers = (module for module in model.modules() if isinstance(module, Layer))
+    return [part.weight for one in layers for part in (one.qkv, one.mix, one.up, one.down)]
+
+
 class Trainer:
-    """AdamW with a linear warm-up, then inverse-square-root decay."""
+    """AdamW, alone or with Muon for the layers' matrices. The rates warm up, and then decay."""
 
     def __init__(self, model: nn.Module, settings: Pretraining | Finetuning) -> None:
         self.model, self.settings = model, settings
         self.weights = [weight for weight in model.parameters() if weight.requires_grad]
         self.device = self.weights[0].device
+        matrices = _layer_matrices(model) if settings.optimizer == "muon" else []
+        for_muon = set(matrices)
         groups: list[dict[str, Any]] = [
-            {"params": [w for w in self.weights if w.ndim > 1]},
+            {"params": [w for w in self.weights if w.ndim > 1 and w not in for_muon]},
             {"params": [w for w in self.weights if w.ndim == 1], "weight_decay": 0.0},
         ]
         self.optimizer = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
+        # By their names in a checkpoint, each with its highest learning rate.
+        self.optimizers: dict[str, tuple[torch.optim.Optimizer, float]] = {
+            "optimizer": (self.optimizer, settings.learning_rate)
+        }
+        if matrices:
+            half = uses_bf16(self.device, settings.precision, min(matrices[0].shape))
+            muon = Muon(matrices, settings.weight_decay, torch.bfloat16 if half else torch.float32)
+            self.optimizers["muon"] = (muon, settings.muon_learning_rate)
+        self.steps = getattr(settings, "steps", 0)  # a fine-tuning tells `fit`
         self.step = 0  # the schedule and the place in the data both follow from it
         self.history: list[dict[str, float]] = []
         self.best: dict[str, Tensor] = {}
 
     def update(self, losses: Iterable[Tensor]) -> None:
         self.step += 1
-        progress = self.step / self.settings.warmup_steps
-        for group in self.optimizer.param_groups:
-            group["lr"] = self.settings.learning_rate * min(progress, progress**-0.5)
         for loss in losses:
             loss.backward()
         nn.utils.clip_grad_norm_(self.weights, 1.0, foreach=self.device.type != "mps")
-        self.optimizer.step()
-        self.optimizer.zero_grad()
+        for optimizer, rate in self.optimizers.values():
+            for group in optimizer.param_groups:
+                group["lr"] = rate * self._share_of_rate()
+            optimizer.step()
+            optimizer.zero_grad()
+
+    def _share_of_rate(self) -> float:
+        warmup = self.settings.warmup_steps
+        progress = self.step / warmup
+        if self.settings.schedule == "inverse_sqrt":
+            return min(progress, progress**-0.5)
+        if self.step <= warmup:
+            return progress
+        return (self.steps + 1 - self.step) / (self.steps + 1 - warmup)  # 0 just after the last
 
     def fit(
         self,
@@ -86,6 +114,7 @@ class Trainer:
         keep_best: bool = False,
     ) -> None:
         """Train. With `keep_best`, end on the weights for which `evaluate` was highest."""
+        self.steps = steps
         if checkpoint and (state := checkpoint.load()):
             self._restore(state)
             log.info("Resumed at step %d.", self.step)
@@ -119,7 +148,7 @@ class Trainer:
     def _state(self) -> dict[str, Any]:
         return {
             "model": self.model.state_dict(),
-            "optimizer": self.optimizer.state_dict(),
+            **{name: optimizer.state_dict() for name, (optimizer, _) in self.optimizers.items()},
             "step": self.step,
             "history": self.history,
             "best": self.best,
@@ -128,7 +157,8 @@ class Trainer:
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.model.load_state_dict(state["model"])
-        self.optimizer.load_state_dict(state["optimizer"])
+        for name, (optimizer, _) in self.optimizers.items():
+            optimizer.load_state_dict(state[name])
         self.step, self.history, self.best = state["step"], state["history"], state["best"]
         if self.device.type in state["random"]:  # unless it resumes on another kind of device
             self._generator().set_rng_state(state["random"][self.device.type])
