@@ -25,6 +25,7 @@ RECIPE = {
     "optimizer": "muon",
     "schedule": "linear",
     "start": "local",
+    "unigram_bias": True,
     "even_batches": True,
     "precision": "native",
 }
@@ -252,3 +253,12 @@ def test_native_precision_is_fp32_on_a_processor_without_bf16(corpus, monkeypatc
         settings = replace(DEMO.pretraining, steps=2, optimizer="muon", precision=precision)
         pretrain(model, corpus[2], corpus[2], settings)
     torch.testing.assert_close(*(m.state_dict() for m in models.values()), atol=0, rtol=0)
+
+
+def test_a_unigram_bias_starts_at_the_tokens_frequencies(corpus):
+    model, store = new_model(DEMO.model, "none", 100, 0), corpus[2]
+    settings = replace(DEMO.pretraining, steps=1, learning_rate=1e-9, unigram_bias=True)
+    pretrain(model, store, store, settings)
+    ids = store.ids.tolist()
+    expected = [(ids.count(token) + 1) / (len(ids) + 100) for token in range(100)]
+    assert model.word_bias.exp().tolist() == pytest.approx(expected, rel=1e-4)

@@ -33,8 +33,8 @@ def _absolute(encoder: Encoder, offsets: tuple[int, ...], d: int, score: float =
     D, waves = encoder.config.hidden_size, min(d // 2, 16)
     speed = 0.15 * (2.6 / 0.15) ** torch.linspace(0, 1, waves)  # radians a token
     angle = torch.arange(len(encoder.positions.weight))[:, None] * speed
-    amplitude = encoder.config.initializer_range * (D / (2 * waves)) ** 0.5
-    encoder.words.weight.mul_(0.2)  # so that the waves make up nearly all of the normalised input
+    # Eight times the words' variance: fainter waves would drown as the word embeddings grow.
+    amplitude = encoder.config.initializer_range * (8 * D / waves) ** 0.5
     encoder.positions.weight.zero_()
     encoder.positions.weight[:, : 2 * waves] = amplitude * torch.cat([angle.cos(), angle.sin()], 1)
     gain = (score * d**0.5 / D) ** 0.5

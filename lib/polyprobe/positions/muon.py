@@ -9,18 +9,18 @@ import torch
 from torch import Tensor
 
 MOMENTUM = 0.95
-NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)] * 5
+NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 
 
 def orthogonalize(matrix: Tensor) -> Tensor:
     """The same singular vectors, with singular values near 1."""
-    tall = len(matrix) > matrix.shape[1]
-    x = (matrix.T if tall else matrix).contiguous()
-    x = x / x.norm().clamp(min=1e-7)
-    for a, b, c in NEWTON_SCHULZ:
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x.T if tall else x
+    tall, (a, b, c) = len(matrix) > matrix.shape[1], NEWTON_SCHULZ
+    x = matrix / matrix.norm().clamp(min=1e-7)
+    for _ in range(5):
+        gram = x.T @ x if tall else x @ x.T  # the smaller of the two
+        factor = torch.addmm(gram, gram, gram, beta=b, alpha=c)
+        x = torch.addmm(x, x, factor, beta=a) if tall else torch.addmm(x, factor, x, beta=a)
+    return x
 
 
 class Muon(torch.optim.Optimizer):

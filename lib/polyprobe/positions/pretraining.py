@@ -16,6 +16,8 @@ from polyprobe.positions.settings import Architecture, Pretraining, Start
 from polyprobe.positions.subwords import MASK, PAD, SPECIAL, Store
 from polyprobe.positions.training import Checkpoint, Trainer
 
+COUNTED = 10_000_000  # tokens: enough for their frequencies
+
 
 def new_model(
     size: Architecture, encoding: str, vocabulary: int, seed: int, start: Start = "random"
@@ -98,6 +100,9 @@ def pretrain(
     checkpoint: Checkpoint | None = None,
 ) -> list[dict[str, float]]:
     """Train the model in place, and return its validation loss by step."""
+    if settings.unigram_bias:
+        counts = 1 + np.bincount(train.ids[:COUNTED], minlength=model.config.vocab_size)
+        model.word_bias.detach().copy_(torch.from_numpy(np.log(counts / counts.sum())))
     text = MaskedText(model, train, settings)
     held_out = MaskedText(model, validation, replace(settings, seed=0))
     trainer = Trainer(model, settings)

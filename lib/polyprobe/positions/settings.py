@@ -50,6 +50,7 @@ class Pretraining:
     muon_learning_rate: float = 0.01  # for the layers' matrices; AdamW trains the rest
     schedule: Schedule = "inverse_sqrt"
     start: Start = "random"
+    unigram_bias: bool = False  # the output's bias starts at the tokens' log frequencies
     even_batches: bool = False  # as many tokens in each, and batch_size sequences on average
 
     def __post_init__(self) -> None:
