@@ -1,7 +1,9 @@
 """Treebanks in CoNLL-U."""
 
+import re
+import sys
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,12 +14,18 @@ MAX_WORDS = 2000  # a parser scores every pair of words
 
 
 class Tree(NamedTuple):
-    """A sentence's syntactic words. Heads count from 1, and 0 is the root."""
+    """A sentence's syntactic words. Heads count from 1, and 0 is the root.
+
+    The last three fields are empty if the sentence has neither lemmas nor features.
+    """
 
     words: list[str]
     tags: list[str]
     heads: list[int]
     relations: list[str]
+    lemmas: Sequence[str] = ()
+    features: Sequence[str] = ()  # as in the file: "Case=Nom|Number=Sing", or "_"
+    written: Sequence[str] = ()  # joined, these are the text: "de" and "el" have "del " and ""
 
 
 def blocks(text: str) -> Iterator[list[tuple[int, str]]]:
@@ -31,16 +39,24 @@ def blocks(text: str) -> Iterator[list[tuple[int, str]]]:
             block = []
 
 
-def read_conllu(path: Path, encoding: str | None = None) -> list[Tree]:
-    trees = [tree for block in blocks(read_text(path, encoding)) if (tree := _tree(path, block))]
+def read_conllu(path: Path, charset: str | None = None) -> list[Tree]:
+    trees = [tree for block in blocks(read_text(path, charset)) if (tree := _tree(path, block))]
     if not trees:
         raise InputError(f"{path} holds no sentences. Name a CoNLL-U file.")
+    words = [word for tree in trees for word in tree.words]
+    if 2 * words.count("_") > len(words):
+        raise InputError(
+            f"{path}: most of its word forms are `_`, as in treebanks that come without their "
+            "text. Restore the forms as the treebank's README says, or name another treebank."
+        )
     return trees
 
 
 def _tree(path: Path, block: list[tuple[int, str]]) -> Tree | None:
     tree = Tree([], [], [], [])
     rows: list[int] = []
+    lemmas, features, written = [], [], []
+    token, covered = "", 0  # a multiword token not yet written, and the number of its last word
     for number, line in block:
         if line.startswith("#"):
             continue
@@ -48,6 +64,9 @@ def _tree(path: Path, block: list[tuple[int, str]]) -> Tree | None:
         where = f"{path}, row {number}"
         if len(cells) != 10:
             raise InputError(f"{where}: {len(cells)} columns. CoNLL-U has 10, separated by tabs.")
+        text = cells[1] if "SpaceAfter=No" in cells[9] else f"{cells[1]} "
+        if span := re.fullmatch(r"\d+-(\d{1,9})", cells[0]):
+            token, covered = text, int(span[1])
         if "-" in cells[0] or "." in cells[0]:  # a multiword token or an empty node
             continue
         if cells[0] != str(len(rows) + 1):
@@ -64,6 +83,10 @@ def _tree(path: Path, block: list[tuple[int, str]]) -> Tree | None:
         tree.tags.append(cells[3])
         tree.heads.append(int(cells[6]))
         tree.relations.append(cells[7])
+        lemmas.append(sys.intern(cells[2]))
+        features.append(sys.intern(cells[5]))
+        written.append(sys.intern(token if len(rows) <= covered else text))
+        token = ""
     rooted = {0}
     for word, number in enumerate(rows, 1):
         climbed = set()
@@ -76,6 +99,8 @@ def _tree(path: Path, block: list[tuple[int, str]]) -> Tree | None:
             climbed.add(word)
             word = tree.heads[word - 1]
         rooted |= climbed
+    if {*lemmas, *features} - {"_"}:
+        return tree._replace(lemmas=lemmas, features=features, written=written)
     return tree if rows else None
 
 
@@ -83,7 +108,10 @@ def format_conllu(trees: list[Tree]) -> str:
     lines = []
     for number, tree in enumerate(trees, 1):
         lines += [f"# sent_id = {number}", f"# text = {' '.join(tree.words)}"]
-        for i, (word, tag, head, relation) in enumerate(zip(*tree, strict=True), 1):
-            lines.append(f"{i}\t{word}\t_\t{tag}\t_\t_\t{head}\t{relation}\t_\t_")
+        blank = ["_"] * len(tree.words)
+        columns = [tree.words, tree.lemmas or blank, tree.tags, blank, tree.features or blank]
+        columns += [list(map(str, tree.heads)), tree.relations, blank, blank]
+        for i, cells in enumerate(zip(*columns, strict=True), 1):
+            lines.append("\t".join([str(i), *cells]))
         lines.append("")
     return "\n".join(lines) + "\n"
