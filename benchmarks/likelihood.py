@@ -8,7 +8,7 @@ from minicons.scorer import MaskedLMScorer
 from timing import machine, race
 
 from polyprobe import pretrained, sources
-from polyprobe.corpora.tasks import read_minimal_pairs
+from polyprobe.corpora.pairs import read_minimal_pairs
 from polyprobe.devices import choose_device
 from polyprobe.positions.likelihood import fast_scores, minicons_scores, token_counts, tokenize
 
@@ -17,7 +17,7 @@ MODEL = "FacebookAI/xlm-roberta-base"
 
 def main() -> None:
     pairs = read_minimal_pairs(sources.locate("source:multiblimp/en")[0])
-    sentences = [sentence for pair in random.Random(0).sample(pairs, 4) for sentence in pair]
+    sentences = [sentence for pair in random.Random(0).sample(pairs, 4) for sentence in pair[:2]]
     network = pretrained.load_model(MODEL, masked_lm=True).to(choose_device())
     tokenizer = pretrained.load_tokenizer(MODEL)
     encoded, scores = tokenize(tokenizer, sentences, 512), {}

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from polyprobe.disambiguation.measurement import measure
     from polyprobe.disambiguation.stimuli import read_pairs
     from polyprobe.positions.likelihood import pseudo_log_likelihood
+    from polyprobe.positions.minimal_pairs import minimal_pairs
     from polyprobe.stats.mixed import fit_mixed
     from polyprobe.typology.word_order import word_order
 
@@ -23,6 +24,7 @@ __all__ = [
     "Intervention",
     "fit_mixed",
     "measure",
+    "minimal_pairs",
     "pseudo_log_likelihood",
     "read_pairs",
     "word_order",
@@ -32,6 +34,7 @@ _MODULES = {
     "Intervention": "disambiguation.interventions",
     "fit_mixed": "stats.mixed",
     "measure": "disambiguation.measurement",
+    "minimal_pairs": "positions.minimal_pairs",
     "pseudo_log_likelihood": "positions.likelihood",
     "read_pairs": "disambiguation.stimuli",
     "word_order": "typology.word_order",

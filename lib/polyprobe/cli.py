@@ -4,6 +4,8 @@ import argparse
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 from polyprobe import __version__
 from polyprobe.errors import InputError
@@ -52,6 +54,7 @@ def _parser() -> argparse.ArgumentParser:
     run.set_defaults(command=_run)
     fetch.set_defaults(command=_fetch)
     score.set_defaults(command=_score)
+    _add_pairs(commands)
     return parser
 
 
@@ -99,4 +102,50 @@ def _score(options: argparse.Namespace) -> int:
         table = score_layers(measured.distances, pairs, resamples=1000)
         table.insert(0, "model", keep_as_text(model))
         table.to_csv(sys.stdout, index=False, header=number == failures, float_format="%.4f")
+    return 2 if failures else 0
+
+
+def _add_pairs(commands: Any) -> None:
+    pairs = commands.add_parser("pairs", help="accuracy on minimal pairs, by phenomenon, as CSV")
+    pairs.add_argument("path", metavar="FILE_OR_FOLDER", help="BLiMP or the like, or your sheet")
+    pairs.add_argument(
+        "--model", metavar="NAME_OR_FOLDER", nargs="+", action="extend", required=True
+    )
+    pairs.add_argument(
+        "--variant",
+        choices=["original", "within_word_l2r"],
+        default="original",
+        help="of a masked model's pseudo-log-likelihood",
+    )
+    pairs.add_argument("--encoding", help="of the files, if not UTF-8: cp1252, utf-16, ...")
+    pairs.add_argument("--items", metavar="FILE", help="also write each pair's scores here, as CSV")
+    pairs.set_defaults(command=_pairs)
+
+
+def _pairs(options: argparse.Namespace) -> int:
+    from polyprobe.corpora.pairs import locate_pairs
+
+    path = Path(options.path).expanduser()
+    found = locate_pairs(path, options.encoding)
+    out = options.items and Path(options.items).expanduser()
+    if out and (out.is_dir() or out.resolve().is_relative_to(path.resolve())):
+        raise InputError(f"Cannot write the items to {out}. Name a file apart from {path}.")
+
+    from polyprobe.files import write_text
+    from polyprobe.positions.minimal_pairs import as_csv, judge
+
+    failures, items = 0, ""
+    for number, model in enumerate(options.model):
+        try:
+            judged = judge(model, found, options.variant)
+        except InputError as error:
+            print(f"polyprobe: {error}", file=sys.stderr)
+            failures += 1
+            continue
+        print(as_csv(judged.by_phenomenon, model, header=number == failures), end="", flush=True)
+        overall = f"{model}: accuracy {judged.accuracy:.4f} on {len(found)} pairs."
+        print(overall, *judged.notes, file=sys.stderr)
+        if out:
+            items += as_csv(judged.items, model, header=not items)
+            write_text(out, items)
     return 2 if failures else 0

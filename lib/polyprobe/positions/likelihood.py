@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import batched
+from itertools import batched, compress
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,9 @@ from polyprobe.sheets import tidy
 
 VARIANTS = ("original", "within_word_l2r")
 MAX_LOGITS = 2**26  # numbers in one chunk's output: 256 MB
+MAX_WAITING = 2**21  # tokens in the masked copies among which repeats are sought
+
+type Copy = tuple[tuple[int, ...], int]  # a sentence's ids with some masked, and the place to read
 
 
 def pseudo_log_likelihood(
@@ -47,30 +50,54 @@ def pseudo_log_likelihood(
 
 
 def pair_accuracies(
-    network: Any, tokenizer: Any, pairs: Sequence[tuple[str, str]], scorer: str
+    network: Any, tokenizer: Any, pairs: Sequence[Sequence[str]], scorer: str
 ) -> dict[str, Any]:
     """How often the first sentence of a pair scores higher. `accuracy` is MultiBLiMP's measure.
 
     A tie counts half, and so does a pair too long for the model: none leaves the denominator.
     """
     limit = pretrained.token_limit(network, tokenizer)
-    fitting = [
-        sentence
-        for pair in pairs
-        if max(map(len, tokenizer(list(pair), split_special_tokens=True, verbose=False).input_ids))
-        <= limit
-        for sentence in pair
-    ]
-    if not fitting:
+    texts = [sentence for pair in pairs for sentence in pair[:2]]
+    lengths = map(len, tokenizer(texts, split_special_tokens=True, verbose=False).input_ids)
+    fits = np.reshape(list(lengths), (-1, 2)).max(axis=1) <= limit
+    if not fits.any():
         raise InputError(f"No minimal pair fits in {limit} tokens. Raise the model's max_length.")
-    encoded, scores = tokenize(tokenizer, fitting, limit), {}
-    for variant, name in zip(VARIANTS, ("accuracy", "accuracy_l2r"), strict=True):
-        totals = SCORERS[scorer](network, tokenizer, encoded, variant)
+    encoded = tokenize(tokenizer, list(compress(texts, fits.repeat(2))), limit)
+    if scorer == "polyprobe":
+        by_variant = list(masked_scores(network, tokenizer, encoded, VARIANTS))
+    else:
+        by_variant = [SCORERS[scorer](network, tokenizer, encoded, v) for v in VARIANTS]
+    results = {}
+    for totals, name in zip(by_variant, ("accuracy", "accuracy_l2r"), strict=True):
         for suffix, values in {"": totals, "_per_token": totals / token_counts(encoded)}.items():
-            # Rounded, or floating-point noise would decide between reorderings without positions.
-            wins = np.sign((values[::2] - values[1::2]).round(4)).sum()
-            scores[name + suffix] = 0.5 + float(wins) / (2 * len(pairs))
-    return {"scores": scores, "pairs": len(pairs), "too_long": len(pairs) - len(fitting) // 2}
+            signs = np.zeros(len(pairs))
+            signs[fits] = preferences(values)
+            results[name + suffix] = tally(pairs, signs)
+    scores = {name: result["scores"]["accuracy"] for name, result in results.items()}
+    return results["accuracy"] | {"scores": scores, "too_long": int((~fits).sum())}
+
+
+def preferences(scores: np.ndarray) -> np.ndarray:
+    """From the scores of good and bad sentences in turn: 1 for a win, 0 for a tie, or -1."""
+    # Rounded, or floating-point noise would decide between reorderings without positions.
+    return np.sign((scores[::2] - scores[1::2]).round(4))
+
+
+def tally(pairs: Sequence[Sequence[str]], signs: np.ndarray) -> dict[str, Any]:
+    """Accuracy with ties as halves: over all pairs, and for each phenomenon that they name."""
+
+    def accuracy(some: Any) -> float:
+        return 0.5 + float(np.sum(some)) / (2 * len(some))
+
+    groups = defaultdict(list)
+    for (_, _, *named), sign in zip(pairs, signs, strict=True):
+        for phenomenon in named:
+            groups[phenomenon].append(sign)
+    phenomena = {
+        name: {"pairs": len(some), "accuracy": accuracy(some)}
+        for name, some in sorted(groups.items())
+    }
+    return {"scores": {"accuracy": accuracy(signs)}, "pairs": len(pairs), "phenomena": phenomena}
 
 
 def tokenize(tokenizer: Any, sentences: list[str], limit: int) -> Any:
@@ -101,29 +128,45 @@ def token_counts(encoded: Any) -> np.ndarray:
 def fast_scores(
     network: Any, tokenizer: Any, encoded: Any, variant: str, chunk_tokens: int = 4096
 ) -> np.ndarray:
-    """Masked copies of one length share a chunk, unpadded, and only masks get logits."""
+    return masked_scores(network, tokenizer, encoded, [variant], chunk_tokens)[0]
+
+
+def masked_scores(
+    network: Any, tokenizer: Any, encoded: Any, variants: Sequence[str], chunk_tokens: int = 4096
+) -> np.ndarray:
+    """Scores by [variant, sentence]. Masked copies of one length share a chunk, unpadded.
+
+    A copy is run once, whoever needs it: both variants at a word's last token, or both sentences
+    of a pair at the one token in which they differ.
+    """
+    firsts: dict[Any, int] = {}  # the first sentence that is cut in this way
+    same = [
+        firsts.setdefault((tuple(ids), tuple(encoded.word_ids(number))), number)
+        for number, ids in enumerate(encoded["input_ids"])
+    ]
     by_length = defaultdict(list)
-    for number, ids in enumerate(encoded["input_ids"]):
+    for (ids, _), number in firsts.items():
         by_length[len(ids)].append(number)
-    totals, device = np.zeros(len(encoded["input_ids"])), network.device
-    with torch.inference_mode(), fastest_linear(device):
+    totals, mask_id = np.zeros((len(variants), len(same))), tokenizer.mask_token_id
+    with torch.inference_mode(), fastest_linear(network.device):
         for length, numbers in by_length.items():
-            copies = (
-                c for n in numbers for c in _copies(encoded, n, variant, tokenizer.mask_token_id)
-            )
             size = max(1, min(chunk_tokens // length, MAX_LOGITS // network.config.vocab_size))
-            for chunk in batched(copies, size):
-                owners, rows, places, answers = zip(*chunk, strict=True)
-                ids = torch.tensor(rows, device=device)
-                only = torch.tensor(places, device=device) + length * torch.arange(
-                    len(ids), device=device
-                )
-                logits = _logits_at(network, ids, only)
-                losses = torch.nn.functional.cross_entropy(
-                    logits, torch.tensor(answers, device=device), reduction="none"
-                )
-                np.subtract.at(totals, list(owners), losses.cpu().numpy())
-    return totals
+            wanted = (
+                (copy, (v, number, answer))
+                for number in numbers
+                for v, variant in enumerate(variants)
+                for copy, answer in _copies(encoded, number, variant, mask_id)
+            )
+            for some in batched(wanted, size * max(1, MAX_WAITING // (size * length))):
+                readers = defaultdict(list)
+                for copy, reader in some:
+                    readers[copy].append(reader)
+                for chunk in batched(readers, size):
+                    asked = [(row, *r) for row, copy in enumerate(chunk) for r in readers[copy]]
+                    rows, kinds, owners, answers = np.array(asked).T
+                    found = _predict(network, chunk)[rows, answers]
+                    np.add.at(totals, (kinds, owners), found.cpu().numpy())
+    return totals[:, same]
 
 
 def minicons_scores(network: Any, tokenizer: Any, encoded: Any, variant: str) -> np.ndarray:
@@ -142,17 +185,22 @@ def minicons_scores(network: Any, tokenizer: Any, encoded: Any, variant: str) ->
 SCORERS: dict[str, Any] = {"polyprobe": fast_scores, "minicons": minicons_scores}
 
 
-def _copies(
-    encoded: Any, number: int, variant: str, mask_id: int
-) -> Iterator[tuple[int, list[int], int, int]]:
-    """For each token: the sentence's number, its masked ids, the token's place and its id."""
-    ids, words = encoded["input_ids"][number], encoded.word_ids(number)
+def _copies(encoded: Any, number: int, variant: str, mask_id: int) -> Iterator[tuple[Copy, int]]:
+    """For each token of a sentence: the copy that hides it, and its id."""
+    ids, words = tuple(encoded["input_ids"][number]), encoded.word_ids(number)
     for place, special in enumerate(encoded["special_tokens_mask"][number]):
         if not special:
             end = place + 1
             while variant == "within_word_l2r" and words[end : end + 1] == [words[place]]:
                 end += 1
-            yield number, ids[:place] + [mask_id] * (end - place) + ids[end:], place, ids[place]
+            yield (ids[:place] + (mask_id,) * (end - place) + ids[end:], place), ids[place]
+
+
+def _predict(network: Any, copies: Sequence[Copy]) -> Tensor:
+    """Log-probabilities by [copy, token]. Only the place asked about gets logits."""
+    ids, places = (torch.as_tensor(np.array(part)) for part in zip(*copies, strict=True))
+    only = places + ids.shape[1] * torch.arange(len(ids))
+    return _logits_at(network, ids.to(network.device), only.to(network.device)).log_softmax(-1)
 
 
 def _logits_at(network: Any, ids: Tensor, only: Tensor) -> Tensor:

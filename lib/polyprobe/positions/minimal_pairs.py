@@ -1,0 +1,162 @@
+"""Anyone's model on anyone's minimal pairs: does it find the good sentence the likelier one?"""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import batched, compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import binomtest
+from tqdm.auto import tqdm
+
+from polyprobe import pretrained
+from polyprobe.corpora.pairs import Located, locate_pairs
+from polyprobe.devices import choose_device
+from polyprobe.errors import InputError, Unavailable, require_one_of
+from polyprobe.positions import causal
+from polyprobe.positions.likelihood import VARIANTS, fast_scores, preferences
+from polyprobe.sheets import keep_as_text
+
+PAIRS_AT_ONCE = 2000  # tokenized, and searched for work to share
+
+
+@dataclass(frozen=True)
+class Judgments:
+    """A model's scores for minimal pairs. A tie counts as wrong."""
+
+    items: pd.DataFrame  # good, bad, phenomenon, good_score, bad_score, correct, tie, file, row
+    by_phenomenon: pd.DataFrame  # phenomenon, pairs, accuracy, low, high, ties, identical
+    accuracy: float
+    notes: list[str]  # what may make these numbers misleading
+
+
+def minimal_pairs(
+    model: pretrained.Name,
+    path: str | os.PathLike[str],
+    variant: str = "original",
+    *,
+    encoding: str | None = None,
+    device: str | None = None,
+) -> Judgments:
+    """Score a file of minimal pairs, or a folder of them, with a masked or a causal model.
+
+    A score is a sum of log-probabilities. A masked model's is its pseudo-log-likelihood, and
+    `variant` is as in `pseudo_log_likelihood`. A causal model reads a start token first, and has
+    the same score in both variants. `encoding` names the files' character set.
+    """
+    return judge(model, locate_pairs(Path(path).expanduser(), encoding), variant, device)
+
+
+def judge(
+    model: pretrained.Name, found: Sequence[Located], variant: str, device: str | None = None
+) -> Judgments:
+    require_one_of("variant", variant, VARIANTS)
+    place = choose_device(device)
+    network, tokenizer, masked = load_language_model(model)
+    scores, unknown = score_pairs(network.to(place), tokenizer, masked, found, variant)
+    signs = preferences(scores)
+    items = pd.DataFrame([pair for pair, _, _ in found]).assign(
+        good_score=scores[::2],
+        bad_score=scores[1::2],
+        correct=signs > 0,
+        tie=signs == 0,
+        file=[str(file) for _, file, _ in found],
+        row=[row for _, _, row in found],
+    )
+    table = _by_phenomenon(items)
+    notes = []
+    if ties := table["ties"].sum():
+        notes.append(
+            f"Ties count as wrong: {ties} of {len(items)} pairs, of which "
+            f"{table['identical'].sum()} are the same sentence twice."
+        )
+    if unknown:
+        notes.append(f"Unknown tokens stand for some text in {unknown} of {len(items)} pairs.")
+    return Judgments(items, table, float(items["correct"].mean()), notes)
+
+
+def as_csv(table: pd.DataFrame, model: str, header: bool) -> str:
+    """With the model's name in front, and no text that a spreadsheet would run as a formula."""
+    table = table.assign(model=model)[["model", *table]]
+    safe = table.map(lambda cell: keep_as_text(cell) if isinstance(cell, str) else cell)
+    return safe.to_csv(index=False, header=header, float_format="%.4f", lineterminator="\n")
+
+
+def load_language_model(model: pretrained.Name) -> tuple[Any, Any, bool]:
+    """The network with its head, its tokenizer, and whether it is masked and not causal."""
+    from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoConfig
+
+    with pretrained._loading(model) as arguments:
+        config = AutoConfig.from_pretrained(**arguments)
+    # BERT's kin can be either, and say which in their settings. `load_model` checks that it is so.
+    decoder = getattr(config, "is_decoder", False) or getattr(config, "causal", False)
+    masked = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not decoder
+    tokenizer = pretrained.load_tokenizer(model)
+    if masked and tokenizer.mask_token_id is None:
+        raise Unavailable(f"{model} is a masked model. Give its tokenizer a mask_token.")
+    network = pretrained.load_model(model, masked_lm=masked, causal_lm=not masked)
+    return network, tokenizer, masked
+
+
+def score_pairs(
+    network: Any, tokenizer: Any, masked: bool, found: Sequence[Located], variant: str
+) -> tuple[np.ndarray, int]:
+    """The scores of good and bad sentences in turn, and how many pairs hold an unknown token."""
+    start = None if masked else causal.start_token(network, tokenizer)
+    limit, unknown = pretrained.token_limit(network, tokenizer), 0
+    for some, encoded in _tokenized(tokenizer, found):  # refuse now, and not hours into the work
+        texts = _texts(encoded)
+        for number, (ids, text) in enumerate(zip(encoded["input_ids"], texts, strict=True)):
+            _require_fit(some[number // 2], len(text), len(ids) if masked else len(text) + 1, limit)
+        flags = [tokenizer.unk_token_id in text for text in texts]
+        unknown += int(np.reshape(flags, (-1, 2)).any(axis=1).sum())
+    scores = []
+    with tqdm(total=len(found), unit="pair", disable=None, leave=False, delay=2) as progress:
+        for some, encoded in _tokenized(tokenizer, found):
+            if start is None:
+                scores.append(fast_scores(network, tokenizer, encoded, variant))
+            else:
+                scores.append(causal.causal_scores(network, [(start, *t) for t in _texts(encoded)]))
+            progress.update(len(some))
+    return np.concatenate(scores), unknown
+
+
+def _tokenized(tokenizer: Any, found: Sequence[Located]) -> Iterator[tuple[Sequence[Located], Any]]:
+    options = {"return_special_tokens_mask": True, "split_special_tokens": True, "verbose": False}
+    for some in batched(found, PAIRS_AT_ONCE):
+        yield some, tokenizer([text for pair, _, _ in some for text in pair[:2]], **options)
+
+
+def _texts(encoded: Any) -> list[list[int]]:
+    """Each sentence's ids, without those that the tokenizer adds."""
+    both = zip(encoded["input_ids"], encoded["special_tokens_mask"], strict=True)
+    return [list(compress(ids, (not added for added in mask))) for ids, mask in both]
+
+
+def _require_fit(found: Located, own: int, length: int, limit: int) -> None:
+    where = f"{found.file}, row {found.row}: a sentence of this pair has"
+    if not own:
+        raise InputError(f"{where} nothing that the model can read. Fill or delete the row.")
+    if length > limit:
+        raise InputError(f"{where} {length} tokens, and the model's limit is {limit}. Shorten it.")
+
+
+def _by_phenomenon(items: pd.DataFrame) -> pd.DataFrame:
+    rows = []
+    for phenomenon, some in items.groupby("phenomenon", sort=False):
+        low, high = binomtest(some["correct"].sum(), len(some)).proportion_ci(method="wilson")
+        rows.append(
+            {
+                "phenomenon": phenomenon,
+                "pairs": len(some),
+                "accuracy": some["correct"].mean(),
+                "low": low,
+                "high": high,
+                "ties": some["tie"].sum(),
+                "identical": (some["good"] == some["bad"]).sum(),
+            }
+        )
+    return pd.DataFrame(rows)
