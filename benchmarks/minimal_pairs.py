@@ -20,10 +20,10 @@ from polyprobe.positions.minimal_pairs import load_language_model, score_pairs
 
 # A model, how many pairs it scores, and the batch sizes that minicons tries.
 RACES = {
-    "openai-community/gpt2": (200, (16, 64)),
-    "google-bert/bert-base-cased": (20, (2, 8)),
-    "FacebookAI/roberta-base": (20, (2, 8)),
-    "FacebookAI/xlm-roberta-base": (8, (1, 4)),
+    "openai-community/gpt2": (150, (16, 64)),
+    "google-bert/bert-base-cased": (16, (2, 8)),
+    "FacebookAI/roberta-base": (16, (2, 8)),
+    "FacebookAI/xlm-roberta-base": (6, (1, 4)),
 }
 
 

@@ -21,6 +21,7 @@ from polyprobe.positions.likelihood import VARIANTS, fast_scores, preferences
 from polyprobe.sheets import keep_as_text
 
 PAIRS_AT_ONCE = 2000  # tokenized, and searched for work to share
+CHUNK_TOKENS = 1024  # on a CPU, more would push a base-size layer out of the cache
 
 
 @dataclass(frozen=True)
@@ -113,11 +114,11 @@ def score_pairs(
             _require_fit(some[number // 2], len(text), len(ids) if masked else len(text) + 1, limit)
         flags = [tokenizer.unk_token_id in text for text in texts]
         unknown += int(np.reshape(flags, (-1, 2)).any(axis=1).sum())
-    scores = []
+    scores, chunk = [], CHUNK_TOKENS * (1 if network.device.type == "cpu" else 8)
     with tqdm(total=len(found), unit="pair", disable=None, leave=False, delay=2) as progress:
         for some, encoded in _tokenized(tokenizer, found):
             if start is None:
-                scores.append(fast_scores(network, tokenizer, encoded, variant))
+                scores.append(fast_scores(network, tokenizer, encoded, variant, chunk))
             else:
                 scores.append(causal.causal_scores(network, [(start, *t) for t in _texts(encoded)]))
             progress.update(len(some))
