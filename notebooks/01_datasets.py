@@ -30,8 +30,8 @@
 # | 04 | Does changing those things change it? | the same | `interventions` |
 # | 05 | How do the languages differ? | text, treebanks | `typology`, `token_order` |
 # | 06 | What is learnt with and without positions? | text | `losses` |
-# | 07 | Which tasks need positions? | 06's models, `typology` | `scores`, `baselines`, `sweep` |
-# | 08 | Which layers know word order? | 06's models, treebanks | `probing` |
+# | 07 | Which tasks need positions? | 06's models, `typology` | `scores`, `controls`, `gates`, … |
+# | 08 | Which layers know word order? | 06's models, treebanks | `probing`, `word_probing`, … |
 # | 09 | Which claims hold? | the tables above | `claims` |
 #
 # Each table is a CSV file in the run's folder, and each figure goes to `figures/` beside it. Slow
@@ -173,12 +173,14 @@ run.table("p_table5_splits", table5, "Sentences used in this run, beside the pap
 
 # %% [markdown]
 # Where `laptop` departs from the paper, it does so to fit a small machine. It pretrains on samples
-# of web pages (HPLT) and on news (NTREX), where the paper samples the far larger FineWeb; our
-# `paper` profile takes FineWeb's first lines. It samples from the larger splits. For Basque,
-# Hebrew, Italian and Turkish it trains the parser on the treebank's dev split, less a tenth that it
-# keeps for choosing when to stop. Its entities come from a different corpus for most languages, and
-# its Basque minimal pairs from BL2MP, so **compare models within a language, and not scores across
-# languages**. (Table 5 prints 99 test sentences for SIB-200; the published split has 204.)
+# of web pages (CC-100, HPLT) and on news (NTREX), from which every test sentence is removed. The
+# paper samples the far larger FineWeb; our `paper` profile takes FineWeb's first lines. `laptop`
+# samples from the larger splits. For Basque, Hebrew, Italian and Turkish it trains the parser on
+# the treebank's dev split, less a tenth that it keeps for choosing when to stop. It tests entities
+# on WikiANN's dev split, less the sentences that repeat train. Its minimal pairs are *generated*
+# from each treebank, so notebook 07 counts them. Treebanks differ in genre, so **compare models
+# within a language, and not scores across languages**. (Table 5 prints 99 test sentences for
+# SIB-200; the published split has 204.)
 #
 # ## What we have
 

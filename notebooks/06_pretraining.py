@@ -199,16 +199,21 @@ say(f"Both reach a loss of {end['value']:.2f}, where even guessing costs {np.log
 # %% [markdown]
 # ### This run's models
 #
-# Within a language, the models differ in their encoding and in nothing else. They start from the
-# same weights where they have the same parts, and see the same batches of text with the same masks
-# in the same order.
+# Within a language, the models start from the same random weights where they have the same parts,
+# and see the same batches of text with the same masks in the same order.
+#
+# A small model first learns which tokens are frequent and which occur together. It then stays on
+# that **plateau** until some head finds its neighbours, which can take longer than a laptop has.
+# With a **local start**, the first layer's heads begin by preferring the tokens one and two places
+# away. All weights are still learnt, but the start is a *prior* of ours, which the paper lacks.
 
 # %%
 size, recipe = run.settings.model, run.settings.pretraining
 say(
     f"This profile's models have {size.layers} layers of width {size.width} and a vocabulary of up "
     f"to {run.settings.corpus.vocabulary:,}. They make {recipe.steps:,} updates of "
-    f"{recipe.batch_size * recipe.accumulation} sequences. The paper's "
+    f"{recipe.batch_size * recipe.accumulation} sequences, with {recipe.optimizer} and a "
+    f"{recipe.start} start. The paper's "
     "have 12 layers of width 768 and 50,000 subwords, and make 37,500 updates of 512."
 )
 
@@ -223,7 +228,26 @@ run.figure(
 )
 
 # %% [markdown]
+# ### How much is owed to the start?
+#
+# The profile can train some languages from the other start too. It changes nothing without
+# positions.
+
+# %%
+starts = [recipe.start, *run.settings.replications.starts]
+both = run.pretrain(run.replicated, run.encodings, starts)
+run.figure(
+    "loss_by_start",
+    plots.lines(both, "step", "loss", "encoding", column="language", row="start"),
+    "The same training from each start. Where the curves change their order or their distance, a "
+    "ranking of encodings is about the start as much as about the encodings.",
+)
+
+# %% [markdown]
 # ## What we found
+#
+# We say that a model has left the plateau if it ends 0.5 nats or more under the one without
+# positions. In a language of free order there may be nothing to gain.
 
 # %%
 final = losses.pivot_table("loss", "language", "encoding", aggfunc="last")
@@ -232,13 +256,19 @@ run.table(
     final,
     "Validation loss at the end. Compare along a row: each language has its own tokens",
 )
-if len(final):
-    wins = final.idxmin(axis=1).value_counts()
-    say(
-        "The lowest loss goes to "
-        + ", ".join(f"{e} in {n}" for e, n in wins.items())
-        + f" of {len(final)} languages."
-    )
+wins = ", ".join(f"{e} in {n}" for e, n in final.idxmin(axis=1).value_counts().items())
+say(f"From a {recipe.start} start, the lowest loss goes to {wins} of {len(final)} languages.")
+
+# %%
+gains = final.rsub(final.get("none", np.nan), axis=0).drop(columns="none", errors="ignore")
+for encoding, gain in gains.items():
+    if short := ", ".join(f"{plots.name(c)} ({g:.2f})" for c, g in gain[gain < 0.5].items()):
+        run.note(f"{encoding} positions", f"They gain under 0.5 nats in {short}.")
+    elif gain.notna().any():
+        say(
+            f"The loss is {gain.min():.2f} to {gain.max():.2f} nats under no positions.",
+            f"{encoding}:",
+        )
 
 # %% [markdown]
 # The paper finds relative positions best in every language, and absolute ones slow to get going

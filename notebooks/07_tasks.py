@@ -15,7 +15,7 @@
 # richer, or order is freer.
 #
 # **Reads** the pretrained models, the task data, and notebook 05's `typology`. **Writes** `scores`,
-# `baselines` and `sweep`.
+# `baselines`, `controls`, `gates`, `phenomena`, `replications` and `sweep`.
 
 # %%
 import numpy as np
@@ -23,7 +23,7 @@ import pandas as pd
 import torch
 
 import polyprobe as pp
-from polyprobe import plots, pretrained
+from polyprobe import plots, pretrained, stats
 from polyprobe.book import Chapter, say
 from polyprobe.corpora import grammar
 from polyprobe.positions import metrics, reported, trees
@@ -124,24 +124,55 @@ for folder in list(run.pretrained().values())[-1:]:
 # ## Scores
 #
 # Beside the encodings of notebook 06 there is one more arm, **zeroed**, which is Ghosh et al.'s
-# method: pretrain with absolute positions, set them to zero, and fine-tune. Every task also has a
-# **baseline** that needs no model: attach each word to its neighbour; give each word its commonest
-# tag; name the commonest topic; toss a coin.
+# method: pretrain with absolute positions, set them to zero, and fine-tune.
+#
+# A score means little alone, so each has three **controls**:
+#
+# - **untrained**: the same model, from the same start, fine-tuned with no pretraining.
+# - **baseline**: the best method that needs no network. Give each word its commonest arc, or its
+#   commonest tag; classify a topic by its character n-grams; prefer the sentence whose tokens, or
+#   pairs of tokens, are commoner in the text.
+# - **pretrained**: a real multilingual model, frozen under the same output layer, as a **ceiling**.
+#   Only some profiles have one, and it is not asked about minimal pairs.
 
 # %%
 seeds = run.seeds  # try [1, 2, 3, 4]
 finetuned = run.finetune(run.tasks, run.languages, run.encodings, seeds)
 found = pd.concat([finetuned, run.score_pairs(run.languages, run.encodings)])
 scores = run.write("scores", found)
-baselines = found.assign(value=found.baseline).dropna(subset="value")
-baselines = run.write("baselines", baselines.drop_duplicates(["language", "task", "metric"]))
+controls = run.controls(run.tasks, run.languages, run.encodings)
 ours, theirs = reported.as_table6(scores), reported.reported_scores()
 run.figure(
     "p_fig3_scores",
-    plots.scores_by_task(ours, reported.main_metric(baselines)),
+    plots.scores_by_task(ours, reported.main_metric(controls)),
     "After Tatariya et al.'s Figure 3, from this run: test scores, ± one standard deviation over "
-    "seeds. Grey bars are baselines. The distance from the black cross to the others is the cost "
-    "of removing positions; a model that does not beat its baseline says little.",
+    f"seeds, after a {run.settings.pretraining.start} start. Hollow marks are untrained models. "
+    "The distance from the black cross to the others is the cost of removing positions.",
+)
+
+# %% [markdown]
+# ### Gates
+#
+# A model passes its **gate** if it beats both its untrained twin and the best baseline by a margin:
+# what luck in the test items and the seeds could give one time in twenty, and at least 2 points.
+# Notebook 09 tests a claim only where the models with positions pass. (One without them need not:
+# that it learns nothing useful may be the finding.)
+
+# %%
+run.write("controls", controls)
+plainest = found.assign(value=found.baseline).dropna(subset="value")
+run.write("baselines", plainest.drop_duplicates(["language", "task", "metric"]))
+gates = run.write(
+    "gates", stats.gates(reported.main_metric(scores), reported.main_metric(controls))
+)
+gates["lead"] = 100 * (gates.score - gates[["untrained", "baseline"]].max(axis=1))
+gates["shown"] = gates.lead.map("{:+.1f}".format).astype(str) + np.where(
+    gates.passed, " passed", ""
+)
+run.table(
+    "gate_leads",
+    gates.pivot(index=["language", "encoding"], columns="task", values="shown").fillna("–"),
+    "Each model's lead over its stronger control, in points",
 )
 
 # %%
@@ -170,6 +201,60 @@ run.table(
     table6[both.task.unique()].fillna("–"),
     "Our Table 6, with the paper's rows for the same languages: mean ± standard deviation over "
     "seeds",
+)
+
+# %% [markdown]
+# ## Minimal pairs, by phenomenon
+#
+# Published minimal pairs exist for few languages, so a profile can have them **generated** from a
+# treebank. We swap a verb for an attested form that differs in one feature of agreement, or swap
+# two words whose order the treebank shows to be fixed. The pairs are balanced, so that the commoner
+# word and the shorter sentence each win half. No person has checked them, so the published sets
+# stand beside them where there are any.
+
+# %%
+phenomena = run.write("phenomena", run.phenomena(run.languages, run.encodings))
+error = np.sqrt(phenomena.accuracy * (1 - phenomena.accuracy) / phenomena.pairs)
+shown = phenomena.assign(estimate=phenomena.accuracy)
+shown = shown.assign(low=shown.estimate - 1.96 * error, high=shown.estimate + 1.96 * error)
+run.figure(
+    "minimal_pairs_by_set",
+    plots.intervals(
+        shown.query("phenomenon == 'all'"), "{language}, {set}", "Accuracy", "name", zero=0.5
+    ),
+    "Each set of minimal pairs, with 95% intervals over pairs. A model has learnt grammar only "
+    "where it lies to the right of the unigram and bigram counts.",
+)
+
+# %%
+generated = phenomena.query("set == 'generated' and phenomenon != 'all'")
+run.table(
+    "generated_pairs",
+    generated.pivot_table("accuracy", ["language", "phenomenon", "pairs"], "name"),
+    "Accuracy on the generated pairs. phenomena.csv has the published sets' phenomena too",
+)
+
+# %% [markdown]
+# ## Another seed, another start
+#
+# The error bars above cover only the luck of fine-tuning. To see the luck of pretraining, and what
+# the ranking of encodings owes to the start, the profile can pretrain some languages again.
+
+# %%
+again = run.settings.replications
+replications = run.write("replications", run.replicate(run.replicated, again.seeds, again.starts))
+las = replications.query("metric == 'las'")
+first = las[las.pretraining_seed == run.settings.pretraining.seed]
+by_start = first.pivot_table("value", ["language", "start"], "encoding")
+run.table("las_by_start", by_start, "LAS from each start")
+
+# %%
+noise = stats.seed_noise(las[las.start == run.settings.pretraining.start])
+run.table(
+    "seed_noise",
+    noise,
+    "Standard deviations of LAS over the seeds of each stage, and how many times too small a "
+    "standard error from fine-tuning seeds alone is",
 )
 
 # %% [markdown]
@@ -263,6 +348,11 @@ if {"none", "relative"} <= set(cells):
             f"{cost.min():+.1f} in {least} to {cost.max():+.1f} in {most}.",
             f"{plots.name(task)}.",
         )
+for task, own in gates[gates.encoding != "none"].groupby("task", sort=False):
+    say(
+        f"{own.passed.sum()} of {len(own)} models with positions pass their gates.",
+        f"{plots.name(task)}.",
+    )
 if {"none", "zeroed"} <= set(cells) and "ud" in cells.index:
     lead = 100 * (cells.zeroed - cells.none).loc["ud"].mean()
     say(
@@ -271,15 +361,14 @@ if {"none", "zeroed"} <= set(cells) and "ud" in cells.index:
     )
 
 # %% [markdown]
-# Those changes are for relative positions against none. Notebook 09 averages over absolute ones
-# too, which learn slowly and after a short pretraining can do worse than none: see the topics.
+# Those changes are for relative positions against none, whether or not the models passed their
+# gates. Where they did not, a change says what the *architecture* can do with the task's own data,
+# and nothing about pretraining.
 #
 # Minimal pairs are the one task without fine-tuning, so they show most plainly how short a small
-# profile's pretraining is. A model without positions may even win there, perhaps because all it has
-# to learn is which words go together. And a model can fall *below* chance: if it knows little, its
-# sum favours the sentence with fewer tokens, which may more often be the wrong one. Length can lift
-# a score *above* chance in the same way (exercise 2). These scores have no seeds to spread over;
-# with 300 pairs, luck alone is worth about ±6 points.
+# profile's pretraining is. Without positions, a pair that differs only in order is a tie by
+# construction, and counts half. A model can also fall *below* chance: if it knows little, its sum
+# favours the sentence with fewer tokens (exercise 2).
 #
 # ## Exercises
 #

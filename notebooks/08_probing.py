@@ -16,7 +16,8 @@
 # The paper's probe is **Bigram Shift** (Conneau et al. 2018): have two neighbouring words in this
 # sentence been swapped?
 #
-# **Reads** the pretrained models and the treebanks. **Writes** `probing`.
+# **Reads** the pretrained models and the treebanks. **Writes** `probing`, `word_probing`,
+# `probe_controls` and `probe_gates`.
 
 # %%
 import numpy as np
@@ -25,7 +26,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
-from polyprobe import plots, pretrained
+from polyprobe import plots, pretrained, stats
 from polyprobe.book import Chapter, say
 from polyprobe.corpora import grammar
 from polyprobe.positions import probing, subwords
@@ -117,27 +118,59 @@ run.figure(
 )
 
 # %% [markdown]
+# ## Is this word out of place?
+#
+# One swap barely moves the mean of a long sentence, so Bigram Shift can miss what a model knows.
+# Our own probe looks at the swapped words themselves. It gets the vector of each of the two, once
+# from the intact sentence and once after the swap, and must say which is which. The same words are
+# in both classes, so without positions the score is exactly 0.5, again by construction.
+
+# %%
+words = run.write("word_probing", run.probe_words(run.languages, run.encodings))
+run.figure(
+    "word_out_of_place",
+    plots.lines(words, "layer", "accuracy", "encoding", level=0.5, column="language"),
+    "Can a probe tell from one word's vector that it was swapped? Accuracy by layer.",
+)
+
+# %% [markdown]
+# ## Controls
+#
+# An untrained model with positions also gives a word another vector beside another neighbour, and a
+# probe may learn from that. So both probes get notebook 07's controls and gates. The baseline for
+# our probe is a classifier on the word and its two neighbours as they are spelt.
+
+# %%
+last = pd.concat([shifts.assign(task="bigram_shift"), words.assign(task="out_of_place")])
+last = last[last.layer == last.layer.max()].assign(value=lambda rows: rows.accuracy, sd=np.nan)
+controls = run.probe_controls(run.languages, run.encodings)
+run.write("probe_controls", controls)
+gates = run.write("probe_gates", stats.gates(last, controls))
+run.figure(
+    "probe_controls",
+    plots.scores_by_task(last, controls),
+    "Both probes on the last layer, beside their controls. Hollow marks are untrained models.",
+)
+
+# %% [markdown]
 # ## What we found
 
 # %%
-last = shifts[shifts.layer == shifts.layer.max()]
-for encoding, rows in last.groupby("encoding", sort=False):
-    above = ", ".join(map(plots.name, rows.language[rows.low > 0.5])) or "no language"
+for (task, encoding), rows in gates[gates.encoding != "none"].groupby(["task", "encoding"]):
+    passed = ", ".join(map(plots.name, rows.language[rows.passed])) or "no language"
     say(
-        f"the last layer averages {rows.accuracy.mean():.2f}, and beats chance in {above}.",
-        f"{encoding}:",
+        f"the last layer averages {rows.score.mean():.2f}, against {rows.untrained.mean():.2f} "
+        f"untrained and {rows.baseline.mean():.2f} for the baseline. It passes in {passed}.",
+        f"{plots.name(task)}, {encoding}:",
     )
-if (last[last.encoding != "none"].low > 0.5).mean() < 0.5:
-    say("Most models with positions are near chance too, so at this scale the probe says little.")
 
 # %% [markdown]
-# The model without positions shows how far to trust these intervals. It cannot know about order, so
+# The model without positions shows how far to trust Figure 7's bands. It cannot know order, so
 # wherever it "beats chance" we have a false alarm, as one test in forty will be. A language's
 # models share their test sentences, and so tend to be lucky together.
 #
 # A probe at chance does not show that the knowledge is absent, only that a straight line through
-# the *mean* vector cannot find it. One swap barely moves the mean of a long sentence, and a small
-# model that parses far better with positions may still fail here.
+# the vectors cannot find it.
 #
 # ## Exercises
 #

@@ -440,10 +440,22 @@ costs = (
     arms[["absolute", "relative"]].sub(arms.none, axis=0).stack().dropna().reset_index(name="cost")
 )
 measured = ", ".join(scores.language[scores.source == "measured"].unique())
-second = run.claims("positions", plots.SOURCES | {"measured": f"measured here ({measured})"})
+local = "; local start" * (bool(run.languages) and run.settings.pretraining.start == "local")
+second = run.claims("positions", plots.SOURCES | {"measured": f"measured here ({measured}{local})"})
 run.table(
     "mean_costs", costs.pivot_table("cost", "source", "task"), "The mean cost of removing positions"
 )
+
+# %% [markdown]
+# From here on, a score of ours counts only where the models with positions passed their **gates**
+# in notebook 07, beating both an untrained model and the best baseline. If that leaves fewer than
+# three languages, the claim is not tested, and its `reason` gives the numbers. The paper has no
+# such controls, so its tables are taken as they are.
+
+# %%
+gates = pd.concat([run.read("gates"), run.read("probe_gates")])
+POSITIONS = [e for e in ("absolute", "relative") if e in run.encodings] or ["relative"]
+any_task, in_parsing = stats.Gated(gates, None, POSITIONS), stats.Gated(gates, ["ud"], POSITIONS)
 
 # %% [markdown]
 # A proxy has one value for each language, so *languages* are the observations, however many tasks
@@ -466,7 +478,8 @@ PROXIES = ["av", "eta", "mattr", "fertility", "hde", "roe", "so_roe", "token_ord
 proxies = typology[typology.measure.isin(PROXIES)].dropna(subset="value")
 by_measure = proxies.groupby(["source", "measure"]).value
 proxies["proxy"] = (proxies.value - by_measure.transform("mean")) / by_measure.transform("std")
-data = costs.merge(proxies[["source", "language", "measure", "proxy"]])
+proxies = proxies[["source", "language", "measure", "proxy"]]
+data = any_task.keep(costs).merge(proxies)
 data = data.join(arms.none, on=cell).eval("share = cost / (cost + none)")
 Fits(MODELS["All tasks"], data[data.measure == "so_roe"])
 
@@ -492,7 +505,8 @@ def slope(formula: str, rows: pd.DataFrame) -> dict:
 
 def with_each_left_out(tasks: str, rows: pd.DataFrame) -> dict:
     rows = rows if tasks == "All tasks" else rows[rows.task == "ud"]
-    if len(codes := rows.language.unique()) < 4:  # too few to leave one out
+    codes = rows.language.unique()
+    if len(codes) < 4 or tasks == "All tasks" and rows.task.nunique() < 2:  # too few to fit
         return {}
     fits = [try_fit(MODELS[tasks], rows[rows.language != code]) for code in codes]
     without = pd.Series([fit.term("proxy")["estimate"] for fit in fits])
@@ -615,56 +629,84 @@ second.add(
 #
 # The paper states them in words, so we must give each a number. The "paper's value" is that number
 # computed from its tables. Intervals are over languages, except in the third, which is about the
-# language that needs positions least, and uses the spread over fine-tuning seeds. It leaves out the
-# luck of pretraining. The paper does not say how many seeds it ran, so we assume two, the fewest
-# that give a spread. Its second conclusion is that relative positions perform most *consistently*;
-# we test whether they lead absolute ones on average.
+# language that needs positions least. It uses the spread over fine-tuning seeds, and for this run
+# also that over pretraining seeds, if notebook 07 measured it. The paper does not say how many
+# seeds it ran, so we assume two, the fewest that give a spread. Its second conclusion is that
+# relative positions perform most *consistently*; we test whether they lead absolute ones on
+# average. Our ranking depends on the start, which the table therefore names.
 
 
 # %%
-def over_languages(difference: pd.Series) -> dict:
-    by_language = difference.dropna().groupby(["source", "language"]).mean()
-    found = {
-        source: stats.mean_with_interval(part) for source, part in by_language.groupby("source")
-    }
-    return {"measured": {}} | found
-
-
 def add(claim: str, rule: str, findings: dict) -> None:
-    second.add(
-        claim, rule, {"measured": {}} | findings, findings.get("paper", {}).get("estimate", np.nan)
-    )
+    second.add(claim, rule, findings, paper=findings.get("paper", {}).get("estimate", np.nan))
 
 
 by_task = costs.pivot_table("cost", ["source", "language"], "task")
 add(
     "1. The effect depends on the task (cost in parsing minus topics)",
     "positive",
-    over_languages(by_task.ud - by_task.topic),
+    stats.Gated(gates, ["ud", "topic"], POSITIONS).over_languages(by_task.ud - by_task.topic),
 )
 add(
     "2. Relative positions are most consistent (their lead over absolute)",
     "positive",
-    over_languages(arms.relative - arms.absolute),
+    any_task.over_languages(arms.relative - arms.absolute),
 )
 
 # %%
 parsing = arms.xs("ud", level="task")
 sd = scores.pivot(index=cell, columns="encoding", values="sd").xs("ud", level="task")
-ours = len(run.seeds)
-seeds = np.where(sd.index.get_level_values("source") == "paper", 2, ours)
-margin = scipy.stats.t.ppf(0.975, seeds - 1) * np.hypot(sd.relative, sd.none) / np.sqrt(seeds)
-cost = parsing.relative - parsing.none
+ours = sd.index.get_level_values("source") == "measured"
+again = run.read("replications").query("metric == 'las'")
+again = again[again.groupby("start").pretraining_seed.transform("nunique") > 1]
+pretraining = np.nan_to_num((stats.seed_noise(again).pretraining ** 2).mean())
+seeds = np.where(ours, len(run.seeds), 2)
+error = np.sqrt((sd.relative**2 + sd.none**2) / seeds + 2 * pretraining * ours)
+cost, margin = parsing.relative - parsing.none, scipy.stats.t.ppf(0.975, seeds - 1) * error
 needs = pd.DataFrame({"estimate": cost, "low": cost - margin, "high": cost + margin}).reset_index()
 add(
     "3. Every language needs positions for syntax (parsing cost, weakest case)",
     "positive",
-    stats.weakest(needs, "positive").set_index("source").to_dict("index"),
+    stats.Gated(gates, ["ud"], ["relative"]).judge(
+        needs, lambda rows: stats.weakest(rows, "positive").iloc[0]
+    ),
 )
-counts = {
-    source: {"estimate": (rows.holm < 0.05).sum()} for source, rows in slopes.groupby("source")
-}
-add("4. No proxy interacts with positions (significant slopes)", "none", counts)
+
+
+# %%
+def significant(rows: pd.DataFrame) -> dict:
+    """How many slopes are, and the least in parsing that even an uncorrected test would find."""
+    own = slopes[slopes.source == rows.source.iloc[0]]
+    narrowest = (own.high - own.low)[own.tasks == "Parsing"].min()
+    return {
+        "estimate": (own.holm < 0.05).sum() if len(own) else np.nan,
+        "detectable": narrowest / 1.4,
+    }
+
+
+add(
+    "4. No proxy interacts with positions (significant slopes)",
+    "none",
+    any_task.judge(costs, significant),
+)
+
+# %% [markdown]
+# Section 5.1 of the paper offers an explanation for what Ghosh et al. saw. As accessor variety and
+# MATTR rise, parsing *with* positions gets worse, while parsing without them stays level. The gap
+# then narrows because the language is harder, and not because it needs positions less.
+
+# %%
+las = parsing.assign(positions=parsing[["absolute", "relative"]].mean(axis=1)).reset_index()
+for measure in ("av", "mattr"):
+    rows = las.merge(proxies[proxies.measure == measure])
+    for outcome, rule, claim in [
+        ("positions", "negative", "With positions, parsing gets worse"),
+        ("none", "level", "Without positions, parsing stays level"),
+    ]:
+        found = in_parsing.judge(
+            rows, lambda r, y=outcome: try_fit(f"{y} ~ proxy", r).term("proxy")
+        )
+        add(f"{claim} as {plots.name(measure)} rises (LAS per SD)", rule, found)
 
 # %% [markdown]
 # Last, our own additions to the second study, and the positive control.
@@ -673,20 +715,26 @@ add("4. No proxy interacts with positions (significant slopes)", "none", counts)
 second.add(
     "Zeroing positions leaves a better parser than never having them",
     "positive",
-    over_languages(parsing.zeroed - parsing.none),
+    stats.Gated(gates, ["ud"], ["absolute"]).over_languages(parsing.zeroed - parsing.none),
 )
 second.add(
     "Rotary positions beat absolute ones (all tasks)",
     "positive",
-    over_languages(arms.rotary - arms.absolute),
+    stats.Gated(gates, None, ["rotary", "absolute"]).over_languages(arms.rotary - arms.absolute),
 )
-probes = run.read("probing").assign(source="measured")
-last = probes[probes.layer == probes.layer.max()].query("encoding == 'relative'")
-second.add(
-    "With relative positions, the last layer detects swaps (accuracy minus 0.5)",
-    "positive",
-    over_languages(last.set_index(["source", "language"]).accuracy - 0.5),
-)
+for table, task, what in [
+    ("probing", "bigram_shift", "swaps"),
+    ("word_probing", "out_of_place", "a word out of place"),
+]:
+    last = run.read(table).query("layer == layer.max() and encoding == 'relative'")
+    accuracy = last.assign(source="measured").set_index(["source", "language"]).accuracy
+    second.add(
+        f"With relative positions, the last layer detects {what} (accuracy minus 0.5)",
+        "positive",
+        stats.Gated(gates, [task], ["relative"]).over_languages(accuracy - 0.5),
+    )
+
+# %%
 sweep = run.read("sweep").groupby(["dial", "setting"], as_index=False).cost.mean()
 for dial, words in {"case": "More case", "freedom": "Freer order"}.items():
     fit = try_fit("cost ~ setting", sweep[sweep.dial == dial])
@@ -739,7 +787,8 @@ second.add(
 # claimed side of zero, **contradicted** that it lies on the other, and **inconclusive** that it
 # spans zero. A change in AIC must be below −2 to count as a better fit, and above 0 to count as
 # adding nothing. A claim that there is *no* effect can be contradicted, but never supported. And a
-# claim **cannot be tested in this profile** if the run lacks the data.
+# claim **cannot be tested in this profile** if the run lacks the data, or its models failed their
+# gates. The `reason` says which; for a null result, it says what size of effect would have shown.
 #
 # A verdict is about direction: compare the two values for size. It is also only about the data
 # named beside it. A verdict on model-labelled stimuli, generated languages or small models is no
@@ -748,9 +797,9 @@ second.add(
 # %%
 claims = run.write("claims", pd.concat([first.frame(), second.frame()]).assign(profile=run.name))
 shown = claims.rename(columns={"paper_value": "paper", "run_value": "this run"})
-shown["source"] = shown.source.str.replace(r" \((?!demo).*\)", "", regex=True)
+shown["source"] = shown.source.str.replace(r" \((?!demo).*?(; local start)?\)", r"\1", regex=True)
 shown = shown.groupby(["study", "scope"])[
-    ["claim", "paper", "this run", "interval", "source", "verdict"]
+    ["claim", "paper", "this run", "interval", "source", "verdict", "reason"]
 ]
 for study in ("disambiguation", "positions"):
     run.table(

@@ -23,6 +23,7 @@ disambiguation:
 
 positions:
   # Basque, Hebrew, Italian and Turkish train their parsers on the treebank's dev split.
+  # WikiANN (panx) has no labelled test split here, so its dev split serves as one.
   languages:
     fixed-case: null
     fixed-nocase: null
@@ -31,51 +32,61 @@ positions:
     eu:
       text: ["source:hplt/eu", "source:ntrex/eu", "source:cc100/eu"]
       ud: {train: "source:ud/eu/dev", test: "source:ud/eu/test"}
-      ner: {train: "source:basqueglue/eu/train", dev: "source:basqueglue/eu/dev", test: "source:basqueglue/eu/test"}
+      ner: {train: "source:panx/eu/train", test: "source:panx/eu/dev"}
       topic: {train: "source:sib200/eu/train", dev: "source:sib200/eu/dev", test: "source:sib200/eu/test"}
-      minimal_pairs: "source:bl2mp/eu"
+      minimal_pairs: generated
+      other_pairs: {BL2MP: "source:bl2mp/eu"}
     en:
       text: ["source:hplt/en", "source:ntrex/en", "source:cc100/en"]
       ud: {train: "source:ud/en/train", dev: "source:ud/en/dev", test: "source:ud/en/test"}
-      ner: {train: "source:wikiann/en/train", dev: "source:wikiann/en/dev", test: "source:wikiann/en/test"}
+      ner: {train: "source:panx/en/train", test: "source:panx/en/dev"}
       topic: {train: "source:sib200/en/train", dev: "source:sib200/en/dev", test: "source:sib200/en/test"}
-      minimal_pairs: "source:multiblimp/en"
+      minimal_pairs: generated
+      other_pairs: {MultiBLiMP: "source:multiblimp/en"}
     he:
       text: ["source:hplt/he", "source:ntrex/he", "source:cc100/he"]
       ud: {train: "source:ud/he/dev", test: "source:ud/he/test"}
-      ner: {train: "source:nemo/he/train", dev: "source:nemo/he/dev", test: "source:nemo/he/test"}
+      ner: {train: "source:panx/he/train", test: "source:panx/he/dev"}
       topic: {train: "source:sib200/he/train", dev: "source:sib200/he/dev", test: "source:sib200/he/test"}
+      minimal_pairs: generated
+      other_pairs: {CLAMS: "source:clams/he"}
     hu:
       text: ["source:hplt/hu", "source:ntrex/hu", "source:cc100/hu"]
       ud: {train: "source:ud/hu/train", dev: "source:ud/hu/dev", test: "source:ud/hu/test"}
-      ner: {train: "source:nerkor/hu/train", dev: "source:nerkor/hu/dev", test: "source:nerkor/hu/test"}
+      ner: {train: "source:panx/hu/train", test: "source:panx/hu/dev"}
       topic: {train: "source:sib200/hu/train", dev: "source:sib200/hu/dev", test: "source:sib200/hu/test"}
+      minimal_pairs: generated
     it:
       text: ["source:hplt/it", "source:ntrex/it", "source:cc100/it"]
       ud: {train: "source:ud/it/dev", test: "source:ud/it/test"}
-      ner: {train: "source:kind/it/train", dev: "source:kind/it/dev", test: "source:kind/it/test"}
+      ner: {train: "source:panx/it/train", test: "source:panx/it/dev"}
       topic: {train: "source:sib200/it/train", dev: "source:sib200/it/dev", test: "source:sib200/it/test"}
+      minimal_pairs: generated
     ta:
       text: ["source:hplt/ta", "source:ntrex/ta", "source:cc100/ta"]
       ud: {train: "source:ud/ta/train", dev: "source:ud/ta/dev", test: "source:ud/ta/test"}
-      ner: {train: "source:wikiann/ta/train", dev: "source:wikiann/ta/dev", test: "source:wikiann/ta/test"}
+      ner: {train: "source:panx/ta/train", test: "source:panx/ta/dev"}
       topic: {train: "source:sib200/ta/train", dev: "source:sib200/ta/dev", test: "source:sib200/ta/test"}
+      minimal_pairs: generated
     tr:
       text: ["source:hplt/tr", "source:ntrex/tr", "source:cc100/tr"]
       ud: {train: "source:ud/tr/dev", test: "source:ud/tr/test"}
-      ner: {train: "source:turkishwiki/tr/train", dev: "source:turkishwiki/tr/dev", test: "source:turkishwiki/tr/test"}
+      ner: {train: "source:panx/tr/train", test: "source:panx/tr/dev"}
       topic: {train: "source:sib200/tr/train", dev: "source:sib200/tr/dev", test: "source:sib200/tr/test"}
-      minimal_pairs: "source:multiblimp/tr"
+      minimal_pairs: generated
+      other_pairs: {MultiBLiMP: "source:multiblimp/tr", TurBLiMP: "source:turblimp/base"}
   encodings: [none, absolute, relative, zeroed]
   seeds: [1, 2, 3]
   grambank: true
   sweep: [0, 0.25, 0.5, 0.75, 1]
-  corpus: {vocabulary: 2000, validation_lines: 300}
+  corpus: {vocabulary: 2000, validation_lines: 300, hold_out_tests: true}
   model: {layers: 2, heads: 4, width: 128, max_length: 128, dropout: 0, initial_sd: 0.05}
   pretraining: {steps: 1800, learning_rate: 2.0e-3, warmup_steps: 300, evaluate_every: 100}
   finetuning:
     ud: {epochs: 6, batch_size: 16, learning_rate: 2.0e-3, warmup_steps: 50, max_train: 1000, max_dev: 100, max_test: 500}
-    ner: {epochs: 3, batch_size: 16, learning_rate: 2.0e-3, warmup_steps: 50, max_train: 1200, max_dev: 200, max_test: 500}
+    ner: {epochs: 3, batch_size: 16, learning_rate: 2.0e-3, warmup_steps: 50, drop_repeats: true, max_train: 1200, max_dev: 200, max_test: 500}
     topic: {epochs: 3, batch_size: 16, learning_rate: 1.0e-3, warmup_steps: 30}
-  minimal_pairs: {max_pairs: 300}
+  minimal_pairs: {max_pairs: 500}
   probe_sentences: 4000
+  controls: {pretrained: google-bert/bert-base-multilingual-cased}
+  replications: {languages: [eu, tr], seeds: [1], starts: [random]}

@@ -122,7 +122,7 @@ def main(archive):
     provenance.write_text(provenance.read_text().replace(os.getcwd(), "."))
     with tarfile.open(archive, "w:xz") as tar:
         for path in sorted(Path().iterdir()):
-            tar.add(path, filter=lambda member: member.replace(uname="", gname=""))
+            tar.add(path, filter=lambda member: member.replace(uname="", gname="", deep=False))
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ class Book(Run):
 
     def units(self, *parts: Part) -> list[Unit]:
         """All that these chapters need computed, needs first."""
+        parts = tuple(part for part in parts if self.codes(part.study))
         return with_needs(unit for part in parts for _, unit in self.plan(part.request) if unit)
 
     def stamp(self, part: Part, code: str) -> str:

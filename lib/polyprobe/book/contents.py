@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import polyprobe
 from polyprobe.errors import InputError, first_line
 from polyprobe.files import NOTEBOOKS
+from polyprobe.studies.controls import REPLICATES
 from polyprobe.studies.run import Run
 
 type Request = Callable[[Run], Any]  # a notebook's calls, with the profile's values
@@ -68,6 +69,18 @@ def _scores(run: Run) -> Any:
     return run.finetune(), run.score_pairs()
 
 
+def _gates(run: Run) -> Any:
+    return _scores(run), run.controls()
+
+
+def _probe_gates(run: Run) -> Any:
+    return run.probe(), run.probe_words(), run.probe_controls()
+
+
+def _starts(run: Run) -> Any:
+    return run.pretrain(run.replicated, starts=run.settings.replications.starts)
+
+
 def _parses(run: Run) -> Any:
     return run.dials and run.parses(["none", "relative"], run.seeds[0], case=0)
 
@@ -75,6 +88,8 @@ def _parses(run: Run) -> Any:
 _MODEL = "source stimuli language model family kind multilingual size"
 _PAIR = "source stimuli language model sibling"
 _ISOTROPY = "input_tokens centered_isotropy mean_cosine_distance intra_sentence_similarity"
+_CONTROLS = "language task metric control name seed value"
+_GATES = "language task encoding score untrained baseline margin passed"
 _CLAIM = "paper_value run_value interval source verdict scope rule profile reason"
 
 # fmt: off
@@ -105,16 +120,23 @@ CHAPTERS = {part.number: part for part in [
         "token_order": Table("freedom case value"),
         "typology": Table("language measure value low high", Run.typology),
     }),
-    Part("06", "pretraining", "positions", {
+    Part("06", "pretraining", "positions", also=_starts, tables={
         "losses": Table("language encoding step loss", Run.pretrain),
     }),
     Part("07", "tasks", "positions", also=_parses, reads=("typology",), tables={
         "scores": Table("language encoding task seed metric value", _scores),
         "baselines": Table("language task metric value", _scores),
+        "controls": Table(_CONTROLS, Run.controls),
+        "gates": Table(_GATES, _gates),
+        "phenomena": Table("language set name phenomenon pairs accuracy", Run.phenomena),
+        "replications": Table(REPLICATES, Run.replicate),
         "sweep": Table("dial setting seed none relative cost", Run.sweep),
     }),
     Part("08", "probing", "positions", {
         "probing": Table("language encoding layer accuracy sentences", Run.probe),
+        "word_probing": Table("language encoding layer accuracy sentences", Run.probe_words),
+        "probe_controls": Table(_CONTROLS, Run.probe_controls),
+        "probe_gates": Table(_GATES, _probe_gates),
     }),
     Part("09", "mixed_models", None, gathers=True, tables={
         "claims": Table(f"study claim {_CLAIM}"),

@@ -31,6 +31,7 @@ def execute(
     with tempfile.TemporaryDirectory() as scratch:
         # Our own kernel, lest a `python3` that the user once registered point elsewhere.
         kernel = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        kernel += [f"--IPKernelApp.exec_lines=__import__('gc').set_threshold({local.GC_THRESHOLD})"]
         spec = {"argv": kernel, "display_name": "Python 3", "language": "python"}
         write_json(Path(scratch, "kernels", "python3", "kernel.json"), spec)
         write_json(Path(scratch, "tried.json"), tried)
@@ -50,7 +51,8 @@ def execute(
 
         pool = ThreadPoolExecutor(workers)
         try:
-            for part in parts:
+            # One that writes no table can run beside the one that waits for all the others.
+            for part in sorted(parts, key=lambda part: not part.tables):
                 futures[part.number] = pool.submit(after_earlier, part)
             for part in parts:
                 yield part.source.stem, futures[part.number].result()

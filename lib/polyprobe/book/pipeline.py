@@ -34,6 +34,8 @@ def run_profile(run: Book, only: str | None, executor: str, force: bool, dry_run
     studies = {part.study for part in parts if not part.gathers}
     if "disambiguation" in studies:
         run.find_models(run.models, run.stimuli)
+    if "positions" in studies:
+        run.ceiling()
     since, units = time.time() if force else 0, run.units(*parts)
     if dry_run:
         states = {unit: "done" if run.store.is_done(unit, since) else "to do" for unit in units}
@@ -67,6 +69,7 @@ def fetch(run: Book) -> int:
     """Download all that the run needs. Streamed text goes into the run's folder."""
     _read_inputs(run, {None})
     run.find_models(run.models, run.stimuli)
+    run.ceiling()
     units = run.units(*contents.choose(None))
     names = [
         given.reference for given in within([u.arguments for u in units], Input) if given.is_model

@@ -19,6 +19,7 @@ FORMAT = 1
 TEXT = {"source", "stimuli", "language", "model", "family", "kind", "sibling", "word", "sentence"}
 TEXT |= {"factor", "condition", "quantity", "measure", "encoding", "task", "metric", "dial"}
 TEXT |= {"study", "claim", "interval", "verdict", "scope", "rule", "profile", "reason"}
+TEXT |= {"control", "name", "set", "phenomenon", "start"}
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:

@@ -26,11 +26,6 @@ class Labelled(NamedTuple):
     label: str
 
 
-class MinimalPair(NamedTuple):
-    good: str
-    bad: str
-
-
 def read_entities(path: Path, charset: str | None = None) -> list[Tagged]:
     """A word a line with BIO or BIOES tags, or records with lists of tokens and tags."""
     found: Iterable[list[NumberedWord]]
@@ -71,11 +66,6 @@ def refuse_lookalikes(labels_by_file: Mapping[str, Iterable[str]]) -> None:
                     f"{label!r} look like one, in another letter case or spelling. Spell them "
                     "alike, or give them clearly different names."
                 )
-
-
-def read_minimal_pairs(path: Path, encoding: str | None = None) -> list[MinimalPair]:
-    columns = {"sen": ["sentence_good", "good"], "wrong_sen": ["sentence_bad", "bad"]}
-    return [MinimalPair(*cells) for cells in _filled(path, columns, encoding)]
 
 
 def _filled(path: Path, columns: Columns, charset: str | None) -> list[list[str]]:

@@ -1,5 +1,6 @@
 """Compute units in a bounded pool of processes that share out this machine's cores or GPUs."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -14,6 +15,7 @@ from polyprobe.engine.store import Outcome, Store
 from polyprobe.engine.units import Unit
 
 MAX_CPU_WORKERS = 4  # each may hold a pretrained model
+GC_THRESHOLD = 100_000  # at the default, Python keeps sifting the libraries' million objects
 
 
 def execute(store: Store, units: list[Unit], since: float = 0) -> Iterator[tuple[Unit, Outcome]]:
@@ -126,6 +128,7 @@ def _serve(pipe: Connection, store: Store, since: float) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the parent stops us
     threading.Thread(target=_end_with_parent, daemon=True).start()
     tqdm.set_lock(threading.RLock())  # its usual lock is a semaphore, which a kill would leak
+    gc.set_threshold(GC_THRESHOLD)
     from polyprobe.devices import keep_freed_memory
 
     keep_freed_memory()

@@ -1,32 +1,51 @@
 """Tatariya et al.'s figures."""
 
+import inspect
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from polyprobe.plots.charts import intervals
-from polyprobe.plots.style import Drawing, Panels, look, name, plot, style
+from polyprobe.plots.style import Drawing, Panels, look, name, plot
+
+BARS = {"baseline": ("best baseline", "#bbbbbb"), "pretrained": ("ceiling", "#0072B2")}
 
 
 def _with_spread(scores: pd.DataFrame) -> pd.DataFrame:
     return scores.assign(low=scores["value"] - scores["sd"], high=scores["value"] + scores["sd"])
 
 
-def scores_by_task(scores: pd.DataFrame, baselines: pd.DataFrame | None = None) -> Drawing | None:
-    """Each language's scores, ± one SD over seeds, and the baseline as a grey bar."""
+@plot
+def scores_by_task(scores: pd.DataFrame, controls: pd.DataFrame | None = None) -> Drawing:
+    """Each language's scores, ± one SD over seeds, beside their controls. Without that column, a
+    control is a baseline."""
     table = _with_spread(scores).rename(columns={"value": "estimate"})
-    drawing = intervals(table, "language", "Score", "encoding", "task", zero=None, sharex=False)
-    if drawing is None or baselines is None:
-        return drawing
+    draw = inspect.unwrap(intervals)  # the legend must wait for the controls
+    figure = draw(table, "language", "Score", "encoding", "task", zero=None, sharex=False).figure
+    if controls is None:
+        return Drawing(figure, table)
+    controls = controls if "control" in controls else controls.assign(control="baseline", name="")
+    means = controls.groupby(["language", "task", "control", "name"], as_index=False)[
+        "value"
+    ].mean()
     place = {code: i for i, code in enumerate(table["language"].unique())}
-    with style():
-        for axes, task in zip(drawing.figure.axes, table["task"].unique(), strict=True):
-            rows = baselines[baselines["task"] == task]
-            y = rows["language"].map(place)
-            axes.vlines(rows["value"], y - 0.42, y + 0.42, color="#aaaaaa", linewidth=2.5, zorder=1)
-    base = baselines[["language", "task", "value"]].rename(columns={"value": "baseline"})
-    return Drawing(drawing.figure, table.merge(base, how="left"))
+    encodings = table["encoding"].unique()
+    shifts = dict(zip(encodings, np.linspace(-0.5, 0.5, len(encodings) + 2)[1:-1], strict=True))
+    for axes, task in zip(figure.axes, table["task"].unique(), strict=True):
+        own = means[(means["task"] == task) & means["language"].isin(list(place))]
+        for control, (label, color) in BARS.items():
+            best = own[own["control"] == control].groupby("language")["value"].max()
+            if len(y := best.index.map(place).to_numpy()):
+                axes.vlines(best, y - 0.42, y + 0.42, color, linewidth=2.5, zorder=1, label=label)
+        for encoding, rows in own[own["control"] == "untrained"].groupby("name"):
+            hollow = look(encoding) | {"label": None, "markerfacecolor": "white", "linestyle": ""}
+            axes.plot(
+                rows["value"], rows["language"].map(place) + shifts[encoding], **hollow, zorder=1.5
+            )
+            axes.plot([], [], "o", color="#777777", markerfacecolor="white", label="untrained")
+    beside = means.rename(columns={"name": "encoding", "value": "estimate"})
+    return Drawing(figure, pd.concat([table, beside]))
 
 
 def scores_by_proxy(

@@ -69,6 +69,8 @@ NAMES = SOURCES | {
     "target_tokens": "Tokens in the target",
     "cue_tokens": "Tokens in the cue",
     "r2": "R²",
+    "bigram_shift": "Bigram Shift",
+    "out_of_place": "A word out of place",
     "cue_attention": "Attention to the cue",
     "step": "updates",
     "loss": "validation loss",

@@ -14,7 +14,7 @@ from polyprobe.positions.batches import Batches
 from polyprobe.positions.settings import Finetuning
 from polyprobe.positions.tasks import TASKS
 from polyprobe.positions.training import Checkpoint, Trainer
-from polyprobe.positions.words import by_length, cut
+from polyprobe.positions.words import Pieces, by_length, cut
 
 
 def zero_positions(encoder: Any) -> None:
@@ -32,10 +32,23 @@ def finetune(
     checkpoint: Checkpoint | None = None,
 ) -> dict[str, Any]:
     """The test scores and predictions, the plainest baseline's, and the dev score by step."""
+    words = TASKS[task_name].words
+    pieces = {name: cut(tokenizer, list(map(words, split))) for name, split in splits.items()}
+    return train_head(encoder, pieces, task_name, splits, settings, seed, checkpoint)
+
+
+def train_head(
+    encoder: Any,
+    pieces: Mapping[str, Sequence[Pieces]],
+    task_name: str,
+    splits: Mapping[str, Sequence[Any]],
+    settings: Finetuning,
+    seed: int,
+    checkpoint: Checkpoint | None = None,
+) -> dict[str, Any]:
     task, train, device = TASKS[task_name], splits["train"], encoder.device
     torch.manual_seed(seed)
     model = task.head(encoder, train).to(device)
-    pieces = {name: cut(tokenizer, list(map(task.words, split))) for name, split in splits.items()}
     lengths = np.array([len(sentence.ids) for sentence in pieces["train"]])
     batches = Batches(len(train), lengths.__getitem__, settings.batch_size, seed)
     # As in pretraining, the expected count weighs the words of long and short sentences alike.

@@ -7,6 +7,7 @@ from IPython.display import Markdown, display
 
 from polyprobe import book
 from polyprobe.disambiguation.interventions import Intervention
+from polyprobe.engine.units import Input
 from polyprobe.studies.language import LanguagePlan
 from polyprobe.studies.penalty import dataset
 from polyprobe.studies.workspace import Step
@@ -32,7 +33,9 @@ class Chapter:
 
     def prepare(self) -> None:
         run, stages = self._run, {"typology": _tokens, "tasks": _tasks, "probing": _probes}
-        run.finish(run.plan(stages.get(run.part.name, run.part.request)))
+        run.finish(
+            run.plan((stages | {"pretraining": _Own.pretrain}).get(run.part.name, run.part.request))
+        )
 
     def entries(self) -> list[Any]:
         entries = self._run.entries()
@@ -76,8 +79,10 @@ class Chapter:
 
     def _plan(self, own: LanguagePlan) -> Any:
         run, encodings = self._run, [e for e in own.settings.encodings if e != "zeroed"]
+        file = own.pairs_file if isinstance(own.pairs_file, Input) else None
         return SimpleNamespace(
-            **vars(own) | {"text": lambda: own.text, "tokens": lambda: own.tokens},
+            **vars(own)
+            | {"text": lambda: own.text, "tokens": lambda: own.tokens, "pairs_file": file},
             encodings=encodings,
             models=lambda: {encoding: own.model(encoding) for encoding in encodings},
             tasks=lambda: _by(run.plan(_scores, [own.code]), "encoding", "task", "seed"),

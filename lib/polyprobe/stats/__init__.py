@@ -2,5 +2,7 @@
 
 # ruff: noqa: F401
 from polyprobe.stats.claims import holm, mean_with_interval, weakest
+from polyprobe.stats.gating import Gated, gates
 from polyprobe.stats.mixed import Fits, try_fit
+from polyprobe.stats.noise import seed_noise
 from polyprobe.stats.resampling import best_r2, cross_validated_r2, score_layers, with_interval

@@ -15,17 +15,23 @@ RULES = {
     "negative": "supported if the 95% interval lies below 0, contradicted if above",
     "under -2": "supported if the change in AIC is below -2, contradicted if above 2",
     "over 0": "supported if the change in AIC is above 0, contradicted if below -2",
+    "level": "contradicted if the 95% interval excludes 0; never supported",
     "none": "contradicted if any test is significant after Holm's correction; never supported",
 }
 
-type Finding = Mapping[str, float]  # estimate, and for most rules low and high
+# An estimate, and for most rules low and high. `gate` says why it cannot be judged, and `left_out`
+# which of its data failed their gates.
+type Finding = Mapping[str, Any]
 
 
 def verdict(rule: str, estimate: float, low: float = np.nan, high: float = np.nan) -> str:
-    if np.isnan([estimate, low, high] if rule in ("positive", "negative") else estimate).any():
+    if np.isnan(
+        [estimate, low, high] if rule in ("positive", "negative", "level") else estimate
+    ).any():
         return UNTESTED
-    if rule == "none":  # finding nothing does not show that there is nothing
-        return "contradicted" if estimate else "not contradicted"
+    if rule in ("none", "level"):  # finding nothing does not show that there is nothing
+        found = estimate if rule == "none" else low > 0 or high < 0
+        return "contradicted" if found else "not contradicted"
     supported, contradicted = {
         "positive": (low > 0, high < 0),
         "negative": (high < 0, low > 0),
@@ -88,8 +94,23 @@ def _judged(rule: str, finding: Finding) -> dict[str, Any]:
     if found == UNTESTED:
         reason = "This run has too few observations for an interval."
         reason = "This run lacks the data to estimate it." if np.isnan(estimate) else reason
+    if found in ("inconclusive", "not contradicted") and not np.isnan(
+        least := _detectable(finding)
+    ):
+        reason = f"The smallest effect that it had an 80% chance of showing is {least:.2g}."
+    if "gate" in finding:
+        found, reason = UNTESTED, finding["gate"]
+    elif "left_out" in finding:
+        reason = f"{reason} Only what passed its gates is counted. {finding['left_out']}".strip()
     interval = "" if np.isnan([low, high]).any() else f"[{low:.3g}, {high:.3g}]"
     return {"run_value": estimate, "interval": interval, "verdict": found, "reason": reason}
+
+
+def _detectable(finding: Finding) -> float:
+    """2.8 standard errors, where a 95% interval spans 3.9. It is rough for small samples."""
+    return finding.get(
+        "detectable", (finding.get("high", np.nan) - finding.get("low", np.nan)) / 1.4
+    )
 
 
 def weakest(rows: pd.DataFrame, rule: str) -> pd.DataFrame:

@@ -1,18 +1,23 @@
 """One language of the study of positions: its files, and the units that are made from them."""
 
 import codecs
+import copy
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
 from polyprobe import sources
 from polyprobe.corpora.grammar import Grammar, write_language
 from polyprobe.engine.units import FORMAT, Input, describe
-from polyprobe.errors import InputError
+from polyprobe.errors import InputError, require_one_of
 from polyprobe.files import digest, read_json, sha256, write_json
+from polyprobe.positions.settings import Finetuning
 from polyprobe.positions.tasks import FINETUNED
+from polyprobe.studies import control_units
 from polyprobe.studies import position_units as units
 from polyprobe.studies.profile import load_profile
 from polyprobe.studies.settings import Language, Positions
@@ -35,34 +40,92 @@ class LanguagePlan:
             for task in FINETUNED
             if (splits := getattr(language, task))
         }
-        self.pairs_file = named(language.minimal_pairs) if language.minimal_pairs else None
+        trees, main = self.task_files.get("ud"), language.minimal_pairs
+        self.pair_sets: dict[str, Any] = {}  # the first is the one that the scores are from
+        if main == "generated" and trees:
+            self.pair_sets[main] = units.GeneratePairs(code, trees)
+        elif main and main != "generated":
+            self.pair_sets[
+                main.removeprefix(sources.PINNED) if ":" in main else Path(main).name
+            ] = named(main)
+        self.pairs_file = next(iter(self.pair_sets.values()), None)
+        self.pair_sets |= {name: named(file) for name, file in language.other_pairs.items()}
+
+        tests = [(task, files["test"]) for task, files in self.task_files.items()]
+        tests += [("minimal_pairs", f) for f in self.pair_sets.values() if isinstance(f, Input)]
+        tests += [("ud", file) for file in (trees or {}).values() if main == "generated"]
         corpus, files = settings.corpus, [named(reference) for reference in language.text]
-        self.text = units.Text(code, files, corpus.max_lines, corpus.validation_lines)
+        without = tuple(dict.fromkeys(tests)) if corpus.hold_out_tests else ()
+        self.text = units.Text(code, files, corpus.max_lines, corpus.validation_lines, without)
         self.tokens = units.Tokenize(code, self.text, corpus.vocabulary, settings.model.max_length)
+        self._recipe, self._trained, self._variant = settings.pretraining, True, ""
+
+    def varied(self, start: Any, seed: int) -> "LanguagePlan":
+        """The same language, pretrained from another start or seed."""
+        require_one_of("start", start, ("random", "local"))
+        other = copy.copy(self)
+        other._recipe = replace(self._recipe, start=start, seed=seed)
+        other._variant = f" ({start} start {seed})" * (other._recipe != self._recipe)
+        return other
+
+    def untrained(self) -> "LanguagePlan":
+        """The same language and the same first weights, with no pretraining."""
+        other = copy.copy(self)
+        other._trained, other._variant = False, " (untrained)"
+        return other
 
     def typology(self) -> units.Typology:
         lines, trees = self.settings.corpus.typology_lines, self.task_files.get("ud")
         return units.Typology(self.code, self.text, self.tokens, lines, trees)
 
-    def model(self, encoding: str) -> units.Pretrain:
-        size, recipe = self.settings.model, self.settings.pretraining
-        return units.Pretrain(f"{self.code} {encoding}", self.tokens, encoding, size, recipe)
+    def model(self, encoding: str) -> units.Model:
+        # Where a start changes nothing, one model serves for both.
+        start = self._recipe.start if encoding in ("absolute", "relative") else "random"
+        model = (
+            f"{self.code} {encoding}{self._variant}",
+            self.tokens,
+            encoding,
+            self.settings.model,
+        )
+        if self._trained:
+            return units.Pretrain(*model, replace(self._recipe, start=start))
+        return control_units.Untrained(*model, self._recipe.seed, start)
 
     def finetuning(self, encoding: str, task: str, seed: int) -> units.Finetune:
         # A zeroed model is an absolute one until fine-tuning, so it has no training of its own.
         model = self.model("absolute" if encoding == "zeroed" else encoding)
         how = (self.task_files[task], getattr(self.settings.finetuning, task), seed)
-        title = f"{self.code} {encoding} {task} seed {seed}"
+        title = f"{self.code} {encoding} {task} seed {seed}{self._variant}"
         return units.Finetune(title, model, encoding == "zeroed", task, *how)
 
-    def pairs(self, encoding: str) -> units.ScorePairs:
-        assert self.pairs_file
-        model = self.model(encoding)
-        return units.ScorePairs(model.title, model, self.pairs_file, self.settings.minimal_pairs)
+    def limits(self, task: str) -> Finetuning:
+        """Only those settings of a task that choose its examples."""
+        own = vars(getattr(self.settings.finetuning, task))
+        choosing = ("max_train", "max_dev", "max_test", "drop_repeats")
+        return Finetuning(1, 1, 1, 1, **{name: own[name] for name in choosing})
+
+    def pairs(self, encoding: str, file: Any = None) -> units.ScorePairs:
+        model, file = self.model(encoding), file or self.pairs_file
+        return units.ScorePairs(
+            model.title + self._set(file), model, file, self.settings.minimal_pairs
+        )
+
+    def counts(self, file: Any) -> control_units.CountPairs:
+        most = self.settings.minimal_pairs.max_pairs
+        return control_units.CountPairs(self.code + self._set(file), self.tokens, file, most)
 
     def probe(self, encoding: str) -> units.Probe:
         model = self.model(encoding)
         return units.Probe(model.title, model, self.task_files["ud"], self.settings.probe_sentences)
+
+    def word_probe(self, model: units.Model | Input | None) -> control_units.WordProbe:
+        title = getattr(model, "title", f"{self.code} {'ceiling' if model else 'baseline'}")
+        sentences = self.settings.word_probe_sentences
+        return control_units.WordProbe(title, model, self.task_files["ud"], sentences)
+
+    def _set(self, file: Any) -> str:
+        named = (f" {name}" for name, other in self.pair_sets.items() if other is file)
+        return "" if file is self.pairs_file else next(named)
 
 
 def _charset(reference: str, charset: str | None) -> str | None:

@@ -1,5 +1,6 @@
 """The study of disambiguation: any models, on any stimuli, under any intervention."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,7 +16,7 @@ from polyprobe.disambiguation.measurement import load_measurement
 from polyprobe.disambiguation.published import Published, published_models
 from polyprobe.disambiguation.stimuli import read_pairs, references, require_estimable
 from polyprobe.engine.units import Input
-from polyprobe.errors import InputError, Unavailable, require_one_of
+from polyprobe.errors import InputError, InputWarning, Unavailable, require_one_of
 from polyprobe.stats.effects import Effects
 from polyprobe.stats.resampling import best_r2, score_layers, with_interval
 from polyprobe.studies.penalty_units import Measure
@@ -79,7 +80,15 @@ class Penalty(Workspace):
         return self.profile.disambiguation.resamples if self.profile.disambiguation else 1000
 
     def pairs(self, stimuli: Stimuli) -> pd.DataFrame:
-        pairs = self._once(as_input(stimuli), lambda: read_pairs(stimuli.file, stimuli.charset))
+        def read() -> tuple[pd.DataFrame, list[Any]]:
+            with warnings.catch_warnings(
+                record=True, action="always", category=InputWarning
+            ) as said:
+                return read_pairs(stimuli.file, stimuli.charset), said
+
+        pairs, said = self._once(as_input(stimuli), read)
+        for warning in said:
+            self.note(dataset(stimuli).title, str(warning.message))
         require_estimable(pairs)
         return pairs
 
@@ -267,6 +276,8 @@ class Penalty(Workspace):
             return entry
         folder = self.store.folder(entry.unit)
         tables = self._once(folder, lambda: load_measurement(folder, entry.pairs))
+        for note in tables.notes:
+            self.note(f"{entry.model.label} on {entry.stimuli} ({entry.language})", note)
         return entry._replace(tables=tables)
 
     def _table(self, entry: Entry, table: Any) -> pd.DataFrame:

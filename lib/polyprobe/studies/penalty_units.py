@@ -1,6 +1,9 @@
 """The units of the study of disambiguation."""
 
+import warnings
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
 
 from polyprobe import pretrained
 from polyprobe.disambiguation import measurement
@@ -8,6 +11,13 @@ from polyprobe.disambiguation.interventions import Intervention
 from polyprobe.disambiguation.stimuli import read_pairs
 from polyprobe.engine.store import Job
 from polyprobe.engine.units import Input, Unit
+from polyprobe.errors import InputWarning
+
+
+@lru_cache(1)  # a model's interventions come one after another
+def _loaded(model: Input, device: str) -> tuple[Any, Any]:
+    network = measurement.load_encoder(model.reference, device)
+    return network, pretrained.load_tokenizer(model.reference)
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,9 +30,9 @@ class Measure(Unit):
         measurement.save_measurement(self.measured(job), job.folder)
 
     def measured(self, job: Job, change: Intervention | None = None) -> measurement.Measurement:
-        network = measurement.load_encoder(self.model.reference, job.store.execution.device)
-        tokenizer = pretrained.load_tokenizer(self.model.reference)
-        pairs = read_pairs(self.stimuli.reference, self.stimuli.charset)
+        network, tokenizer = _loaded(self.model, job.store.execution.device)
+        with warnings.catch_warnings(action="ignore", category=InputWarning):  # the run has said it
+            pairs = read_pairs(self.stimuli.reference, self.stimuli.charset)
         return measurement.measure_loaded(network, tokenizer, pairs, change)
 
     def under(self, change: Intervention, like: Input | None) -> "Intervene":

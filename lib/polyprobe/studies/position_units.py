@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 
 from polyprobe import pretrained
+from polyprobe.corpora.contrasts import generate_pairs
+from polyprobe.corpora.held_out import without_sentences
+from polyprobe.corpora.pairs import MinimalPair
 from polyprobe.corpora.text import split_corpus, stream_lines
 from polyprobe.devices import choose_device
 from polyprobe.engine.store import CHECKPOINT, BadFile, Job
@@ -14,6 +17,7 @@ from polyprobe.engine.units import Input, Unit
 from polyprobe.errors import InputError, Unavailable
 from polyprobe.positions import finetuning, subwords
 from polyprobe.positions.settings import Architecture, Finetuning, Pretraining
+from polyprobe.positions.tasks import TASKS
 from polyprobe.positions.training import Checkpoint
 from polyprobe.studies.settings import MinimalPairs
 from polyprobe.studies.task_data import read_splits, read_task, sample
@@ -29,9 +33,14 @@ class Text(Unit):
     files: list[Input]
     max_lines: int
     validation_lines: int
+    without: tuple[tuple[str, Input], ...] = ()  # tasks, and their files whose sentences stay out
 
     def compute(self, job: Job) -> None:
-        job.report(split_corpus(self._lines(), job.folder, self.max_lines, self.validation_lines))
+        tests = [
+            " ".join(TASKS[t].words(e)) for t, file in self.without for e in read_task(t, file)
+        ]
+        lines = without_sentences(self._lines(), tests) if tests else self._lines()
+        job.report(split_corpus(lines, job.folder, self.max_lines, self.validation_lines))
 
     def _lines(self) -> Iterator[str]:
         try:
@@ -83,22 +92,21 @@ class Typology(Unit):
 
 
 @dataclass(frozen=True, eq=False)
-class Pretrain(Unit):
-    kind = "pretrain"
+class Model(Unit):
+    """A unit whose folder is a model and its tokenizer, as transformers saves them."""
+
     tokens: Tokenize
     encoding: str
     size: Architecture
-    settings: Pretraining
 
-    def compute(self, job: Job) -> None:
-        from polyprobe.positions.pretraining import new_model, pretrain
+    def new(self, job: Job, seed: int, start: Any) -> Any:
+        from polyprobe.positions.pretraining import new_model
 
-        tokens, settings = job.store.folder(self.tokens), self.settings
-        tokenizer = subwords.read_tokenizer(tokens)
-        model = new_model(self.size, self.encoding, tokenizer.get_vocab_size(), settings.seed)
-        model.to(choose_device(job.store.execution.device))
-        train, validation = subwords.Store(tokens / "train"), subwords.Store(tokens / "validation")
-        job.report(pretrain(model, train, validation, settings, _checkpoint(job)))
+        vocabulary = subwords.read_tokenizer(job.store.folder(self.tokens)).get_vocab_size()
+        return new_model(self.size, self.encoding, vocabulary, seed, start)
+
+    def save(self, job: Job, model: Any) -> None:
+        tokenizer = subwords.read_tokenizer(job.store.folder(self.tokens))
         with pretrained.quietly():
             model.save_pretrained(job.folder)
             subwords.for_transformers(tokenizer, self.size.max_length).save_pretrained(job.folder)
@@ -109,9 +117,27 @@ class Pretrain(Unit):
 
 
 @dataclass(frozen=True, eq=False)
+class Pretrain(Model):
+    kind = "pretrain"
+    settings: Pretraining
+
+    def compute(self, job: Job) -> None:
+        from polyprobe.positions.pretraining import pretrain
+
+        tokens, model = (
+            job.store.folder(self.tokens),
+            self.new(job, self.settings.seed, self.settings.start),
+        )
+        model.to(choose_device(job.store.execution.device))
+        train, validation = subwords.Store(tokens / "train"), subwords.Store(tokens / "validation")
+        job.report(pretrain(model, train, validation, self.settings, _checkpoint(job)))
+        self.save(job, model)
+
+
+@dataclass(frozen=True, eq=False)
 class Finetune(Unit):
     kind = "finetune"
-    model: Pretrain
+    model: Model
     zeroed: bool
     task: str
     files: dict[str, Input]
@@ -128,10 +154,29 @@ class Finetune(Unit):
 
 
 @dataclass(frozen=True, eq=False)
+class GeneratePairs(Unit):
+    kind, optional = "generate_pairs", True
+    trees: dict[str, Input]
+
+    def compute(self, job: Job) -> None:
+        # No model is fine-tuned for minimal pairs, so every split can serve.
+        trees = [tree for file in self.trees.values() for tree in read_task("ud", file)]
+        if not (pairs := generate_pairs(trees)):
+            raise Unavailable("The treebank gave no minimal pairs. They need lemmas and features.")
+        job.report([pair._asdict() for pair in pairs])
+
+
+def read_pairs(job: Job, file: Input | GeneratePairs, most: int | None) -> list[MinimalPair]:
+    if isinstance(file, Input):
+        return sample(read_task("minimal_pairs", file), most)
+    return sample([MinimalPair(**pair) for pair in job.store.result(file)], most)
+
+
+@dataclass(frozen=True, eq=False)
 class ScorePairs(Unit):
     kind = "minimal_pairs"
-    model: Pretrain
-    file: Input
+    model: Model
+    file: Input | GeneratePairs
     settings: MinimalPairs
 
     def compute(self, job: Job) -> None:
@@ -139,14 +184,14 @@ class ScorePairs(Unit):
 
         network = self.model.load(job, masked_lm=True)
         tokenizer = pretrained.load_tokenizer(job.store.folder(self.model))
-        pairs = sample(read_task("minimal_pairs", self.file), self.settings.max_pairs)
+        pairs = read_pairs(job, self.file, self.settings.max_pairs)
         job.report(pair_accuracies(network, tokenizer, pairs, self.settings.scorer))
 
 
 @dataclass(frozen=True, eq=False)
 class Probe(Unit):
     kind = "probe"
-    model: Pretrain
+    model: Model
     files: dict[str, Input]
     sentences: int
 

@@ -1,18 +1,20 @@
 """The study of positions: any languages, encodings, tasks and seeds."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any, get_args
 
 import pandas as pd
 
+from polyprobe.engine.units import Input
 from polyprobe.errors import InputError, require_one_of
 from polyprobe.positions.tasks import FINETUNED, TASKS
 from polyprobe.studies.language import LanguagePlan
 from polyprobe.studies.profile import load_profile
 from polyprobe.studies.settings import Arm, Language, Positions, validated
-from polyprobe.studies.task_data import leaks, read_splits, read_task, sample
+from polyprobe.studies.task_data import leaks, read_splits, read_task
 from polyprobe.studies.workspace import Step, Workspace, several
 
 SCORES = "language encoding task seed metric value"
@@ -54,18 +56,22 @@ class PositionStudy(Workspace):
 
     def splits(self, languages: Any = None) -> pd.DataFrame:
         """How many examples each task has. This reads and checks every task file."""
-        rows = []
+        rows: list[tuple[Any, ...]] = []
+        whole: Any = dict.fromkeys(["max_train", "max_dev", "max_test"])
         for own in self._languages(languages):
             for task, files in own.task_files.items():
-                splits = read_splits(task, files, getattr(own.settings.finetuning, task))
+                splits = read_splits(task, files, limits := own.limits(task))
                 rows.append((own.code, task, *map(len, splits.values())))
-                if found := "; ".join(leaks(task, read_splits(task, files))):
+                if found := "; ".join(
+                    leaks(task, read_splits(task, files, replace(limits, **whole)))
+                ):
                     why = f"{found}. This overlap flatters the scores: give each split its own."
                     self.note(f"{task} for {own.code}", why)
-            if own.pairs_file:
-                pairs = read_task("minimal_pairs", own.pairs_file)
-                count = len(sample(pairs, own.settings.minimal_pairs.max_pairs))
-                rows.append((own.code, "minimal_pairs", None, None, count))
+            for file in own.pair_sets.values():
+                count = len(read_task("minimal_pairs", file)) if isinstance(file, Input) else None
+                if file is own.pairs_file:  # generated ones are counted where they are scored
+                    most = own.settings.minimal_pairs.max_pairs or count
+                    rows.append((own.code, "minimal_pairs", None, None, count and min(count, most)))
             for task in [t for t in TASKS if (own.code, t) not in {row[:2] for row in rows}]:
                 self.skip(f"{task} for {own.code}", "The profile has no data for it.")
         return pd.DataFrame(rows, columns=["language", "task", "train", "dev", "test"])
@@ -74,14 +80,20 @@ class PositionStudy(Workspace):
         steps = [Step({"language": own.code}, own.typology()) for own in self._languages(languages)]
         return self._frame(steps, list, "language measure value low high")
 
-    def pretrain(self, languages: Any = None, encodings: Any = None) -> pd.DataFrame:
+    def pretrain(
+        self, languages: Any = None, encodings: Any = None, starts: Any = None
+    ) -> pd.DataFrame:
         """The validation loss by step."""
         steps = [
-            Step({"language": own.code, "encoding": encoding}, own.model(encoding))
+            Step(
+                {"language": own.code, "encoding": encoding, "start": start}, other.model(encoding)
+            )
             for own in self._languages(languages)
+            for start in several(starts, [own.settings.pretraining.start])
+            for other in [own.varied(start, own.settings.pretraining.seed)]
             for encoding in self._encodings(encodings, zeroed=False)
         ]
-        losses = self._frame(steps, list, "language encoding step value")
+        losses = self._frame(steps, list, "language encoding start step value")
         return losses.rename(columns={"value": "loss"})
 
     def pretrained(self, language: Any = None, encodings: Any = None) -> dict[str, Path]:
@@ -97,7 +109,7 @@ class PositionStudy(Workspace):
     ) -> pd.DataFrame:
         """Test scores, each beside the task's plainest baseline."""
         steps = self._finetunings(self._languages(languages), tasks, encodings, seeds)
-        return self._frame(steps, _scores, f"{SCORES} baseline")
+        return self._frame(steps, score_rows, f"{SCORES} baseline")
 
     def score_pairs(self, languages: Any = None, encodings: Any = None) -> pd.DataFrame:
         """Accuracy on minimal pairs. The seed is that of pretraining."""
@@ -108,7 +120,7 @@ class PositionStudy(Workspace):
             for labels in [{"language": own.code, "encoding": encoding, "task": "minimal_pairs"}]
             if own.pairs_file
         ]
-        scores = self._frame(steps, _scores, f"{SCORES} baseline pairs too_long")
+        scores = self._frame(steps, score_rows, f"{SCORES} baseline pairs too_long")
         for row in scores[scores["too_long"] > 0].itertuples():
             what = f"{row.too_long} of {row.pairs} minimal pairs for {row.language}"
             self.skip(what, "They are too long for the model, and count as coin tosses.")
@@ -207,7 +219,7 @@ class PositionStudy(Workspace):
         return pd.DataFrame(table, columns=columns.split())
 
 
-def _scores(found: dict[str, Any]) -> list[dict[str, Any]]:
+def score_rows(found: dict[str, Any]) -> list[dict[str, Any]]:
     baseline = found.get("baseline", {"accuracy": 0.5})  # for minimal pairs, a coin
     return [
         found | {"metric": metric, "value": value, "baseline": baseline.get(metric)}

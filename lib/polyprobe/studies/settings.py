@@ -25,7 +25,7 @@ from polyprobe.disambiguation.datasets import DATASETS
 from polyprobe.engine.settings import Execution, Section
 from polyprobe.errors import InputError
 from polyprobe.files import DATA
-from polyprobe.positions.settings import Architecture, Finetuning, Pretraining
+from polyprobe.positions.settings import Architecture, Finetuning, Pretraining, Start
 from polyprobe.positions.tasks import FINETUNED
 
 
@@ -122,7 +122,8 @@ class Language(TaskFiles):
     text: Annotated[
         list[Reference], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)
     ] = []
-    minimal_pairs: Reference | None = None
+    minimal_pairs: Literal["generated"] | Reference | None = Field(None, union_mode="left_to_right")
+    other_pairs: dict[str, Reference] = {}
     charset: str | None = Field(default=None, alias="encoding")
 
     @model_validator(mode="after")
@@ -137,12 +138,24 @@ class Corpus(Section):
     max_lines: PositiveInt
     validation_lines: PositiveInt
     typology_lines: PositiveInt
+    hold_out_tests: bool = False
 
 
 class MinimalPairs(Section):
     KEYED_AT_DEFAULT: ClassVar = ("max_pairs",)
     scorer: Literal["polyprobe", "minicons"]
     max_pairs: PositiveInt | None = None
+
+
+class Controls(Section):
+    untrained_seeds: PositiveInt = 1
+    pretrained: ModelName | None = None
+
+
+class Replications(Section):
+    languages: list[Code] | None = None
+    seeds: list[NonNegativeInt] = []
+    starts: list[Start] = []
 
 
 class Positions(Section):
@@ -157,6 +170,9 @@ class Positions(Section):
     finetuning: Tasks
     minimal_pairs: MinimalPairs
     probe_sentences: PositiveInt
+    word_probe_sentences: PositiveInt = 500
+    controls: Controls = Controls()
+    replications: Replications = Replications()
 
 
 class Profile(Section):

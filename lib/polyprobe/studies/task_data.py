@@ -7,6 +7,7 @@ from itertools import combinations
 from typing import Any
 
 from polyprobe import sources
+from polyprobe.corpora.tasks import refuse_lookalikes
 from polyprobe.engine.units import Input
 from polyprobe.errors import InputError
 from polyprobe.positions.settings import Finetuning
@@ -29,6 +30,22 @@ def read_splits(
     task: str, files: Mapping[str, Input], limits: Finetuning | None = None
 ) -> dict[str, list[Any]]:
     splits = {name: read_task(task, file) for name, file in files.items()}
+    classes, words = TASKS[task].classes, TASKS[task].words
+    refuse_lookalikes(
+        {files[n].reference: {c: 0 for e in splits[n] for c in classes(e)} for n in files}
+    )
+    if limits and limits.drop_repeats:
+        first: dict[Any, Any] = {}
+        for name in filter(splits.__contains__, SPLITS):
+            splits[name] = [
+                e
+                for e in splits[name]
+                if first.setdefault(tuple(words(e)), (name, id(e))) == (name, id(e))
+            ]
+            if not splits[name]:
+                raise InputError(
+                    f"{files[name].reference} only repeats other splits. Name another."
+                )
     if "dev" not in splits:
         shuffled = random.Random(0).sample(splits["train"], len(splits["train"]))
         if not (tenth := len(shuffled) // 10):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from polyprobe.corpora.tasks import Tagged, read_entities
 from polyprobe.positions.heads import Tagger
-from polyprobe.positions.metrics import span_scores
+from polyprobe.positions.metrics import span_scores, spans
 from polyprobe.positions.tasks.task import Task
 
 
@@ -23,5 +23,6 @@ TASK = Task(
     Tagger,
     span_scores,
     {"word lookup": lookup_baseline},
+    items=lambda sentence: len(spans(sentence.tags)),
     classes=lambda sentence: [tag[2:] for tag in sentence.tags if tag != "O"],
 )

@@ -1,6 +1,6 @@
 """Minimal pairs, which a pretrained model is asked about as it is."""
 
-from polyprobe.corpora.tasks import read_minimal_pairs
+from polyprobe.corpora.pairs import read_minimal_pairs
 from polyprobe.positions.tasks.task import Task
 
 TASK = Task(

@@ -25,11 +25,36 @@ def neighbour_baseline(train: Sequence[Tree], test: Sequence[Tree]) -> dict[str,
     return attachment_scores(test, parses)
 
 
+def lookup_baseline(train: Sequence[Tree], test: Sequence[Tree]) -> dict[str, float]:
+    """Give every word the commonest arc of that word in training, or else of its last letters."""
+
+    def clues(word: str) -> list[str]:
+        return [f" {word.lower()}", word[-3:], word[-2:], ""]
+
+    counts = Counter(
+        (clue, (head and head - i, universal(relation)))
+        for tree in train
+        for i, (word, head, relation) in enumerate(
+            zip(tree.words, tree.heads, tree.relations, strict=True), 1
+        )
+        for clue in clues(word)
+    )
+    commonest = {clue: arc for (clue, arc), _ in reversed(counts.most_common())}
+    parses = []
+    for tree in test:
+        arcs = [next(filter(None, map(commonest.get, clues(word)))) for word in tree.words]
+        parses.append(
+            ([far and i + far for i, (far, _) in enumerate(arcs, 1)], [r for _, r in arcs])
+        )
+    return attachment_scores(test, parses)
+
+
 TASK = Task(
     "Parsing (LAS)",
     read_conllu,
     "las",
     Parser,
     attachment_scores,
-    {"neighbour": neighbour_baseline},
+    {"neighbour": neighbour_baseline, "word lookup": lookup_baseline},
+    items=lambda tree: len(tree.words),
 )

@@ -17,5 +17,6 @@ class Task(NamedTuple):
     score: Any = None  # gold examples and predictions, to each metric's value
     baselines: Mapping[str, Scorer] = {}  # training and test examples, to the same; plainest first
     words: Callable[[Any], Sequence[str]] = lambda example: example.words  # noqa: E731
+    items: Callable[[Any], int] = lambda example: 1  # how many answers an example is scored on
     classes: Callable[[Any], Iterable[str]] = lambda example: ()  # noqa: E731
     settings: Finetuning = Finetuning(epochs=4, batch_size=24, learning_rate=2e-3, warmup_steps=20)

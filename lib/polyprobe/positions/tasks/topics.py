@@ -14,13 +14,24 @@ def majority_baseline(train: Sequence[Labelled], test: Sequence[Labelled]) -> di
     return topic_scores(test, [majority] * len(test))
 
 
+def ngram_baseline(train: Sequence[Labelled], test: Sequence[Labelled]) -> dict[str, float]:
+    """A linear classifier on the character n-grams inside words."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import RidgeClassifier
+    from sklearn.pipeline import make_pipeline
+
+    ngrams = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
+    classifier = make_pipeline(ngrams, RidgeClassifier(alpha=0.1)).fit(*zip(*train, strict=True))
+    return topic_scores(test, list(classifier.predict([example.text for example in test])))
+
+
 TASK = Task(
     "Topics (accuracy)",
     read_topics,
     "accuracy",
     Classifier,
     topic_scores,
-    {"majority": majority_baseline},
+    {"majority": majority_baseline, "character n-grams": ngram_baseline},
     words=lambda example: [example.text],
     classes=lambda example: [example.label],
 )
