@@ -12,6 +12,7 @@ from hypothesis import settings
 from transformers import BertConfig, BertModel, BertTokenizer
 
 from polyprobe import pretrained, sources
+from polyprobe.book.binding import Book
 from polyprobe.errors import Unavailable
 from polyprobe.plots.style import name
 from polyprobe.positions.reported import MAIN_METRIC, reported_scores
@@ -153,3 +154,17 @@ def demo(tmp_path_factory, r):
     assert done.stdout.endswith(f"Report: {place / 'runs/demo/report.html'}\n")
     assert [path.name for path in place.iterdir()] == ["runs"]  # and no data set was downloaded
     return place / "runs" / "demo"
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Units are computed in the test's own process, which spares a worker's start."""
+
+    def execute(store, units, since):
+        yield from ((unit, store.compute(unit, since)) for unit in units)
+
+    monkeypatch.setattr("polyprobe.engine.local.execute", execute)
+
+
+def open_run(folder, text=TINY, out="run"):
+    return Book(str(write(folder / "p.yml", text)), out=str(folder / out))

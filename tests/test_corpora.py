@@ -12,7 +12,8 @@ import polyprobe as pp
 from polyprobe import sources
 from polyprobe.corpora.conllu import Tree, read_conllu
 from polyprobe.corpora.grammar import Grammar, write_language
-from polyprobe.corpora.tasks import Tagged, read_entities, read_minimal_pairs, read_topics
+from polyprobe.corpora.pairs import read_minimal_pairs
+from polyprobe.corpora.tasks import Tagged, read_entities, read_topics
 from polyprobe.corpora.text import split_corpus, stream_lines
 from polyprobe.engine.units import Input
 from polyprobe.studies.task_data import read_splits, read_task

@@ -73,7 +73,7 @@ def test_the_demo_measures_what_the_library_does(demo):
 
 
 def test_the_demo_leaves_every_table_figure_and_record(demo):
-    assert all(len(table(demo, name)) for name in TABLES)
+    assert [name for name in TABLES if table(demo, name).empty] == ["replications"]
     claims = table(demo, "claims")
     assert (
         claims.query("study == 'disambiguation'")

@@ -1,5 +1,6 @@
 """Profiles, parameters, and what a unit's key depends on."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -137,13 +138,17 @@ def keys(folder, text):
     ("old", "new", "recomputed"),
     [
         ("ner: {epochs: 1", "ner: {epochs: 2", lambda name: " ner " in name),
-        ("steps: 20", "steps: 21", lambda name: not name.startswith(("text", "tokenize"))),
+        (
+            "steps: 20",
+            "steps: 21",
+            lambda name: not re.search("^(text|tokenize|counts)|untrained|baseline", name),
+        ),
         ("seeds: [1]", "seeds: [1, 5]", lambda name: "seed 5" in name),
         ("probe_sentences: 60", "probe_sentences: 61", lambda name: name.startswith("probe")),
         (
             "sweep: []",
             "sweep: []\n  corpus: {vocabulary: 99}",
-            lambda name: not name.startswith("text"),
+            lambda name: not re.search("^text|baseline", name),
         ),
         (
             "disambiguation: null",
@@ -179,7 +184,8 @@ def test_a_key_follows_the_content_of_data_and_models_and_not_their_place(tmp_pa
     for name in ("test.tsv", "model/config.json"):
         write(moved / name, (moved / name).read_text() + "\n")
     changed = {name for name, key in every(moved).items() if key != before[name]}
-    assert changed == {name for name in before if name.startswith(("measure", "finetune"))} != set()
+    kinds = ("measure", "finetune", "baselines")
+    assert changed == {name for name in before if name.startswith(kinds)} != set()
 
 
 def test_code_that_needs_only_torch_imports_nothing_else():

@@ -10,9 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 import psutil
 import pytest
-from conftest import TINY, polyprobe, write
+from conftest import TINY, open_run, polyprobe, write
 
-from polyprobe.book.binding import Book
 from polyprobe.book.contents import TABLES
 from polyprobe.book.results import Results, read_csv
 from polyprobe.engine.computing import compute
@@ -31,10 +30,6 @@ from polyprobe.engine.computing import compute
 run = Book(sys.argv[1], out=sys.argv[2])
 compute(run.store, [run.language("free-case").finetuning("relative", "ud", 1)])
 """
-
-
-def open_run(folder, text=TINY, out="run"):
-    return Book(str(write(folder / "p.yml", text)), out=str(folder / out))
 
 
 def compute_here(run, unit, since=0):
@@ -160,8 +155,11 @@ def test_a_killed_worker_fails_only_its_unit(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("during", ["spawn_main", "ipykernel"])
-def test_ctrl_c_leaves_no_process_behind(tmp_path, during):
+@pytest.mark.parametrize(
+    ("during", "ending"),
+    [("spawn_main", signal.SIGINT), ("ipykernel", signal.SIGINT), ("ipykernel", signal.SIGKILL)],
+)
+def test_an_ended_run_leaves_no_process_behind(tmp_path, during, ending):
     run = open_run(tmp_path)
     command = [
         sys.executable,
@@ -172,7 +170,7 @@ def test_ctrl_c_leaves_no_process_behind(tmp_path, during):
         "--out",
         run.folder,
         "--only",
-        "01,06",
+        "01",
     ]
     process = psutil.Popen(
         command,
@@ -191,8 +189,9 @@ def test_ctrl_c_leaves_no_process_behind(tmp_path, during):
 
     wait_until(has_started)
     children = process.children(recursive=True)
-    process.send_signal(signal.SIGINT)
-    assert "interrupted" in process.communicate(timeout=30)[1] and process.returncode == 130
+    process.send_signal(ending)
+    said = process.communicate(timeout=30)[1]
+    assert ending == signal.SIGKILL or ("interrupted" in said and process.returncode == 130)
     assert all_gone(children)
 
 

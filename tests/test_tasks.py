@@ -24,7 +24,7 @@ from polyprobe.positions.finetuning import finetune
 from polyprobe.positions.pretraining import new_model
 from polyprobe.positions.probing import bigram_shift
 from polyprobe.positions.settings import Architecture, Finetuning
-from polyprobe.positions.tasks import entities, parsing, topics
+from polyprobe.positions.tasks import ner, topic, ud
 from polyprobe.positions.trees import best_tree
 from polyprobe.positions.words import cut, word_vectors
 
@@ -96,13 +96,13 @@ def test_topic_scores_equal_scikit_learn_and_baselines_their_definitions():
     examples = [Labelled("", label) for label in gold]
     expected = {"accuracy": 4 / 6, "macro_f1": f1_score(gold, guessed, average="macro")}
     assert metrics.topic_scores(examples, guessed) == pytest.approx(expected)
-    assert topics.majority_baseline(examples, examples[:3])["accuracy"] == pytest.approx(1 / 3)
+    assert topic.majority_baseline(examples, examples[:3])["accuracy"] == pytest.approx(1 / 3)
     train = [Tagged(["x", "x", "x"], ["B-LOC", "B-PER", "B-PER"])]
-    assert entities.lookup_baseline(train, [Tagged(["x", "y"], ["B-PER", "B-PER"])]) == {
+    assert ner.lookup_baseline(train, [Tagged(["x", "y"], ["B-PER", "B-PER"])]) == {
         "f1": 2 / 3
     }
     chain = TREES[0]._replace(words=list("abc"), heads=[2, 3, 0], relations=["det", "det", "root"])
-    assert parsing.neighbour_baseline([chain], [chain]) == {"las": 1, "uas": 1}
+    assert ud.neighbour_baseline([chain], [chain]) == {"las": 1, "uas": 1}
 
 
 def test_a_word_without_tokens_keeps_its_place(tokenizer):

@@ -1,11 +1,9 @@
-"""The tasks, by the name that profiles and tables give them. docs/code.md shows how to add one."""
+"""The tasks. Each has a file here, under the name that profiles and tables give it."""
 
-from polyprobe.positions.tasks import entities, pairs, parsing, topics
+from importlib import import_module
 
-TASKS = {
-    "ud": parsing.TASK,
-    "ner": entities.TASK,
-    "topic": topics.TASK,
-    "minimal_pairs": pairs.TASK,
-}
+from polyprobe.positions.tasks.task import Task
+
+NAMES = ("ud", "ner", "topic", "minimal_pairs")
+TASKS: dict[str, Task] = {name: import_module(f"{__name__}.{name}").TASK for name in NAMES}
 FINETUNED = {name: task for name, task in TASKS.items() if task.head}

@@ -1,0 +1,140 @@
+"""A run keeps what it found, and shows users' text as they typed it."""
+
+import gzip
+import io
+import json
+import os
+import warnings
+
+import pandas as pd
+import pytest
+from bs4 import BeautifulSoup
+from conftest import TINY, open_run, polyprobe, write
+from nbconvert.filters import markdown2html
+
+import polyprobe as pp
+from polyprobe.book import chapter, kernel
+from polyprobe.book.contents import choose
+from polyprobe.engine.computing import compute
+from polyprobe.plots import intervals
+from polyprobe.plots.fonts import find_fonts
+from polyprobe.stats.claims import Claims
+
+
+def with_language(language, base="demo"):
+    return json.dumps({"extends": base, "positions": {"languages": {"tr": language}}})
+
+
+@pytest.mark.parametrize(
+    ("only", "numbers"),
+    [("3-5", "03 04 05"), ("8-09, 1", "01 08 09"), ("07_tasks.ipynb,02_d", "02 07")],
+)
+def test_only_takes_numbers_ranges_and_names(only, numbers):
+    assert [part.number for part in choose(only)] == numbers.split()
+
+
+@pytest.mark.parametrize(
+    "only", ["05-02", "02 03", "02..04", "02;03", "023", "01_mine", "02-", "10"]
+)
+def test_only_refuses_what_it_would_half_understand(only):
+    with pytest.raises(pp.InputError, match=repr(only)):
+        choose(only)
+
+
+def test_two_findings_cannot_share_a_claim_and_a_source():
+    claims = Claims("study", {"a": "here", "b": "here"}, may_replace=lambda: False)
+    for _ in range(2):  # as when a cell is run again
+        claims.add("It rises", "under -2", {"a": {"estimate": -3}})
+    for claim, findings in {
+        "It rises": {"a": {"estimate": 3}},
+        "It falls": {"a": {}, "b": {}},
+        "It stays": pd.DataFrame({"source": ["a", "a"], "estimate": [1, 2]}),
+    }.items():
+        with pytest.raises(pp.InputError, match=claim):
+            claims.add(claim, "under -2", findings)
+    assert list(claims.frame().run_value) == [-3]
+
+
+def test_a_number_is_no_folders_name(monkeypatch):
+    with pytest.raises(pp.InputError, match="out is 1.5"):
+        kernel.as_typed("out", 1.5)
+    assert kernel.as_typed("out", 2024) == "2024"
+    monkeypatch.setattr("psutil.Process.cmdline", lambda _: "papermill a b -p out 007".split())
+    assert kernel.as_typed("out", 7) == "007"
+
+
+@pytest.mark.parametrize("harm", [lambda f: f.write_text("1\tx\n"), lambda f: f.unlink()])
+def test_a_harmed_generated_file_is_written_again(tmp_path, harm):
+    file = open_run(tmp_path).language("free-case").task_files["ner"]["dev"]
+    harm(tmp_path / file.reference)
+    assert open_run(tmp_path).language("free-case").task_files["ner"]["dev"] == file
+
+
+def test_a_languages_encoding_is_that_of_its_own_files(tmp_path):
+    write(tmp_path / "mine.txt", "")
+    own = {"text": ["mine.txt", "source:ntrex/tr"], "encoding": "cp1254"}
+    language = open_run(tmp_path, with_language(own, "laptop-1")).language("tr")
+    assert [file.charset for file in language.text.files] == ["cp1254", None]
+    assert language.task_files["ud"]["test"].charset is language.pairs_file.charset is None
+
+
+def topics(folder, **splits):
+    write(folder / "text.txt", "")
+    for name, rows in splits.items():
+        write(folder / f"{name}.csv", "text,label\n" + "".join(f"t{n},{c}\n" for n, c in rows))
+    files = {name: f"{name}.csv" for name in splits}
+    return open_run(folder, with_language({"text": "text.txt", "topic": files}))
+
+
+def test_sentences_that_two_splits_share_are_counted(tmp_path):
+    rows = [(number, "ab"[number % 2]) for number in range(40)]
+    run = topics(tmp_path, train=rows[:20], dev=rows[30:], test=rows[18:30])
+    run.splits(["tr", "free-case"])
+    ((what, why),) = run.told["notes"].items()
+    assert what == "topic for tr" and why.startswith("2 of 12 test sentences are also in train.")
+
+
+def test_a_category_is_spelt_alike_in_all_splits(tmp_path):
+    run = topics(tmp_path, train=[(1, "Sport")], dev=[(2, "Sport")], test=[(3, "sport")])
+    with pytest.raises(pp.InputError, match=r"train\.csv and .*test\.csv.*'Sport' and 'sport'"):
+        run.splits("tr")
+
+
+def test_text_that_a_unit_finds_broken_is_bad_input(tmp_path, in_process):
+    (tmp_path / "text.gz").write_bytes(gzip.compress(b"one line\n" * 999)[:-9])
+    run = open_run(tmp_path, with_language({"text": "text.gz"}))
+    (outcome,) = compute(run.store, [run.language("tr").text]).values()
+    assert outcome.status == "refused" and "text.gz" in outcome.reason
+
+
+@pytest.mark.parametrize("text", ["_a_ `b` ~~c~~ ![d](e) <i>f</i> &amp; \\*", "# a\n\n| b |"])
+def test_prose_is_shown_as_typed(text):
+    page = BeautifulSoup(markdown2html(chapter._as_text(text)), "html.parser")
+    assert [tag.name for tag in page.find_all()] == ["p"] and page.p.text == " ".join(text.split())
+
+
+def test_figures_have_fonts_for_other_scripts_or_say_so():
+    labels = ["தமிழ்", "語彙", "한국어", "ไทย", "\U0001e290"]  # the last is Toto, encoded in 2021
+    table = pd.DataFrame({"label": labels, "estimate": 1.0})
+    assert find_fonts(intervals(table, "label", "x").figure) == labels[-1]
+    figure = intervals(table[:-1], "label", "x").figure
+    assert find_fonts(figure) == ""
+    with warnings.catch_warnings(action="error"):
+        figure.savefig(pdf := io.BytesIO(), format="pdf")
+    assert b"NotoSansTamil" in pdf.getvalue() and b"LastResort" not in pdf.getvalue()
+
+
+@pytest.mark.slow
+def test_a_full_disk_in_a_notebook_gives_the_plain_message_in_any_folder(tmp_path):
+    run = open_run(tmp_path, TINY, out="a {b}: c")
+    # A start-up file of the kernel, with which each figure meets a full disk.
+    startup = tmp_path / "ipython/profile_default/startup"
+    startup.mkdir(parents=True)
+    full = "lambda *_, **options: open('/dev/full', 'wb', 0).write(b'x')"
+    write(startup / "full.py", f"from matplotlib.figure import Figure\nFigure.savefig = {full}")
+    environment = os.environ | {"IPYTHONDIR": str(tmp_path / "ipython")}
+    arguments = ["run", run.source, "--out", run.folder, "--only", "05", "--language", "free-case"]
+    done = polyprobe(*arguments, env=environment)
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    assert f"No space left on device in {run.folder}. Free some space" in done.stderr
+    assert (run.folder / "notebooks/05_typology.free-case.html").is_file()
