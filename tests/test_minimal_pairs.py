@@ -25,6 +25,7 @@ from polyprobe.positions.minimal_pairs import load_language_model
 
 PAIRS = [("Bats fly.", "Bats flies."), ('The "lamb" ran.', "The lamb, run.")]
 CSV = 'Bats fly.,Bats flies.\n"The ""lamb"" ran.","The lamb, run."\n'
+EXCEL = 'TRUE;"The ""lamb"" ran."\nFALSE;The lamb, run.\n'
 
 
 def jsonl(**extra):
@@ -45,6 +46,7 @@ def lines(header, pattern):
         ("tur.csv", lines("good_sentence;bad_sentence;phenomenon\n", "{};{};NA\n"), "NA"),
         ("clams.txt", lines("", "True\t{}\nFalse\t{}\n"), "clams"),
         ("saved.txt", lines("\ufeff\r\n", "TRUE\t{}\t\r\nFALSE\t{} \r\n\r\n"), "saved"),
+        ("excel.csv", "TRUE;Bats fly.\nFALSE;Bats flies.\n" + EXCEL, "excel"),
         ("own.csv", "My pairs\n\nGood,Bad\n" + CSV, "own"),
         ("blank.csv", "good,bad,phenomenon\n" + CSV, "blank"),
         ("cues.csv", "sentence_good,sentence_bad,good,bad\n" + CSV, "cues"),
@@ -87,6 +89,7 @@ def test_the_published_files_are_read_whole(source, count):
         ("a.txt", "True\tx\nTrue\ty\n", "row 2: write False"),
         ("a.txt", "True\tx\nFalse\t\n", "row 2: the sentence is empty"),
         ("a.txt", "True\tx\nFalse\ty\n\nTrue\tz\n", "row 4: no twin"),
+        ("a.csv", "good,bad,phenomenon\nx,y,Case\nx,z,case\n", "'Case'.*'case'"),
         ("a.xls", "", "Save it as"),
     ],
     ids=lambda value: value[:18],

@@ -6,6 +6,8 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
+from polyprobe.corpora.tasks import refuse_lookalikes
+from polyprobe.delimited import Grid, read_delimited
 from polyprobe.errors import InputError
 from polyprobe.sheets import Row, read_sheet, read_text, tidy
 
@@ -41,7 +43,9 @@ def read_minimal_pairs(path: Path, charset: str | None = None) -> list[MinimalPa
 def locate_pairs(path: Path, charset: str | None = None) -> list[Located]:
     found = []
     for file, name in _files(path).items():
-        for number, row in _rows(file, charset):
+        rows = _rows(file, charset)
+        refuse_lookalikes({str(file): filter(None, (row.get("phenomenon") for _, row in rows))})
+        for number, row in rows:
             good, bad = (_sentence(file, number, column, row[column]) for column in SENTENCES)
             pair = MinimalPair(good, bad, row.get("phenomenon") or name)
             found.append(Located(pair, file, number))
@@ -63,31 +67,31 @@ def _files(path: Path) -> dict[Path, str]:
 
 
 def _rows(file: Path, charset: str | None) -> list[tuple[int, Row]]:
-    if file.suffix.lower() in (".txt", ".tsv"):
+    if file.suffix.lower() in (".txt", ".tsv", ".csv"):
         text = read_text(file, charset)
-        if re.match(r"\s*(true|false) *\t", text, re.IGNORECASE):
-            return list(_alternating(file, text))
+        if start := re.match(r'[\s,;]*"?(?:true|false)"? *([\t,;])', text, re.IGNORECASE):
+            return list(_alternating(file, read_delimited(file, text, start[1], any)))
     return read_sheet(file, SENTENCES, PHENOMENON, charset)
 
 
-def _alternating(file: Path, text: str) -> Iterator[tuple[int, Row]]:
+def _alternating(file: Path, grid: Grid) -> Iterator[tuple[int, Row]]:
     """CLAMS has no header: a line marked True, then its twin marked False."""
-    lines = ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+    lines = (line for line in grid if line[1] is None or any(map(str.strip, line[1])))
     for first, second in zip_longest(lines, lines):
+        good = _marked(file, "True", *first)
         if second is None:
             raise InputError(f"{file}, row {first[0]}: no twin follows. Add one, marked False.")
-        sentences = []
-        for (number, line), expected in zip((first, second), ("True", "False"), strict=True):
-            mark, _, sentence = line.strip().partition("\t")
-            if mark.strip().title() != expected or "\t" in sentence:
-                raise InputError(
-                    f"{file}, row {number}: write {expected}, a tab and a sentence. "
-                    "Lines marked True and False take turns."
-                )
-            sentences.append(tidy(sentence))
-        for (number, _), sentence in zip((first, second), sentences, strict=True):
-            _sentence(file, number, "the sentence", sentence)
-        yield first[0], dict(zip(SENTENCES, sentences, strict=True))
+        yield first[0], {"sentence_good": good, "sentence_bad": _marked(file, "False", *second)}
+
+
+def _marked(file: Path, expected: str, number: int, cells: list[str] | None) -> str:
+    mark, sentence, *rest = map(tidy, [*(cells or []), "", ""])
+    if mark.title() != expected or any(rest):
+        raise InputError(
+            f"{file}, row {number}: write {expected}, a tab and a sentence, with no stray quote or "
+            "further cell. Lines marked True and False take turns."
+        )
+    return _sentence(file, number, "the sentence", sentence)
 
 
 def _sentence(file: Path, number: int, name: str, text: str) -> str:
