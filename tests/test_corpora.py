@@ -91,7 +91,7 @@ def test_files_shaped_like_the_hubs(tmp_path):
     assert read_entities(tmp_path / "wikiann.parquet") == [Tagged(WORDS, TAGS)]
     multiblimp = 'sen\tverb\twrong_sen\n"He said ""go""."\tsaid\t"He say ""go""."\n'
     assert read_minimal_pairs(write(tmp_path / "data.tsv", multiblimp)) == [
-        ('He said "go".', 'He say "go".')
+        ('He said "go".', 'He say "go".', "data")
     ]
     sib = "index_id\tcategory\ttext\n1\tNA\tNone\n"
     assert read_topics(write(tmp_path / "dev.tsv", sib)) == [("None", "NA")]
@@ -204,7 +204,7 @@ def test_generated_files_go_through_the_ordinary_readers(tmp_path):
     assert read_conllu(tmp_path / "dev.conllu") == [s.tree for s in sentences]
     assert [s.tags for s in read_entities(tmp_path / "dev.bio")] == [s.entities for s in sentences]
     assert [s.label for s in read_topics(tmp_path / "dev.tsv")] == [s.topic for s in sentences]
-    for good, bad in read_minimal_pairs(tmp_path / "pairs.tsv"):
+    for good, bad, _ in read_minimal_pairs(tmp_path / "pairs.tsv"):
         ((one, other),) = [
             sorted(p) for p in zip(good.split(), bad.split(), strict=True) if p[0] != p[1]
         ]
