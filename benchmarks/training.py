@@ -1,7 +1,7 @@
 """Pretraining speed on whichever device is present, and the hours that `paper` would take on it.
 
 Ours runs against transformers' RobertaForMaskedLM with its stock collator, at the same size,
-dropout, precision, optimizer and text. With --text, this needs only torch and transformers.
+dropout, precision and text, with AdamW. With --text, this needs only torch and transformers.
 """
 
 import argparse
@@ -82,7 +82,8 @@ def stock(
 
 def compare(name: str, text: Path, steps: int, batch_size: int | None, compiled: bool) -> None:
     size, planned, vocabulary = profile(name)
-    settings = replace(planned, accumulation=1, batch_size=batch_size or planned.batch_size)
+    batch_size = batch_size or planned.batch_size
+    settings = replace(planned, accumulation=1, batch_size=batch_size, optimizer="adamw")
     tokenizer, device = subwords.train_tokenizer(text, vocabulary), choose_device()
     subwords.write_store(subwords.lines_of(text), tokenizer, text.with_name(name), size.max_length)
     store = subwords.Store(text.with_name(name))

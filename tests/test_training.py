@@ -200,7 +200,7 @@ def test_muon_takes_the_steps_of_torchs(shape, dtype):
 def test_each_weight_has_one_optimizer():
     model = new_model(DEMO.model, "relative", 100, 0)
     names = {weight: name for name, weight in model.named_parameters()}
-    adamw, muon = (
+    muon, adamw = (
         [names[weight] for group in optimizer.param_groups for weight in group["params"]]
         for optimizer, _ in Trainer(model, replace(DEMO.pretraining, **RECIPE)).optimizers.values()
     )

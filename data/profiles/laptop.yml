@@ -71,10 +71,23 @@ positions:
   grambank: true
   sweep: [0, 0.25, 0.5, 0.75, 1]
   corpus: {vocabulary: 2000, validation_lines: 300}
-  model: {layers: 2, heads: 4, width: 128, max_length: 128, dropout: 0, initial_sd: 0.05}
-  pretraining: {steps: 1800, learning_rate: 2.0e-3, warmup_steps: 300, evaluate_every: 100}
+  model: {layers: 2, heads: 4, width: 96, max_length: 128, dropout: 0, initial_sd: 0.05}
+  pretraining: # docs/training.md
+    steps: 1800
+    batch_size: 28
+    even_batches: true
+    mask_probability: 0.35
+    optimizer: muon
+    learning_rate: 5.0e-3
+    muon_learning_rate: 0.01
+    warmup_steps: 60
+    schedule: linear
+    start: local
+    unigram_bias: true
+    precision: native
+    evaluate_every: 100
   finetuning:
-    ud: {epochs: 6, batch_size: 16, learning_rate: 2.0e-3, warmup_steps: 50, max_train: 1000, max_dev: 100, max_test: 500}
+    ud: {epochs: 5, batch_size: 16, learning_rate: 4.0e-3, warmup_steps: 20, schedule: linear, precision: native, max_train: 800, max_dev: 100, max_test: 500}
     ner: {epochs: 3, batch_size: 16, learning_rate: 2.0e-3, warmup_steps: 50, max_train: 1200, max_dev: 200, max_test: 500}
     topic: {epochs: 3, batch_size: 16, learning_rate: 1.0e-3, warmup_steps: 30}
   minimal_pairs: {max_pairs: 300}

@@ -13,7 +13,12 @@ def _check_numbers(settings: Any, may_be_zero: tuple[str, ...] = ()) -> None:
     for field in fields(settings):
         value = getattr(settings, field.name)
         allowed = (0,) if field.name in may_be_zero else ()
-        if type(value) is not bool and isinstance(value, int | float) and not value > 0 and value not in allowed:
+        if (
+            type(value) is not bool
+            and isinstance(value, int | float)
+            and not value > 0
+            and value not in allowed
+        ):
             raise ValueError(f"{field.name} must be above 0, not {value}")
 
 
@@ -70,8 +75,6 @@ class Finetuning:
     max_train: int | None = None  # sentences; a seeded sample is taken from a larger split
     max_dev: int | None = None
     max_test: int | None = None
-    optimizer: Optimizer = "adamw"
-    muon_learning_rate: float = 0.01
     schedule: Schedule = "inverse_sqrt"
 
     def __post_init__(self) -> None:

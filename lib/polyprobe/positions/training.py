@@ -64,21 +64,21 @@ class Trainer:
         self.model, self.settings = model, settings
         self.weights = [weight for weight in model.parameters() if weight.requires_grad]
         self.device = self.weights[0].device
-        matrices = _layer_matrices(model) if settings.optimizer == "muon" else []
+        # By their names in a checkpoint, each with its highest learning rate.
+        self.optimizers: dict[str, tuple[torch.optim.Optimizer, float]] = {}
+        matrices = []
+        if isinstance(settings, Pretraining) and settings.optimizer == "muon":
+            matrices = _layer_matrices(model)
+            half = uses_bf16(self.device, settings.precision, min(matrices[0].shape))
+            muon = Muon(matrices, settings.weight_decay, torch.bfloat16 if half else torch.float32)
+            self.optimizers["muon"] = (muon, settings.muon_learning_rate)
         for_muon = set(matrices)
         groups: list[dict[str, Any]] = [
             {"params": [w for w in self.weights if w.ndim > 1 and w not in for_muon]},
             {"params": [w for w in self.weights if w.ndim == 1], "weight_decay": 0.0},
         ]
         self.optimizer = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
-        # By their names in a checkpoint, each with its highest learning rate.
-        self.optimizers: dict[str, tuple[torch.optim.Optimizer, float]] = {
-            "optimizer": (self.optimizer, settings.learning_rate)
-        }
-        if matrices:
-            half = uses_bf16(self.device, settings.precision, min(matrices[0].shape))
-            muon = Muon(matrices, settings.weight_decay, torch.bfloat16 if half else torch.float32)
-            self.optimizers["muon"] = (muon, settings.muon_learning_rate)
+        self.optimizers["optimizer"] = (self.optimizer, settings.learning_rate)
         self.steps = getattr(settings, "steps", 0)  # a fine-tuning tells `fit`
         self.step = 0  # the schedule and the place in the data both follow from it
         self.history: list[dict[str, float]] = []
