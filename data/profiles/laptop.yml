@@ -73,7 +73,7 @@ positions:
   corpus: {vocabulary: 2000, validation_lines: 300}
   model: {layers: 2, heads: 4, width: 96, max_length: 128, dropout: 0, initial_sd: 0.05}
   pretraining: # docs/training.md
-    steps: 1800
+    steps: 1400
     batch_size: 28
     even_batches: true
     mask_probability: 0.35
@@ -87,7 +87,7 @@ positions:
     precision: native
     evaluate_every: 100
   finetuning:
-    ud: {epochs: 5, batch_size: 16, learning_rate: 4.0e-3, warmup_steps: 20, schedule: linear, precision: native, max_train: 800, max_dev: 100, max_test: 500}
+    ud: {epochs: 4, batch_size: 16, learning_rate: 4.0e-3, warmup_steps: 20, schedule: linear, precision: native, max_train: 800, max_dev: 100, max_test: 500}
     ner: {epochs: 3, batch_size: 16, learning_rate: 2.0e-3, warmup_steps: 50, max_train: 1200, max_dev: 200, max_test: 500}
     topic: {epochs: 3, batch_size: 16, learning_rate: 1.0e-3, warmup_steps: 30}
   minimal_pairs: {max_pairs: 300}
