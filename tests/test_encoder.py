@@ -136,7 +136,7 @@ def test_encodings_start_from_the_same_shared_weights():
 @pytest.mark.parametrize("encoding", ["absolute", "relative"])
 @pytest.mark.parametrize(
     ("width", "heads", "initial_sd"),
-    [(8, 1, 0.05), (32, 4, 0.05), (48, 4, 0.05), (128, 4, 0.05), (128, 2, 0.02), (384, 6, 0.02)],
+    [(32, 1, 0.05), (32, 4, 0.05), (48, 4, 0.05), (128, 4, 0.05), (128, 2, 0.02), (384, 6, 0.02)],
 )
 def test_with_a_local_start_heads_look_at_their_neighbours(encoding, width, heads, initial_sd):
     size = Architecture(1, heads, width, max_length=40, dropout=0, initial_sd=initial_sd)
@@ -153,6 +153,7 @@ def test_a_local_start_leaves_other_encodings_as_they_are(encoding):
     torch.testing.assert_close(plain, local, atol=0, rtol=0)
 
 
-def test_a_local_start_refuses_narrow_heads():
-    with pytest.raises(InputError, match="has 4. Raise `width`"):
-        new_model(Architecture(1, 4, 16, 12, 0, 0.05), "absolute", 30, 0, "local")
+@pytest.mark.parametrize(("width", "heads"), [(32, 8), (16, 1)])
+def test_a_local_start_refuses_narrow_models(width, heads):
+    with pytest.raises(InputError, match=f"has {width} and {width // heads}. Raise `width`"):
+        new_model(Architecture(1, heads, width, 12, 0, 0.05), "absolute", 30, 0, "local")

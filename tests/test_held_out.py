@@ -10,8 +10,12 @@ from polyprobe.corpora.held_out import TELLING, without_sentences
 @pytest.mark.parametrize(
     ("line", "sentence", "kept"),
     [
-        ("Look: the bats don't fly by day. Never!", "The bats do n't fly by day .", False),
-        ("The bats don't fly by night.", "The bats do n't fly by day .", True),
+        (
+            "Look: the fruit bats don't fly by day. Never!",
+            "The fruit bats do n't fly by day .",
+            False,
+        ),
+        ("The fruit bats don't fly by night.", "The fruit bats do n't fly by day .", True),
         ("THANK YOU!", "Thank you.", False),
         ("Thank you for the music.", "Thank you.", True),
         ("İKİ ILIK IRMAK", "iki ılık ırmak", False),
