@@ -4,10 +4,12 @@ A small model can spend its whole budget on finding them. All weights are still 
 a prior: docs/training.md shows how much it does for each encoding.
 """
 
+from typing import cast
+
 import torch
 
 from polyprobe.errors import InputError
-from polyprobe.positions.encoder import Encoder
+from polyprobe.positions.encoder import Encoder, Layer
 
 OFFSETS = (-1, 1, -2, 2)  # where the first four heads look; further heads start at random
 # Fewer dimensions hold too few waves to tell positions apart, or to stand out from the words.
@@ -40,7 +42,8 @@ def _absolute(encoder: Encoder, offsets: tuple[int, ...], d: int, score: float =
     encoder.positions.weight.zero_()
     encoder.positions.weight[:, : 2 * waves] = amplitude * torch.cat([angle.cos(), angle.sin()], 1)
     gain = (score * d**0.5 / D) ** 0.5
-    queries, keys, _ = encoder.layers[0].qkv.weight.view(3, -1, d, D)[..., : 2 * waves, : 2 * waves]
+    qkv = cast(Layer, encoder.layers[0]).qkv.weight
+    queries, keys, _ = qkv.view(3, -1, d, D)[..., : 2 * waves, : 2 * waves]
     for head, offset in enumerate(offsets):
         cos, sin = (offset * speed).cos().diag(), (offset * speed).sin().diag()
         queries[head] += gain * torch.cat([torch.cat([cos, -sin], 1), torch.cat([sin, cos], 1)])
@@ -49,7 +52,7 @@ def _absolute(encoder: Encoder, offsets: tuple[int, ...], d: int, score: float =
 
 def _relative(encoder: Encoder, offsets: tuple[int, ...], d: int, score: float = 4.4) -> None:
     """A head's query bias and its offset's row of the table share one large entry."""
-    layer, entry = encoder.layers[0], (score * d**0.5) ** 0.5
+    layer, entry = cast(Layer, encoder.layers[0]), (score * d**0.5) ** 0.5
     table = layer.offsets.weight
     for head, offset in enumerate(offsets):
         layer.qkv.bias[head * d + head] = entry
