@@ -48,6 +48,12 @@ class Unit:
     def needs(self) -> list["Unit"]:
         return list(within(self.arguments, Unit))
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Unit) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
     def __str__(self) -> str:
         return f"{self.kind} {self.title}"
 

@@ -78,8 +78,6 @@ class Finetuning:
     max_dev: int | None = None
     max_test: int | None = None
     drop_repeats: bool = False  # of sentences, so that none stands twice or in two splits
-    optimizer: Optimizer = "adamw"
-    muon_learning_rate: float = 0.01
     schedule: Schedule = "inverse_sqrt"
 
     def __post_init__(self) -> None:

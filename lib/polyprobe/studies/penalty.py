@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -37,6 +38,10 @@ class Entry(NamedTuple):
     pairs: pd.DataFrame
     tables: Any  # a Measurement, or the authors' tables under the same names
     unit: Any = None
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.source, self.language, self.model.label
 
     def labels(self) -> dict[str, Any]:
         multilingual = self.model.multilingual
@@ -164,18 +169,14 @@ class Penalty(Workspace):
         from a `control`. Only the monolingual sibling is ever split."""
         changes, pairs = _changes(interventions), self._siblings(models, stimuli)
         control = next(iter(_changes(control)), None)
-        entries = list({entry.unit: entry for pair in pairs for entry in pair}.values())
-        changed, effects = self._changed(entries, [*changes, *filter(None, [control])]), Effects()
-
-        best = {entry.unit: self._best(entry) for entry in entries if entry.tables}
-        best |= {key: self._best(entry) for key, entry in changed.items()}
+        entries = {entry.key: entry for pair in pairs for entry in pair}
+        changed = self._changed(entries.values(), [*changes, *filter(None, [control])])
+        plain = {(key, None): entry for key, entry in entries.items() if entry.tables}
+        best, effects = {key: self._best(e) for key, e in (changed | plain).items()}, Effects()
 
         def scores(pair: tuple[Entry, Entry], change: Intervention | None) -> list[np.ndarray]:
-            mono, multi = (entry.unit for entry in pair)
-            split = change and change.name in ON_TOKENS
-            keys = (
-                [(mono, change), multi if split else (multi, change)] if change else [mono, multi]
-            )
+            spared = change and change.name in ON_TOKENS
+            keys = [(pair[0].key, change), (pair[1].key, None if spared else change)]
             return [best[key] for key in keys] if all(key in best for key in keys) else []
 
         for pair in pairs:
@@ -298,35 +299,29 @@ class Penalty(Workspace):
             self.skip(f"interventions for {code}", "They are off, or no two siblings were loaded.")
         return pairs
 
-    def _changed(self, entries: list[Entry], changes: list[Intervention]) -> dict[Any, Entry]:
-        """Each entry under each change that applies to it, by its plain unit and the change."""
-        changed, units = {}, {}
-        for entry in filter(lambda entry: entry.unit, entries):
-            cued = entry.pairs[["cue1", "cue2"]].ne("").any(axis=None)
-            for change in changes:
-                what = f"“{change.label}” for {entry.language}"
-                like = (
-                    _weights(change.like or entry.model.sibling)
-                    if change.name in ON_TOKENS
-                    else None
-                )
-                if change.like and not like and self._planned is None:
-                    like = Input(change.like, pretrained.revision(change.like), is_model=True)
-                if change.name in ON_VECTORS:
-                    if entry.tables and change.dose >= len(entry.tables.tokens) - 1:
-                        self.skip(what, "There are too few sentences for this dose.")
-                    elif entry.tables:
-                        tables = entry.tables.transformed(change)
-                        changed[entry.unit, change] = entry._replace(tables=tables)
-                elif not cued and change.name != "split_target":
+    def _changed(self, entries: Iterable[Entry], changes: list[Intervention]) -> dict[Any, Entry]:
+        """Each entry under each change that applies to it, by its key and the change."""
+        changed, steps = {}, []
+        for entry, change in product([entry for entry in entries if entry.unit], changes):
+            what, like = f"“{change.label}” for {entry.language}", None
+            if change.like and self._planned is None:
+                pretrained.revision(change.like)
+            if change.name in ON_TOKENS and not (like := _weights(change.like or entry.model.sibling)):
+                continue
+            if change.name not in ON_VECTORS:
+                if change.name == "split_target" or entry.pairs[["cue1", "cue2"]].ne("").any(axis=None):
+                    steps.append(Step({"of": (entry, change)}, entry.unit.under(change, like)))
+                else:
                     self.skip(what, "The stimuli name no cues.")
-                elif like or change.name not in ON_TOKENS:
-                    units[entry.unit.under(change, like)] = entry, change
-        for _, unit in self.finish(Step({}, unit) for unit in units):
-            entry, change = units[unit]
+            elif entry.tables and change.dose >= len(entry.tables.tokens) - 1:
+                self.skip(what, "There are too few sentences for this dose.")
+            elif entry.tables:
+                changed[entry.key, change] = entry._replace(tables=entry.tables.transformed(change))
+        for labels, unit in self.finish(steps):
+            entry, change = labels["of"]
             distances = pd.read_parquet(self.store.folder(unit) / "distances.parquet")
             tables = SimpleNamespace(distances=distances, parameters=entry.tables.parameters)
-            changed[entry.unit, change] = entry._replace(tables=tables)
+            changed[entry.key, change] = entry._replace(tables=tables)
         return changed
 
 
