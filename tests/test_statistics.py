@@ -176,8 +176,8 @@ def test_a_fit_ignores_the_users_r_session_and_leaves_it_alone(r, frame):
     from rpy2 import robjects
 
     before = robjects.r(
-        "options(contrasts = c('contr.helmert', 'contr.poly'), OutDec = ',', "
-        "lme4.singular.tolerance = 100, lmerControl = list(check.nlev.gtreq.5 = 'nonsense'))"
+        "c(options(contrasts = c('contr.helmert', 'contr.poly'), OutDec = ',', "
+        "lme4.singular.tolerance = 100, lmerControl = list(check.nlev.gtreq.5 = 'nonsense')))"
     )
     robjects.r("AIC <- function(...) 0")
     try:

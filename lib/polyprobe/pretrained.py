@@ -119,6 +119,10 @@ def running(network: Any) -> Iterator[None]:
         ) from error
 
 
+def depth(network: Any) -> int:
+    return getattr(network.config.get_text_config(), "num_hidden_layers", 0)
+
+
 def token_limit(network: Any, tokenizer: Any) -> int:
     """The longest input, special tokens included. Without a limit, a very large number."""
     config = network.config.get_text_config()

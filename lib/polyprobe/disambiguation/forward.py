@@ -111,7 +111,7 @@ def run_model(
         raise Unavailable(f"{name} has no one vector for each token and layer. Use another model.")
     if not torch.stack([x.sum() for x in states]).isfinite().all():
         raise Unavailable(f"{name} computes NaN or infinity. Check its weights.")
-    if nudging and nudging.layer != len(states) - 1:
+    if nudging and not nudging.layer == len(states) - 1 == pretrained.depth(network):
         raise InputError(
             f"{name} does not attend once a layer from each token to each, so its attention "
             "cannot be changed. Use another model."

@@ -145,7 +145,7 @@ def measure_loaded(
         )
     if change and change.name in ON_TOKENS:
         tokens = _split(tokenizer, stimuli, tokens, change)
-    limit, config = pretrained.token_limit(network, tokenizer), network.config.get_text_config()
+    limit = pretrained.token_limit(network, tokenizer)
     for stimulus, own in zip(stimuli, tokens, strict=True):
         if len(own.ids) > limit:
             raise InputError(
@@ -154,13 +154,13 @@ def measure_loaded(
             )
         if not own.target:
             raise InputError(f"{stimulus.where}: the target yields no token. Mark a visible word.")
-    known = getattr(config, "vocab_size", None)
+    known = getattr(network.config.get_text_config(), "vocab_size", None)
     if known and (highest := max(max(own.ids) for own in tokens)) >= known:
         raise Unavailable(
             f"The tokenizer of {network.name_or_path} gives the id {highest}, and the model has "
             f"only {known} tokens. Save the model's own tokenizer beside it."
         )
-    nudge = change.nudge(getattr(config, "num_hidden_layers", 0)) if change else None
+    nudge = change.nudge(pretrained.depth(network)) if change else None
     table = pd.DataFrame(
         {
             "sentence": stimulus.sentence,

@@ -28,9 +28,10 @@ PLAIN_OPTIONS = """function() {
     plain <- list(
         contrasts = c(unordered = "contr.treatment", ordered = "contr.poly"),
         na.action = "na.omit", OutDec = ".", digits = 7, scipen = 0, matprod = "default",
-        warn = 1, show.error.messages = TRUE, error = NULL, warning.expression = NULL
+        warn = 1, show.error.messages = TRUE, error = NULL, warning.expression = NULL,
+        lmerControl = NULL, lme4.singular.tolerance = NULL, lme4.doublevert.default = NULL,
+        lme4.summary.cor.max = 12
     )
-    plain[grep("^(g?lmerControl|lme4)", names(options()), value = TRUE)] <- list(NULL)
     options(plain)
 }"""
 
