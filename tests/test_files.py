@@ -124,6 +124,26 @@ def test_a_record_that_holds_no_text_is_refused(tmp_path, word):
         pp.read_pairs(write(tmp_path / "a.jsonl", line))
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"use_dictionary": False, "column_encoding": {"word": "DELTA_BYTE_ARRAY"}}]
+)
+def test_parquet_gives_the_table_of_a_csv(tmp_path, options):
+    frame = pd.DataFrame([SEAL | {"cue1": float("nan")}])
+    frame.to_parquet(tmp_path / "a.parquet", **options)
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    pd.testing.assert_frame_equal(
+        *(pp.read_pairs(tmp_path / f"a.{kind}") for kind in ("parquet", "csv"))
+    )
+
+
+def test_a_text_that_many_lists_repeat_counts_each_time(tmp_path):
+    words = pa.DictionaryArray.from_arrays([0] * 3000, pa.array(["a" * 10**5], pa.large_string()))
+    table = pa.table({"tokens": pa.ListArray.from_arrays(range(0, 3001, 100), words)})
+    pyarrow.parquet.write_table(table, tmp_path / "a.parquet")
+    with pytest.raises(pp.InputError, match="limit of 200 MB once unpacked"):
+        read_entities(tmp_path / "a.parquet")
+
+
 def swollen_workbook(folder):
     return alter_workbook(folder / "a.xlsx", "xl/styles.xml", lambda xml: xml + b" " * 2**25)
 

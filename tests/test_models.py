@@ -167,6 +167,19 @@ def test_an_encoder_is_no_causal_model(tmp_path):
         pretrained.load_model(tmp_path, causal_lm=True)
 
 
+def test_an_adapter_is_not_left_out(tmp_path):
+    save(tmp_path, "bert")
+    (tmp_path / "adapter_config.json").write_text("{}")
+    with pytest.raises(pp.InputError, match="adapter"):
+        pp.measure(tmp_path, CRANES)
+
+
+def test_a_frame_that_repeats_a_pair_gets_a_note(tmp_path):
+    save(tmp_path, "esm", position_embedding_type="rotary")  # a family that reads this setting
+    pairs = pd.concat([CRANES, make_pairs("crane", *SENTENCES[::-1])])
+    assert pp.measure(tmp_path, pairs).notes[0].startswith("1 of 2 rows repeat a pair")
+
+
 def test_the_saved_tokenizer_decides(tmp_path):
     network = save(tmp_path, "bert")
     saved = tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json"))

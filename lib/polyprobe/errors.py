@@ -36,7 +36,8 @@ def refusing_broken(path: object, kind: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:
-        if getattr(error, "errno", None):  # the disk or the network, and not what the file holds
+        is_remote = type(error).__module__.startswith(("httpx", "huggingface_hub"))
+        if is_remote or getattr(error, "errno", None):  # not the fault of what the file holds
             raise
         raise InputError(
             f"{path} is not a whole {kind} ({first_line(error)[:200]}). Save it again."

@@ -13,6 +13,7 @@ from polyprobe.sheets import check_size
 
 VALUE_BYTES = 16  # counted for each value: a run of equal ones takes no room in the file
 BATCH_BYTES = 2**26
+TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
 def read_rows(path: Path, max_bytes: int) -> list[dict[str, Any]]:
@@ -23,7 +24,8 @@ def read_rows(path: Path, max_bytes: int) -> list[dict[str, Any]]:
         size = sum(max(c.total_uncompressed_size, VALUE_BYTES * c.num_values) for c in chunks)
         check_size(path, size, max_bytes, " once unpacked")
         # As dictionaries, a text that many cells repeat is measured before it is copied.
-        table = ParquetFile(file, read_dictionary=range(metadata.num_columns)).read()
+        shared = {chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page}
+        table = ParquetFile(file, read_dictionary=list(shared)).read()
         size = sum(_text_bytes(part) for column in table.columns for part in column.chunks)
         check_size(path, size, max_bytes, " once unpacked")
         return ParquetFile(file).read().to_pylist()
@@ -53,9 +55,6 @@ def stream_texts(name: str, file: IO[bytes]) -> Iterator[str]:
 def _text_bytes(array: pa.Array) -> int:
     if isinstance(array, pa.StructArray):
         return sum(map(_text_bytes, array.flatten()))
-    if isinstance(array, pa.DictionaryArray) and array.dictionary.type in (
-        pa.string(),
-        pa.binary(),
-    ):
+    if isinstance(array, pa.DictionaryArray) and array.dictionary.type in TEXTS:
         return pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
     return _text_bytes(array.values) if hasattr(array, "values") else 0

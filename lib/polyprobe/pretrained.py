@@ -180,6 +180,7 @@ def _saved_tokenizer(arguments: dict[str, Any]) -> Any:
     for base in getattr(kind, "__mro__", ()):
         defaults = inspect.signature(base.__init__).parameters
         settings = {key: parameter.default for key, parameter in defaults.items()} | settings
+    settings["unk_token"] = getattr(saved.model, "unk_token", None) or settings.get("unk_token")
     for role in tokenizer.SPECIAL_TOKENS_ATTRIBUTES:
         token = settings.get(role)
         token = token["content"] if isinstance(token, dict) else token
@@ -196,6 +197,11 @@ def _refuse_if_changed(model: Name, network: Any, left_out: Iterable[str]) -> No
     if positions != "absolute" and not hasattr(type(network.config), "position_embedding_type"):
         raise Unavailable(
             f"{model} has {positions} positions, which transformers ignores, {remedy}"
+        )
+    has_adapter = Path(network.name_or_path, "adapter_config.json").is_file()
+    if has_adapter and not hasattr(network, "peft_config"):
+        raise Unavailable(
+            f"{model} has an adapter, which is not loaded. Merge it into the weights."
         )
     for key in sorted(left_out):
         if not IDLE.search(key) and _belongs_inside(network, key):

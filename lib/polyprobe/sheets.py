@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import re
 import unicodedata
 import zipfile
@@ -31,6 +32,8 @@ type Columns = Mapping[str, Sequence[str]]  # our name for a column -> the heade
 def check_file(path: Path, max_bytes: int = MAX_BYTES) -> None:
     if not path.is_file():
         raise InputError(f"{path}: no such file. Check the path.")
+    if not os.access(path, os.R_OK):
+        raise InputError(f"{path}: you may not read this file. Check its permissions.")
     if path.suffix.lower() in PACKED:
         raise InputError(
             f"{path} is compressed or an archive. Unpack it, and name the file inside."
@@ -55,8 +58,6 @@ def read_text(path: Path, charset: str | None = None) -> str:
         raise wrong_charset(path, row, charset) from error
     except LookupError as error:
         raise unknown_charset(path, charset) from error
-    except PermissionError as error:
-        raise InputError(f"{path}: you may not read this file. Check its permissions.") from error
     return text.removeprefix("\ufeff")
 
 
@@ -97,8 +98,9 @@ def read_records(
                 record = {**json.loads(line)}
                 json.dumps(record, ensure_ascii=False).encode()  # JSON can spell half a character
             except (ValueError, TypeError, RecursionError) as error:
+                cause = getattr(error, "msg", None) or first_line(error)
                 raise InputError(
-                    f"{path}, row {number}: write one JSON object a line ({first_line(error)})."
+                    f"{path}, row {number}: write one JSON object a line ({cause})."
                 ) from error
             records.append((number, record))
     return records

@@ -101,8 +101,11 @@ def _plain(path: Path, charset: str | None) -> Iterator[str]:
             # Undecodable bytes come through as surrogates, so that the error can name their row.
             with opener(path, "rt", encoding=charset or "utf-8", errors="surrogateescape") as file:
                 for number, line in enumerate(iter(partial(file.readline, MAX_LINE + 2), ""), 1):
-                    if regex.search(r"[\udc80-\udcff\0]", line):
+                    if regex.search(r"[\udc80-\udcff]", line):
                         raise wrong_charset(path, number, charset)
+                    if "\0" in line:
+                        advice = "If it is, delete the NUL character in this row."
+                        raise InputError(f"{wrong_charset(path, number, charset)} {advice}")
                     yield line.removeprefix("\ufeff")
         except UnicodeError as error:
             raise wrong_charset(path, number + 1, charset) from error

@@ -35,6 +35,11 @@ def list_notes(
             "Attention is left out: this model does not give weights from each token to each "
             "that sum to 1."
         )
+    if repeats := len(sides) - len(np.unique(np.sort(sides), axis=0)):
+        notes.append(
+            f"{repeats:,} of {len(sides):,} rows repeat a pair, and each counts as an item of its "
+            "own. Average their ratings, as read_pairs does."
+        )
     late = sum(_decided_later(tokens[one], tokens[other]) for one, other in sides)
     if late and pretrained.is_causal(network):
         notes.append(
