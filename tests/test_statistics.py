@@ -201,7 +201,7 @@ def test_r_starts_plain_whatever_is_set_up_for_it(r, frame, tmp_path):
     script = (
         "import pandas, polyprobe; from concurrent.futures import ThreadPoolExecutor as Pool\n"
         "fit = lambda: polyprobe.fit_mixed('y ~ (1|group)', pandas.read_parquet('frame.parquet'))\n"
-        "print(Pool().submit(fit).result().aic, fit().aic)"
+        "print(fit().aic, Pool().submit(fit).result().aic)"
     )
     variables = os.environ | {"R_HOME": str(tmp_path), "R_PROFILE": str(tmp_path / ".Rprofile")}
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=variables)

@@ -27,9 +27,12 @@ def read_delimited(
 
 
 def _rows(stream: io.StringIO, separator: str, first: int, quoted: bool = True) -> Grid:
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(
-        stream, delimiter=separator, skipinitialspace=True, strict=True, quoting=quoting
+        stream,
+        delimiter=separator,
+        skipinitialspace=True,
+        strict=True,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
     )
     for number in count(first):
         try:

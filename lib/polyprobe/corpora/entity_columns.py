@@ -27,7 +27,7 @@ def read_columns(path: Path, text: str) -> Iterator[list[NumberedWord]]:
     numbered = bool(plain) and all(len(cells) > 2 and cells[0].isdecimal() for cells in plain)
     if numbered:  # then no word starts a line, and GermEval's comments hold tabs
         sentences = [[line for line in lines if line.cells[0][:1] != "#"] for lines in sentences]
-    word, tag, names = int(numbered), None, []
+    word, tag = int(numbered), None
     if named := re.search(r"^# *global\.columns *=(.*)", text, re.MULTILINE):  # CoNLL-U Plus
         names = named[1].split()
         word = names.index("FORM") if "FORM" in names else 0
