@@ -176,8 +176,8 @@ def test_a_fit_ignores_the_users_r_session_and_leaves_it_alone(r, frame):
     from rpy2 import robjects
 
     before = robjects.r(
-        "options(contrasts = c('contr.helmert', 'contr.poly'), OutDec = ',', "
-        "lme4.singular.tolerance = 100, lmerControl = list(check.nlev.gtreq.5 = 'nonsense'))"
+        "c(options(contrasts = c('contr.helmert', 'contr.poly'), OutDec = ',', "
+        "lme4.singular.tolerance = 100, lmerControl = list(check.nlev.gtreq.5 = 'nonsense')))"
     )
     robjects.r("AIC <- function(...) 0")
     try:
@@ -201,7 +201,7 @@ def test_r_starts_plain_whatever_is_set_up_for_it(r, frame, tmp_path):
     script = (
         "import pandas, polyprobe; from concurrent.futures import ThreadPoolExecutor as Pool\n"
         "fit = lambda: polyprobe.fit_mixed('y ~ (1|group)', pandas.read_parquet('frame.parquet'))\n"
-        "print(Pool().submit(fit).result().aic, fit().aic)"
+        "print(fit().aic, Pool().submit(fit).result().aic)"
     )
     variables = os.environ | {"R_HOME": str(tmp_path), "R_PROFILE": str(tmp_path / ".Rprofile")}
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=variables)
