@@ -7,7 +7,6 @@ import pytest
 import torch
 from transformers import AutoModel, AutoModelForMaskedLM, RobertaConfig, RobertaForMaskedLM
 
-from polyprobe.errors import InputError
 from polyprobe.positions import encoder
 from polyprobe.positions.encoder import ENCODINGS
 from polyprobe.positions.finetuning import zero_positions
@@ -153,7 +152,9 @@ def test_a_local_start_leaves_other_encodings_as_they_are(encoding):
     torch.testing.assert_close(plain, local, atol=0, rtol=0)
 
 
-@pytest.mark.parametrize(("width", "heads"), [(32, 8), (16, 1)])
-def test_a_local_start_refuses_narrow_models(width, heads):
-    with pytest.raises(InputError, match=f"has {width} and {width // heads}. Raise `width`"):
-        new_model(Architecture(1, heads, width, 12, 0, 0.05), "absolute", 30, 0, "local")
+@pytest.mark.parametrize(("width", "heads"), [(8, 4), (16, 1)])
+@pytest.mark.parametrize("encoding", ["absolute", "relative"])
+def test_a_local_start_runs_in_the_narrowest_models(width, heads, encoding):
+    size, ids = Architecture(1, heads, width, 12, 0, 0.05), torch.arange(5, 15)[None]
+    plain, local = (new_model(size, encoding, 30, 0, s)(ids).logits for s in ("random", "local"))
+    assert local.isfinite().all() and not torch.allclose(plain, local)

@@ -77,7 +77,7 @@ def test_a_profile_overrides_another_and_finds_files_beside_itself(tmp_path):
     positions = load_profile(write(tmp_path / "mine.yml", text)).positions
     assert list(positions.languages) == ["en", "he", "hu", "it", "ta", "tr", "no", "nan"]
     assert positions.languages["no"].text == [str(tmp_path / "no.txt")]
-    assert (positions.pretraining.learning_rate, positions.model.width) == (0.001, 128)
+    assert (positions.pretraining.learning_rate, positions.model.width) == (0.001, 96)
 
 
 @pytest.mark.parametrize(

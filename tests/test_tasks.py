@@ -98,9 +98,7 @@ def test_topic_scores_equal_scikit_learn_and_baselines_their_definitions():
     assert metrics.topic_scores(examples, guessed) == pytest.approx(expected)
     assert topic.majority_baseline(examples, examples[:3])["accuracy"] == pytest.approx(1 / 3)
     train = [Tagged(["x", "x", "x"], ["B-LOC", "B-PER", "B-PER"])]
-    assert ner.lookup_baseline(train, [Tagged(["x", "y"], ["B-PER", "B-PER"])]) == {
-        "f1": 2 / 3
-    }
+    assert ner.lookup_baseline(train, [Tagged(["x", "y"], ["B-PER", "B-PER"])]) == {"f1": 2 / 3}
     chain = TREES[0]._replace(words=list("abc"), heads=[2, 3, 0], relations=["det", "det", "root"])
     assert ud.neighbour_baseline([chain], [chain]) == {"las": 1, "uas": 1}
 

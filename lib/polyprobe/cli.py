@@ -3,21 +3,24 @@
 import argparse
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from polyprobe import __version__
-from polyprobe.errors import InputError
+from polyprobe.errors import InputError, InputWarning, plainly
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
     try:
-        return options.command(options)
+        with warnings.catch_warnings(action="always", category=InputWarning):
+            warnings.showwarning = lambda text, *_, **__: print(f"Note: {text}", file=sys.stderr)
+            return options.command(options)
     except (InputError, OSError) as error:
-        print(f"polyprobe: {error}", file=sys.stderr)
+        print(f"polyprobe: {plainly(str(error), getattr(options, 'out', None))}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         print("\npolyprobe: interrupted. Finished work is kept for the next run.", file=sys.stderr)
@@ -97,8 +100,6 @@ def _score(options: argparse.Namespace) -> int:
             print(f"polyprobe: {error}", file=sys.stderr)
             failures += 1
             continue
-        if unknown := sorted(set(measured.tokens.query("unknown_target")["word"])):
-            print(f"{model} reads these as unknown tokens: {', '.join(unknown)}", file=sys.stderr)
         table = score_layers(measured.distances, pairs, resamples=1000)
         table.insert(0, "model", keep_as_text(model))
         table.to_csv(sys.stdout, index=False, header=number == failures, float_format="%.4f")

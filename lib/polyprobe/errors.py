@@ -25,6 +25,16 @@ class InputWarning(UserWarning):
     """The result stands, but something about the input may make it misleading."""
 
 
+def plainly(cause: str, folder: object = None) -> str:
+    """A full disk reads the same, whichever library met it."""
+    full = next((words for words in NO_ROOM if words in cause), None)
+    if not full or "Free some space" in cause:
+        return cause
+    return (
+        f"{full}{f' in {folder}' * bool(folder)}. Free some space; finished results are unharmed."
+    )
+
+
 def require_one_of(what: str, value: object, valid: Iterable[str]) -> None:
     """Refuse a misspelt name by listing the valid ones."""
     names = list(valid)

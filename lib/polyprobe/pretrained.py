@@ -48,7 +48,7 @@ def revision(model: Name) -> str:
         ) from error
 
 
-def load_tokenizer(model: Name) -> Any:
+def load_tokenizer(model: Name, masked_lm: bool = False) -> Any:
     """A tokenizer.json is used as saved: AutoTokenizer would rebuild it by its class's rules."""
     from transformers import AutoTokenizer
 
@@ -58,7 +58,16 @@ def load_tokenizer(model: Name) -> Any:
             tokenizer = AutoTokenizer.from_pretrained(**arguments)
     if not tokenizer.is_fast or tokenizer.vocab_size <= len(tokenizer.all_special_ids):
         raise Unavailable(f"Cannot load {model}: it needs a tokenizer.json. Save one beside it.")
+    if masked_lm and tokenizer.mask_token_id is None:
+        raise Unavailable(f"{model} is a masked model. Give its tokenizer a mask_token.")
     return tokenizer
+
+
+def load_config(model: Name) -> Any:
+    from transformers import AutoConfig
+
+    with _loading(model) as arguments:
+        return AutoConfig.from_pretrained(**arguments)
 
 
 def load_model(
@@ -72,9 +81,7 @@ def load_model(
         kind, loader = "a masked language model", transformers.AutoModelForMaskedLM
     elif causal_lm:
         kind, loader = "a causal language model", transformers.AutoModelForCausalLM
-    with _loading(model) as arguments:
-        config = transformers.AutoConfig.from_pretrained(**arguments)
-    if config.is_encoder_decoder:
+    if (config := load_config(model)).is_encoder_decoder:
         raise Unavailable(f"{model} is an encoder-decoder. Name {kind}.")
     if type(config) not in loader._model_mapping:
         raise Unavailable(

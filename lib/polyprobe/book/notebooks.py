@@ -16,7 +16,8 @@ from polyprobe.book.binding import Book
 from polyprobe.book.contents import OWNER, Part
 from polyprobe.engine import local
 from polyprobe.engine.computing import TRIED
-from polyprobe.engine.store import Outcome, plainly
+from polyprobe.engine.store import Outcome
+from polyprobe.errors import plainly
 from polyprobe.files import write_json, write_text
 
 

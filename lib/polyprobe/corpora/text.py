@@ -80,6 +80,8 @@ def _files(reference: str, charset: str | None) -> Iterator[tuple[str, Iterator[
     for path in sources.locate(reference):
         if reference.startswith("source:hplt/"):
             yield str(path), _hplt(path)
+        elif reference.startswith("source:cc100/"):
+            yield str(path), _cc100(path)
         elif path.suffix.lower() == ".parquet":
             with path.open("rb") as file:
                 yield str(path), stream_texts(str(path), file)
@@ -111,6 +113,12 @@ def _plain(path: Path, charset: str | None) -> Iterator[str]:
             raise wrong_charset(path, number + 1, charset) from error
         except LookupError as error:
             raise unknown_charset(path, charset) from error
+
+
+def _cc100(path: Path) -> Iterator[str]:
+    """Paragraphs of web pages, which we cut into sentences. A few hold NUL characters."""
+    with path.open(encoding="utf-8") as file:
+        yield from (part for line in file if "\0" not in line for part in SENTENCE_END.split(line))
 
 
 def _hplt(path: Path) -> Iterator[str]:

@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from polyprobe.engine.settings import Execution
 from polyprobe.engine.units import FORMAT, Unit, describe
-from polyprobe.errors import NO_ROOM, InputError, Unavailable
+from polyprobe.errors import InputError, Unavailable, plainly
 from polyprobe.files import digest, flush, read_json, sha256, write_json
 
 MANIFEST = "unit.json"
@@ -135,13 +135,6 @@ class Job:
 
     def report(self, result: Any) -> None:
         write_json(self.folder / RESULT, result)
-
-
-def plainly(cause: str, folder: Path) -> str:
-    """A full disk reads the same, whichever library met it."""
-    if full := next((words for words in NO_ROOM if words in cause), None):
-        return f"{full} in {folder}. Free some space; finished results are unharmed."
-    return cause
 
 
 @contextmanager

@@ -43,7 +43,7 @@ def pseudo_log_likelihood(
     if not texts:
         return []
     network = pretrained.load_model(model, masked_lm=True).to(choose_device(device))
-    tokenizer = pretrained.load_tokenizer(model)
+    tokenizer = pretrained.load_tokenizer(model, masked_lm=True)
     encoded = tokenize(tokenizer, texts, pretrained.token_limit(network, tokenizer))
     totals = SCORERS[scorer](network, tokenizer, encoded, variant)
     return (totals / token_counts(encoded) if per_token else totals).tolist()

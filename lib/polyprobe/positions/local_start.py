@@ -8,12 +8,9 @@ from typing import cast
 
 import torch
 
-from polyprobe.errors import InputError
 from polyprobe.positions.encoder import Encoder, Layer
 
 OFFSETS = (-1, 1, -2, 2)  # where the first four heads look; further heads start at random
-# Fewer dimensions hold too few waves to tell positions apart, or to stand out from the words.
-NARROWEST_HEAD, NARROWEST_MODEL = 8, 32
 
 
 @torch.no_grad()
@@ -22,13 +19,7 @@ def start_locally(encoder: Encoder) -> None:
     if config.encoding not in ("absolute", "relative"):
         return
     d = config.hidden_size // config.num_attention_heads
-    if d < NARROWEST_HEAD or config.hidden_size < NARROWEST_MODEL:
-        raise InputError(
-            f"`start: local` needs a width of {NARROWEST_MODEL} or more, and {NARROWEST_HEAD} or "
-            f"more for each head. This model has {config.hidden_size} and {d}. Raise `width`, "
-            "lower `heads`, or write `start: random`."
-        )
-    offsets = OFFSETS[: config.num_attention_heads]
+    offsets = OFFSETS[: min(config.num_attention_heads, d)]
     (_absolute if config.encoding == "absolute" else _relative)(encoder, offsets, d)
 
 

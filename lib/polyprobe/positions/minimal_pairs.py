@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 from polyprobe import pretrained
 from polyprobe.corpora.pairs import Located, locate_pairs
 from polyprobe.devices import choose_device
-from polyprobe.errors import InputError, Unavailable, require_one_of
+from polyprobe.errors import InputError, require_one_of
 from polyprobe.positions import causal
 from polyprobe.positions.likelihood import VARIANTS, fast_scores, preferences
 from polyprobe.sheets import keep_as_text
@@ -88,16 +88,13 @@ def as_csv(table: pd.DataFrame, model: str, header: bool) -> str:
 
 def load_language_model(model: pretrained.Name) -> tuple[Any, Any, bool]:
     """The network with its head, its tokenizer, and whether it is masked and not causal."""
-    from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoConfig
+    from transformers import MODEL_FOR_MASKED_LM_MAPPING
 
-    with pretrained._loading(model) as arguments:
-        config = AutoConfig.from_pretrained(**arguments)
+    config = pretrained.load_config(model)
     # BERT's kin can be either, and say which in their settings. `load_model` checks that it is so.
     decoder = getattr(config, "is_decoder", False) or getattr(config, "causal", False)
     masked = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not decoder
-    tokenizer = pretrained.load_tokenizer(model)
-    if masked and tokenizer.mask_token_id is None:
-        raise Unavailable(f"{model} is a masked model. Give its tokenizer a mask_token.")
+    tokenizer = pretrained.load_tokenizer(model, masked)
     network = pretrained.load_model(model, masked_lm=masked, causal_lm=not masked)
     return network, tokenizer, masked
 

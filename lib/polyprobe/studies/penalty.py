@@ -306,10 +306,14 @@ class Penalty(Workspace):
             what, like = f"“{change.label}” for {entry.language}", None
             if change.like and self._planned is None:
                 pretrained.revision(change.like)
-            if change.name in ON_TOKENS and not (like := _weights(change.like or entry.model.sibling)):
+            if change.name in ON_TOKENS and not (
+                like := _weights(change.like or entry.model.sibling)
+            ):
                 continue
             if change.name not in ON_VECTORS:
-                if change.name == "split_target" or entry.pairs[["cue1", "cue2"]].ne("").any(axis=None):
+                if change.name == "split_target" or entry.pairs[["cue1", "cue2"]].ne("").any(
+                    axis=None
+                ):
                     steps.append(Step({"of": (entry, change)}, entry.unit.under(change, like)))
                 else:
                     self.skip(what, "The stimuli name no cues.")
