@@ -70,8 +70,9 @@ class PositionStudy(Workspace):
             for file in own.pair_sets.values():
                 count = len(read_task("minimal_pairs", file)) if isinstance(file, Input) else None
                 if file is own.pairs_file:  # generated ones are counted where they are scored
-                    most = own.settings.minimal_pairs.max_pairs or count
-                    rows.append((own.code, "minimal_pairs", None, None, count and min(count, most)))
+                    most = own.settings.minimal_pairs.max_pairs
+                    used = min(count, most) if count and most else count
+                    rows.append((own.code, "minimal_pairs", None, None, used))
             for task in [t for t in TASKS if (own.code, t) not in {row[:2] for row in rows}]:
                 self.skip(f"{task} for {own.code}", "The profile has no data for it.")
         return pd.DataFrame(rows, columns=["language", "task", "train", "dev", "test"])
