@@ -31,7 +31,7 @@
 # | 05 | How do the languages differ? | text, treebanks | `typology`, `token_order` |
 # | 06 | What is learnt with and without positions? | text | `losses` |
 # | 07 | Which tasks need positions? | 06's models, `typology` | `scores`, `controls`, `gates`, … |
-# | 08 | Which layers know word order? | 06's models, treebanks | `probing`, `word_probing`, … |
+# | 08 | Can morphology replace order? | treebanks, 06's models | `tradeoff`, `probing`, … |
 # | 09 | Which claims hold? | the tables above | `claims` |
 #
 # Each table is a CSV file in the run's folder, and each figure goes to `figures/` beside it. Slow

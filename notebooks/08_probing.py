@@ -7,19 +7,20 @@
 # ---
 
 # %% [markdown]
-# # 8. Which layers know word order?
+# # 8. Can morphology stand in for word order?
 #
-# Fine-tuning changes a model, so a good parser does not prove that *pretraining* taught it syntax.
-# A **probe** leaves the model as it is. We take a layer's vectors, and ask whether a simple
-# classifier can read some fact off them.
+# The second paper expects languages with rich morphology to need positions less, and finds no such
+# thing. But seven languages could show only a huge effect, and a parser's score mixes two matters:
+# *which word attaches where*, and *who did what to whom*. Here we take them apart, and test the
+# idea within each language, in as many treebanks as the profile names. That goes beyond the paper.
+# Its own probe, on notebook 06's models, follows at the end.
 #
-# The paper's probe is **Bigram Shift** (Conneau et al. 2018): have two neighbouring words in this
-# sentence been swapped?
-#
-# **Reads** the pretrained models and the treebanks. **Writes** `probing`, `word_probing`,
-# `probe_controls` and `probe_gates`.
+# **Reads** the treebanks and the pretrained models. **Writes** `tradeoff`, `treebanks`, `arcs`,
+# `probing`, `word_probing`, and their checks, controls and gates.
 
 # %%
+from itertools import permutations
+
 import numpy as np
 import pandas as pd
 import torch
@@ -28,8 +29,9 @@ from sklearn.preprocessing import StandardScaler
 
 from polyprobe import plots, pretrained, stats
 from polyprobe.book import Chapter, say
-from polyprobe.corpora import grammar
+from polyprobe.corpora import conllu, grammar
 from polyprobe.positions import probing, subwords
+from polyprobe.typology import clauses
 
 # %% tags=["parameters"]
 profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
@@ -41,7 +43,183 @@ run = Chapter("08", profile, language, out)
 run
 
 # %% [markdown]
-# ## Building the task
+# ## One clause, in two languages
+#
+# *The dog chases the cat.* English says who chases by putting *dog* first. Hungarian says it with
+# **case**: the object takes *-t*, wherever it stands. A word's **lemma** is its dictionary form, so
+# replacing each **form** by its lemma takes the morphology away.
+
+# %%
+tags, heads, relations = ["NOUN", "VERB", "NOUN"], [2, 0, 2], ["nsubj", "root", "obj"]
+examples = {
+    "English": ("dog chases cat", "dog chase cat", "_ _ _"),
+    "Hungarian": ("kutya kergeti macskát", "kutya kerget macska", "Case=Nom _ Case=Acc"),
+}
+for code, (forms, lemmas, features) in examples.items():
+    examples[code] = conllu.Tree(
+        forms.split(), tags, heads, relations, lemmas.split(), features.split()
+    )
+{code: clauses.case_marking([tree]) for code, tree in examples.items()}
+
+# %% [markdown]
+# That is each language's **case marking**: how far the cases of subjects and of objects differ, from
+# 0 to 1. Now a reader who knows two rules: a noun that shows the accusative is the object, and
+# otherwise the first noun is the subject. We cross **order** (intact, or shuffled in every way) with
+# **words** (forms, or lemmas), and count how often the reader is right.
+
+
+# %%
+def finds_the_subject(tree: conllu.Tree, words: str) -> bool:
+    nouns = [i for i, tag in enumerate(tree.tags) if tag == "NOUN"]
+    if words == "forms":
+        nouns = [i for i in nouns if tree.features[i] != "Case=Acc"]
+    return tree.relations[nouns[0]] == "nsubj"
+
+
+orders = {"intact": [(0, 1, 2)], "shuffled": list(permutations(range(3)))}
+pd.DataFrame(
+    (code, order, words, finds_the_subject(clauses.shuffled(tree, way), words))
+    for code, tree in examples.items()
+    for order, ways in orders.items()
+    for way in ways
+    for words in ("forms", "lemmas")
+).pivot_table(3, 0, [2, 1]).rename_axis(index=None, columns=["words", "order"])
+
+# %% [markdown]
+# Shuffling costs English half, and Hungarian nothing, until we take its morphology away. That
+# difference between two costs is an **interaction**, and it is what "morphology stands in for order"
+# means. It needs no comparison between languages.
+#
+# ## Two instruments
+#
+# Both fill in that table for a treebank, with a third order, *none*: the model's positions are
+# switched off. Every treebank gives a sample of the same size.
+#
+# - **Frozen.** A pretrained multilingual encoder reads a clause, in lower case. A **probe**, here a
+#   logistic regression, gets the difference between the two nouns' vectors, and says which is the
+#   subject. It is fitted afresh in each condition, and scored on sentences that neither it nor the
+#   choice of layer has seen. `pp.roles(model, files)` does this for any encoder and treebank.
+# - **Parser.** A small parser learns from parts of speech alone. Its "forms" add each word's
+#   annotated features, such as case and number, and its "lemmas" do not. We score **LAS**, the share
+#   of words with the right head and relation. Apart from that we score **roles**: given a noun's
+#   head, is it the subject or the object? Both classes weigh the same, so chance is 0.5.
+#
+# Annotators often settle an ambiguous form by its role, so gold features can give the answer away.
+# Whatever rests on the parser alone is therefore a best case for morphology.
+
+# %%
+treebanks = [*run.treebanks]  # try ["free-case"], or add one to the profile
+about = run.write("treebanks", run.describe_treebanks(treebanks))
+found = pd.concat([run.probe_roles(treebanks), run.parse_tags(treebanks)])
+doubles = found.language.isin(about.language[about.repeats != ""])
+tradeoff = run.write("tradeoff", found[(found.order != "control") & ~doubles])
+costs = stats.order_costs(tradeoff).merge(about)
+real = costs[~costs.generated.astype(bool)]
+run.figure(
+    "tradeoff_by_language",
+    plots.order_cost_by_language(real if len(real) else costs),
+    "What shuffling costs each language, with its morphology (filled) and without it (hollow). "
+    "Where morphology stands in for order, the filled mark lies near zero, well left of the other.",
+)
+
+# %% [markdown]
+# ### The positive control
+#
+# In the generated languages we know the answer. With case, roles must survive shuffling as long as
+# the features are there. Without case, only a fixed order can tell them.
+
+# %%
+known = tradeoff[tradeoff.language.isin(about.language[about.generated.astype(bool)])]
+known = known.assign(condition=known.words + ", " + known.order)
+run.table(
+    "tradeoff_control",
+    known.pivot_table("value", ["measure", "language"], "condition"),
+    "The parser on the generated languages",
+)
+
+# %% [markdown]
+# ## Where are positions needed?
+#
+# Case can say that a noun is an object. It cannot say *of which verb*, or which of three nouns an
+# article belongs to. Here is the loss in LAS without positions, by relation and by the distance
+# between a word and its head, for parsers that have the features.
+
+# %%
+arcs = run.write("arcs", run.parse_arcs(treebanks))
+arcs = arcs[arcs.language.isin((real if len(real) else costs).language) & (arcs.arcs >= 20)]
+wide = arcs.query("words == 'forms'").pivot_table("value", ["by", "group", "language"], "order")
+lost = wide.reindex(columns=["intact", "none"]).eval("lost = 100 * (intact - none)").reset_index()
+lost = lost.merge(about).assign(languages=lambda t: np.where(t.case > 0.5, "with case", "others"))
+lost = lost[lost.groupby("group").language.transform("size") > 0.6 * lost.language.nunique()]
+means = pd.DataFrame(
+    {"arcs": f"{by}: {group}", "languages": kind} | stats.mean_with_interval(rows.lost)
+    for (by, group, kind), rows in lost.groupby(["by", "group", "languages"])
+)
+run.figure(
+    "loss_by_arc",
+    plots.intervals(means, "arcs", "LAS points lost without positions", "languages"),
+    "Which arcs need positions: the mean over languages, with 95% intervals that ignore kinship. "
+    "Compare the colours for nsubj and obj, and then for the rest.",
+)
+
+# %% [markdown]
+# ## Checks
+#
+# Some nouns are nearly always subjects, so a probe on the **two lemmas alone** is our baseline. One
+# with **shuffled labels** shows what luck gives. (A parser that has learnt nothing scores 0.5 on
+# roles.) A language passes its gate if the intact forms clearly beat both. We also repeat the frozen
+# instrument with a **second model**, and both on a **second treebank** where a language has one.
+
+# %%
+again = run.repeat_roles(treebanks).query("order != 'control'").assign(check="second model")
+controls = found[(found.order == "control") & ~doubles].assign(check=lambda rows: rows.words)
+checks = pd.concat([again, controls, found[doubles].assign(check="second treebank")])
+run.write("tradeoff_checks", checks)
+intact = found.query("order == 'intact' and words == 'forms' and measure == 'role'")
+intact = intact.assign(task=intact.instrument, encoding="intact", name="intact")
+rivals = pd.concat([intact.assign(control=c, value=0.5) for c in ("untrained", "baseline")])
+controls["control"] = controls.check.map(
+    {"lemmas alone": "baseline", "shuffled labels": "untrained"}
+)
+rivals = pd.concat([rivals[rivals.task == "parser"], controls.assign(task="frozen", name="intact")])
+gates = run.write(
+    "tradeoff_gates", stats.gates(intact[intact.language.isin(tradeoff.language)], rivals)
+)
+gates.groupby("task")[["score", "untrained", "baseline", "passed"]].mean().round(2)
+
+# %%
+twice = about.query("repeats != ''")
+both = found[found.language.isin([*twice.language, *twice.repeats]) & (found.order != "control")]
+run.table(
+    "two_treebanks",
+    stats.order_costs(both).set_index(["instrument", "measure", "language"]).sort_index(),
+    "Points lost by shuffling in two treebanks of one language: with forms, with lemmas, and the "
+    "difference",
+)
+
+# %% [markdown]
+# ## What we found
+#
+# Notebook 09 tests these differences, allowing for the families that languages belong to.
+
+# %%
+shown = real if len(real) else costs
+for (instrument, measure), rows in shown.groupby(["instrument", "measure"]):
+    parts = [
+        f"{own.forms.mean():.0f} points in the {len(own)} languages {kind} ({own.lemmas.mean():.0f} "
+        "once morphology is taken away)"
+        for kind, own in rows.groupby(
+            np.where(rows.case > 0.5, "with case", "with little or no case")
+        )
+    ]
+    say(f"Shuffling costs {' and '.join(parts)}.", f"{instrument.capitalize()}, {measure}.")
+
+# %% [markdown]
+# ## The paper's probe: which layers know word order?
+#
+# Back to notebook 06's models. Fine-tuning changes a model, so a good parser does not prove that
+# *pretraining* taught it syntax. A probe leaves the model as it is. The paper's is **Bigram Shift**
+# (Conneau et al. 2018): have two neighbouring words in this sentence been swapped?
 #
 # We take a treebank's sentences of more than five words, and in half of them swap two neighbours.
 # The first and last word stay, and so do punctuation and numbers, which would make it too easy.
@@ -56,7 +234,7 @@ for sentence, swapped in probing.bigram_shift(trees)[:4]:
 # Can you spot the two swaps? In this language a phrase's words share a suffix, and a determiner
 # (*gilo-*, *puli-* or *vogu-*) comes first in its phrase.
 #
-# ## One probe, step by step
+# ### One probe, step by step
 #
 # A sentence's vector is the mean of its tokens' vectors. A logistic regression learns from some
 # sentences and is tested on others. We borrow one of this run's models to check the package; it
@@ -104,11 +282,11 @@ assert moved.get("none", 0) < 1e-4
 pd.Series(moved, name="largest change in the mean vector", dtype=float).round(4)
 
 # %% [markdown]
-# ## Every layer of every model
+# ### Every layer of every model
 
 # %%
 shifts = run.write("probing", run.probe(run.languages, run.encodings))
-margin = 1.96 * np.sqrt(shifts.accuracy * (1 - shifts.accuracy) / shifts.sentences)
+margin = 1.96 * (shifts.accuracy * (1 - shifts.accuracy) / shifts.sentences) ** 0.5
 shifts = shifts.assign(low=shifts.accuracy - margin, high=shifts.accuracy + margin)
 run.figure(
     "p_fig7_bigram_shift",
@@ -118,7 +296,7 @@ run.figure(
 )
 
 # %% [markdown]
-# ## Is this word out of place?
+# ### Is this word out of place?
 #
 # One swap barely moves the mean of a long sentence, so Bigram Shift can miss what a model knows.
 # Our own probe looks at the swapped words themselves. It gets the vector of each of the two, once
@@ -134,7 +312,7 @@ run.figure(
 )
 
 # %% [markdown]
-# ## Controls
+# ### Controls
 #
 # An untrained model with positions also gives a word another vector beside another neighbour, and a
 # probe may learn from that. So both probes get notebook 07's controls and gates. The baseline for
@@ -153,7 +331,7 @@ run.figure(
 )
 
 # %% [markdown]
-# ## What we found
+# ### What the probes found
 
 # %%
 for (task, encoding), rows in gates[gates.encoding != "none"].groupby(["task", "encoding"]):
@@ -174,7 +352,20 @@ for (task, encoding), rows in gates[gates.encoding != "none"].groupby(["task", "
 #
 # ## Exercises
 #
-# **1.** What should the probe score in `free-case`, given a perfect model?
+# **1.** In the parser, which comes closer to having no positions: shuffled words, or intact ones?
+# Why can a shuffled parser not do better than one without positions?
+#
+# <details><summary>Answer</summary>
+#
+# ```python
+# tradeoff.query("measure == 'las'").groupby("order").value.mean()
+# ```
+#
+# Shuffled and none are close. After a shuffle, position says nothing about the tree, so the best
+# that a parser can learn is to ignore it.
+# </details>
+#
+# **2.** What should Bigram Shift score in `free-case`, given a perfect model?
 #
 # <details><summary>Answer</summary>
 #
@@ -187,7 +378,7 @@ for (task, encoding), rows in gates[gates.encoding != "none"].groupby(["task", "
 # language.
 # </details>
 #
-# **2.** With 200 test sentences, how high can a coin-tossing probe score, if we report the best of
+# **3.** With 200 test sentences, how high can a coin-tossing probe score, if we report the best of
 # 12 layers?
 #
 # <details><summary>Answer</summary>

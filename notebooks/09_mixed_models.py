@@ -21,6 +21,7 @@ import numpy as np
 import pandas as pd
 import scipy.stats
 
+import polyprobe as pp
 from polyprobe import plots, stats
 from polyprobe.book import Chapter, say
 from polyprobe.positions import reported
@@ -751,6 +752,126 @@ second.add(
 )
 
 # %% [markdown]
+# ## Study 2: can morphology stand in for order?
+#
+# Notebook 08's instruments give each language its own interaction, `saved`: the cost of shuffling
+# with lemmas, minus its cost with forms. Related languages are not independent, so each **family**
+# gets a random intercept, and we refit without each family in turn. Only real treebanks count here.
+
+# %%
+about = run.read("treebanks").query("generated == False and repeats == ''")
+tradeoff, gates = run.read("tradeoff"), run.read("tradeoff_gates")
+losses = stats.order_costs(tradeoff).merge(about).assign(source="measured")
+third = run.claims("positions", {"measured": f"measured here ({len(about)} treebanks)"})
+frozen, roles, attachment = (
+    losses[(losses.instrument == instrument) & (losses.measure == measure)]
+    for instrument, measure in [("frozen", "role"), ("parser", "role"), ("parser", "las")]
+)
+
+
+def test(claim: str, rule: str, formula: str, rows: pd.DataFrame) -> None:
+    term = formula.split("~ ")[1].replace("1", "(Intercept)")
+    gated = stats.Gated(gates, rows.instrument.unique(), ["intact"])
+    third.add(claim, rule, gated.judge(rows, lambda r: stats.across_families(formula, term, r)))
+    weakest = gated.judge(rows, lambda r: stats.without_each_family(formula, term, r, rule))
+    third.add(f"{claim}, without any one family (weakest refit)", rule, weakest)
+
+
+# %%
+for instrument, rows in {"Frozen": frozen, "Parser, on gold features": roles}.items():
+    test(f"{instrument}: forms save roles from shuffling", "positive", "saved ~ 1", rows)
+    test(f"{instrument}: they save more with more case", "positive", "saved ~ case", rows)
+    test(f"{instrument}: roles need order less with more case", "negative", "forms ~ case", rows)
+with_case = attachment.query("case > 0.5").merge(roles, on=["language"], suffixes=("", "_roles"))
+with_case["lead"] = (
+    with_case.saved_roles / with_case.lemmas_roles - with_case.saved / with_case.lemmas
+)
+test("Parser: attachment needs order less with more case", "negative", "forms ~ case", attachment)
+test("Parser: with case, attachment still needs order", "positive", "forms ~ 1", with_case)
+test(
+    "Parser: with case, features save a larger share of roles than of LAS",
+    "positive",
+    "lead ~ 1",
+    with_case,
+)
+
+# %% [markdown]
+# Accuracy in points can mislead near its ceiling, and each answer is really right or wrong. So here
+# is the frozen instrument's interaction again, as a **logistic** mixed model in log odds. A
+# **likelihood-ratio test** compares it with the same model without the interaction. (The conditions
+# share their clauses, which this model does not use; that errs on the side of caution.)
+
+# %%
+answers = stats.Gated(gates, ["frozen"], ["intact"]).keep(
+    tradeoff.query("instrument == 'frozen' and order != 'none'")
+    .merge(about)
+    .assign(source="measured")
+)
+answers["right"] = (answers.value * run.instruments.clauses).round()
+answers["wrong"] = run.instruments.clauses - answers.right
+answers = answers.eval("shuffled = order == 'shuffled'").eval("forms = words == 'forms'")
+ANSWERS = "cbind(right, wrong) ~ shuffled {} forms + (1 + shuffled + forms|language) + (1|family)"
+additive, full = (try_fit(ANSWERS.format(sign), answers, family="binomial") for sign in "+*")
+found = {"measured": full.term("shuffledTRUE:formsTRUE")}
+third.add("Frozen: forms save roles from shuffling, in log odds", "positive", found)
+if full.rows:
+    say("χ²({df}) = {chisq:.1f}, p = {p:.2g}.".format(**pp.compare_fits(additive, full)._asdict()))
+full
+
+# %% [markdown]
+# Does it hold without positions in place of shuffling, and with a second model? And do the paper's
+# own proxies see it? We compute those on equal samples of each treebank, with a small tokenizer.
+
+# %%
+checks = run.read("tradeoff_checks")
+for claim, rows in {
+    "Frozen: forms save roles without positions too": stats.order_costs(tradeoff, "none"),
+    "Frozen: forms save roles in a second model too": stats.order_costs(
+        checks.query("check == 'second model'")
+    ),
+}.items():
+    rows = rows.query("instrument == 'frozen'").merge(about).assign(source="measured")
+    test(claim, "positive", "saved ~ 1", rows)
+
+# %%
+slopes = pd.DataFrame(
+    {"panel": panel, "proxy": proxy}
+    | stats.across_families(f"forms ~ scale({proxy})", f"scale({proxy})", rows)
+    for panel, rows in {
+        "Roles, frozen": frozen,
+        "Roles, parser": roles,
+        "LAS, parser": attachment,
+    }.items()
+    for proxy in ("case", "so_roe", "hde", "roe", "av", "eta", "mattr")
+    if len(rows) > 3
+)
+run.figure(
+    "tradeoff_by_proxy",
+    plots.intervals(slopes, "proxy", "Change in the cost, per SD", column="panel"),
+    "How the points lost by shuffling change with each proxy, with 95% intervals that are not "
+    "corrected for the number of tests. A trade-off lies left of zero.",
+)
+for panel, rows in slopes.groupby("panel", sort=False) if len(slopes) else ():
+    least = (rows.high - rows.low).median() / 1.4
+    clear = (
+        ", ".join(map(plots.name, rows.proxy[stats.holm(slopes.p)[rows.index] < 0.05])) or "none"
+    )
+    say(
+        f"This design detects about {least:.1f} points per SD, four times in five. After Holm's correction, it finds: {clear}.",
+        f"{panel}.",
+    )
+
+# %%
+control = tradeoff.query("language == 'fixed-case' and measure == 'role' and order == 'shuffled'")
+found = {}
+for forms, lemmas in zip(
+    *(control[control.words == w].itertuples() for w in ("forms", "lemmas")), strict=True
+):
+    gap = (forms.value - lemmas.value, forms.low - lemmas.high, forms.high - lemmas.low)
+    found["generated languages"] = dict(zip(("estimate", "low", "high"), gap, strict=True))
+third.add("Parser: with case by construction, features save roles", "positive", found)
+
+# %% [markdown]
 # ## Exercises
 #
 # They come first here, so that the book can end with its table.
@@ -795,7 +916,9 @@ second.add(
 # verdict on the papers.
 
 # %%
-claims = run.write("claims", pd.concat([first.frame(), second.frame()]).assign(profile=run.name))
+claims = run.write(
+    "claims", pd.concat([first.frame(), second.frame(), third.frame()]).assign(profile=run.name)
+)
 shown = claims.rename(columns={"paper_value": "paper", "run_value": "this run"})
 shown["source"] = shown.source.str.replace(r" \((?!demo).*?(; local start)?\)", r"\1", regex=True)
 shown = shown.groupby(["study", "scope"])[

@@ -15,6 +15,7 @@ from jupytext.config import load_jupytext_config
 from polyprobe.book import contents, kernel
 from polyprobe.files import write_json
 
+TABLES = ("claims", "scores", "controls", "gates", "losses", "phenomena", "tradeoff", "treebanks")
 ROOT = Path(__file__).resolve().parents[1]
 
 
@@ -54,8 +55,7 @@ def main(run: Path) -> None:
     figures.mkdir()
     for path in [
         *(run / "figures").iterdir(),
-        run / "results/claims.csv",
-        run / "results/scores.csv",
+        *(run / f"results/{name}.csv" for name in TABLES),
     ]:
         if path.is_file():
             shutil.copy(path, figures)

@@ -44,6 +44,15 @@ def test_the_demo_finds_the_trade_off_that_is_there_by_construction(demo):
     assert probing.query("encoding == 'none'").accuracy.mean() == pytest.approx(0.5, abs=0.04)
 
 
+def test_the_demos_parser_gives_the_known_answer_on_roles(demo):
+    roles = table(demo, "tradeoff").query("measure == 'role'")
+    roles = roles.pivot_table("value", ["language", "words"], "order")
+    assert (roles.loc[[("fixed-case", "forms"), ("free-case", "forms")]] > 0.95).all(axis=None)
+    for cell in [("fixed-case", "lemmas"), ("fixed-nocase", "forms")]:
+        assert roles.intact[cell] > 0.9 and roles.loc[cell, ["shuffled", "none"]].max() < 0.7
+    assert roles.loc["free-nocase"].max(axis=None) < 0.7
+
+
 def test_the_demos_wide_tables_hold_its_results(demo):
     assert_table6_holds(demo / "figures", table(demo, "scores"))
     final = pd.read_csv(demo / "figures/final_losses.csv", index_col="language")
@@ -73,7 +82,10 @@ def test_the_demo_measures_what_the_library_does(demo):
 
 
 def test_the_demo_leaves_every_table_figure_and_record(demo):
-    assert [name for name in TABLES if table(demo, name).empty] == ["replications"]
+    assert [name for name in TABLES if table(demo, name).empty] == [
+        "replications",
+        "tradeoff_checks",
+    ]
     claims = table(demo, "claims")
     assert (
         claims.query("study == 'disambiguation'")

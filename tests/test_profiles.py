@@ -129,6 +129,9 @@ def test_language_codes_survive_papermill_and_yaml():
         Book("demo", "sp")
 
 
+APART = "^(text|describe|parse_tags)|baseline"  # these units need no tokenizer of the profile
+
+
 def keys(folder, text):
     run = Book(str(write(folder / "p.yml", text)), out=str(folder / "run"))
     return {str(u): u.key for u in run.units(*choose("07,08"))}
@@ -141,14 +144,14 @@ def keys(folder, text):
         (
             "steps: 20",
             "steps: 21",
-            lambda name: not re.search("^(text|tokenize|counts)|untrained|baseline", name),
+            lambda name: not re.search(f"{APART}|^(tokenize|counts)|untrained", name),
         ),
         ("seeds: [1]", "seeds: [1, 5]", lambda name: "seed 5" in name),
         ("probe_sentences: 60", "probe_sentences: 61", lambda name: name.startswith("probe")),
         (
             "sweep: []",
             "sweep: []\n  corpus: {vocabulary: 99}",
-            lambda name: not re.search("^text|baseline", name),
+            lambda name: not re.search(APART, name),
         ),
         (
             "disambiguation: null",

@@ -15,28 +15,33 @@ if TYPE_CHECKING:
     from polyprobe.disambiguation.stimuli import read_pairs
     from polyprobe.positions.likelihood import pseudo_log_likelihood
     from polyprobe.positions.minimal_pairs import minimal_pairs
-    from polyprobe.stats.mixed import fit_mixed
+    from polyprobe.positions.roles import roles
+    from polyprobe.stats.mixed import compare_fits, fit_mixed
     from polyprobe.typology.word_order import word_order
 
 __version__ = "0.1.0"
 __all__ = [
     "InputError",
     "Intervention",
+    "compare_fits",
     "fit_mixed",
     "measure",
     "minimal_pairs",
     "pseudo_log_likelihood",
     "read_pairs",
+    "roles",
     "word_order",
 ]
 
 _MODULES = {
     "Intervention": "disambiguation.interventions",
+    "compare_fits": "stats.mixed",
     "fit_mixed": "stats.mixed",
     "measure": "disambiguation.measurement",
     "minimal_pairs": "positions.minimal_pairs",
     "pseudo_log_likelihood": "positions.likelihood",
     "read_pairs": "disambiguation.stimuli",
+    "roles": "positions.roles",
     "word_order": "typology.word_order",
 }
 

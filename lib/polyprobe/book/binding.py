@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from polyprobe.book.contents import OWNER, TABLES, Part
+from polyprobe.book.contents import OWNER, STUDY, TABLES, Part
 from polyprobe.book.migration import first_release_stamp
 from polyprobe.book.results import Results
 from polyprobe.engine.units import Unit, describe, with_needs
@@ -37,7 +37,7 @@ class Book(Run):
         return sorted((self.results.folder / "earlier").glob("[!.]*.csv"))
 
     def _table_stamps(self, name: str, code: str) -> Iterator[str]:
-        if not code or code in self.profile.languages(OWNER[name].study):
+        if not code or code in self.profile.languages(STUDY[name]):
             yield self._stamp(name, code)
             yield first_release_stamp(self, OWNER[name], code)
 

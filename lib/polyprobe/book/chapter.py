@@ -16,7 +16,7 @@ from IPython.display import HTML, Image, Markdown, display
 from polyprobe import sources
 from polyprobe.book import kernel, provenance
 from polyprobe.book.binding import Book
-from polyprobe.book.contents import CHAPTERS, OWNER
+from polyprobe.book.contents import CHAPTERS, OWNER, STUDY
 from polyprobe.book.results import as_table, write_csv
 from polyprobe.engine.computing import TRIED
 from polyprobe.errors import InputError, require_one_of
@@ -102,7 +102,7 @@ class Chapter(Book):
         if self.is_trial():  # a reader's own columns are kept
             write_csv(frame, self.folder / "trials" / f"{table}.csv")
             return frame if len(frame) else as_table(table, frame)
-        if copy := self.results.write(table, frame, self.codes(self.part.study)):
+        if copy := self.results.write(table, frame, self.codes(STUDY[table])):
             say(f"The {table}.csv of other settings is kept as {copy.relative_to(self.folder)}.")
         return as_table(table, frame)
 
@@ -115,7 +115,7 @@ class Chapter(Book):
                     f"{table}.csv", f"Run notebook {owner.number} without choosing a language."
                 )
             return frame
-        wanted = self.codes(owner.study)
+        wanted = self.codes(STUDY[table])
         if missing := [code for code in wanted if code not in fresh]:
             self.skip(
                 f"{table}.csv for {', '.join(missing)}",

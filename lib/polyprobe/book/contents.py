@@ -10,6 +10,7 @@ from polyprobe.errors import InputError, first_line
 from polyprobe.files import NOTEBOOKS
 from polyprobe.studies.controls import REPLICATES
 from polyprobe.studies.run import Run
+from polyprobe.studies.tradeoff import TREEBANKS
 
 type Request = Callable[[Run], Any]  # a notebook's calls, with the profile's values
 
@@ -21,6 +22,7 @@ def _nothing(run: Run) -> None:
 class Table(NamedTuple):
     columns: str
     made_from: Request = _nothing
+    study: str | None = None  # whose languages it has, where its chapter covers two
 
 
 class Part(NamedTuple):
@@ -77,6 +79,14 @@ def _probe_gates(run: Run) -> Any:
     return run.probe(), run.probe_words(), run.probe_controls()
 
 
+def _instruments(run: Run) -> Any:
+    return run.probe_roles(), run.parse_tags()
+
+
+def _checks(run: Run) -> Any:
+    return _instruments(run), run.repeat_roles(), run.describe_treebanks()
+
+
 def _starts(run: Run) -> Any:
     return run.pretrain(run.replicated, starts=run.settings.replications.starts)
 
@@ -90,6 +100,8 @@ _PAIR = "source stimuli language model sibling"
 _ISOTROPY = "input_tokens centered_isotropy mean_cosine_distance intra_sentence_similarity"
 _CONTROLS = "language task metric control name seed value"
 _GATES = "language task encoding score untrained baseline margin passed"
+_PROBE = "language encoding layer accuracy sentences"
+_TRADEOFF = "language instrument order words measure value low high"
 _CLAIM = "paper_value run_value interval source verdict scope rule profile reason"
 
 # fmt: off
@@ -132,11 +144,16 @@ CHAPTERS = {part.number: part for part in [
         "replications": Table(REPLICATES, Run.replicate),
         "sweep": Table("dial setting seed none relative cost", Run.sweep),
     }),
-    Part("08", "probing", "positions", {
-        "probing": Table("language encoding layer accuracy sentences", Run.probe),
-        "word_probing": Table("language encoding layer accuracy sentences", Run.probe_words),
-        "probe_controls": Table(_CONTROLS, Run.probe_controls),
-        "probe_gates": Table(_GATES, _probe_gates),
+    Part("08", "probing", "positions tradeoff", {
+        "probing": Table(_PROBE, Run.probe, "positions"),
+        "word_probing": Table(_PROBE, Run.probe_words, "positions"),
+        "probe_controls": Table(_CONTROLS, Run.probe_controls, "positions"),
+        "probe_gates": Table(_GATES, _probe_gates, "positions"),
+        "treebanks": Table(TREEBANKS, Run.describe_treebanks, "tradeoff"),
+        "tradeoff": Table(_TRADEOFF, _instruments, "tradeoff"),
+        "tradeoff_checks": Table(f"check {_TRADEOFF}", _checks, "tradeoff"),
+        "tradeoff_gates": Table(_GATES, _instruments, "tradeoff"),
+        "arcs": Table("language order words by group arcs value", Run.parse_arcs, "tradeoff"),
     }),
     Part("09", "mixed_models", None, gathers=True, tables={
         "claims": Table(f"study claim {_CLAIM}"),
@@ -145,6 +162,7 @@ CHAPTERS = {part.number: part for part in [
 # fmt: on
 TABLES = {name: table for part in CHAPTERS.values() for name, table in part.tables.items()}
 OWNER = {name: part for part in CHAPTERS.values() for name in part.tables}
+STUDY = {name: table.study or OWNER[name].study for name, table in TABLES.items()}
 
 
 def choose(only: str | None) -> list[Part]:

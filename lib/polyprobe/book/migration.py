@@ -34,6 +34,8 @@ def first_release_stamp(run: "Book", part: Part, code: str) -> str:
         revisions = [pretrained.local_revision(model.name) for model in models]
         options = study.model_dump(include={"published", "interventions", "resamples"})
         return digest(describe([as_input(study.stimuli[code]), models, revisions, options]))
+    if code not in run.settings.languages:
+        return ""
     own = run.language(code)
     if part.name == "typology":
         return digest(describe([[own.tokens], [own.task_files.get("ud"), own.settings.corpus]]))

@@ -31,11 +31,11 @@ def run_profile(run: Book, only: str | None, executor: str, force: bool, dry_run
         print(f"{problem}\nEverything else will run.", file=sys.stderr, flush=True)
     if executor == "slurm" and not dry_run:
         slurm.require_slurm()
-    studies = {part.study for part in parts if not part.gathers}
+    studies = {name for part in parts if not part.gathers for name in (part.study or "all").split()}
     if "disambiguation" in studies:
         run.find_models(run.models, run.stimuli)
     if "positions" in studies:
-        run.ceiling()
+        run.find_frozen_models()
     since, units = time.time() if force else 0, run.units(*parts)
     if dry_run:
         states = {unit: "done" if run.store.is_done(unit, since) else "to do" for unit in units}
@@ -67,9 +67,9 @@ def run_profile(run: Book, only: str | None, executor: str, force: bool, dry_run
 
 def fetch(run: Book) -> int:
     """Download all that the run needs. Streamed text goes into the run's folder."""
-    _read_inputs(run, {None})
+    _read_inputs(run, {"all"})
     run.find_models(run.models, run.stimuli)
-    run.ceiling()
+    run.find_frozen_models()
     units = run.units(*contents.choose(None))
     names = [
         given.reference for given in within([u.arguments for u in units], Input) if given.is_model
@@ -80,6 +80,9 @@ def fetch(run: Book) -> int:
             pretrained.load_model(name)
         except Unavailable as error:
             run.skip(name, str(error))
+    for code in run.treebanks:
+        for file in run.settings.treebanks[code].files:
+            sources.locate(file)
     try:
         for entry in run.published():
             sources.locate(entry.tables.reference("attention"))
@@ -92,14 +95,14 @@ def fetch(run: Book) -> int:
     return status
 
 
-def _read_inputs(run: Book, studies: set[str | None]) -> None:
+def _read_inputs(run: Book, studies: set[str]) -> None:
     """Fetch and read the small files now, so that a bad one does not turn up after hours."""
-    if studies & {None, "disambiguation"}:
+    if studies & {"all", "disambiguation"}:
         run.ratings()
         for entry in run.published():
             for table in entry.tables.ALWAYS:
                 sources.locate(entry.tables.reference(table))
-    if studies & {None, "positions"} and run.languages:
+    if studies & {"all", "positions"} and run.languages:
         run.splits()
         for table in ("values", "languages") if run.settings.grambank else ():
             sources.locate(f"source:grambank/{table}")

@@ -20,6 +20,7 @@ ROLES = {"nsubj": (1.0, "ak"), "iobj": (0.3, "ir"), "obj": (0.9, "et"), "obl": (
 PLURAL = {"NOUN": "s", "VERB": "n"}
 SPLITS = {"train": 600, "dev": 100, "test": 300}
 TEXT_LINES = 6000
+STEM = 4  # letters
 
 
 class Word(NamedTuple):
@@ -52,6 +53,16 @@ class Grammar:
         """Grammars with one seed say the same things, and differ only in order and case."""
         lexicon = self._lexicon()
         return [self._sentence(lexicon, f"{self.seed} {purpose} {i}") for i in range(count)]
+
+    def treebank(self, count: int) -> list[Tree]:
+        """Trees with lemmas, and with just those features that their forms show."""
+        trees = [sentence.tree for sentence in self.sentences(count, "treebank")]
+        return [
+            t._replace(
+                lemmas=[word[:STEM] for word in t.words], features=list(map(_features, t.words))
+            )
+            for t in trees
+        ]
 
     def _lexicon(self) -> dict[str, list[str]]:
         syllables = ["".join(pair) for pair in product("bdfglmpvz", "aeiou")]
@@ -114,6 +125,12 @@ class Grammar:
         modifiers += [word("ADJ", "ADJ", "amod")] if rng.random() < 0.5 else []
         field = topic if rng.random() < 0.8 else rng.choice(TOPICS)
         return [*modifiers, word(field, "NOUN", role, number=PLURAL["NOUN"] * plural)], plural
+
+
+def _features(word: str) -> str:
+    ending = word[STEM:]
+    cases = [f"Case={role}" for role, (_, suffix) in ROLES.items() if ending.endswith(suffix)]
+    return "|".join(cases + ["Number=Plur"] * (ending[:1] in PLURAL.values())) or "_"
 
 
 def write_language(grammar: Grammar, folder: Path) -> None:

@@ -28,6 +28,14 @@ class BadFile(InputError):
     """An input that is too large to check beforehand, and that a unit then had to refuse."""
 
 
+@contextmanager
+def reading() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise error if isinstance(error, Unavailable) else BadFile(error) from error
+
+
 class Outcome(NamedTuple):
     status: Literal["computed", "reused", "skipped", "failed", "refused"]
     reason: str = ""

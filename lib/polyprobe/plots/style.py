@@ -11,6 +11,7 @@ import seaborn
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from polyprobe.files import DATA
 from polyprobe.positions.tasks import TASKS
 
 # Okabe & Ito's colours, which colour-blind readers can tell apart. Shapes repeat the message.
@@ -41,14 +42,8 @@ SOURCES = {
     "paper": "paper's tables",
 }
 NAMES = SOURCES | {
-    "en": "English",
-    "es": "Spanish",
-    "eu": "Basque",
-    "he": "Hebrew",
-    "hu": "Hungarian",
-    "it": "Italian",
-    "ta": "Tamil",
-    "tr": "Turkish",
+    **pd.read_csv(DATA / "languages.csv", index_col="code", keep_default_na=False)["name"],
+    "case": "Case marking",
     **{key: task.label for key, task in TASKS.items()},
     "hde": "HDE",
     "roe": "ROE",

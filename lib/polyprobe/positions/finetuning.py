@@ -34,7 +34,7 @@ def finetune(
     """The test scores and predictions, the plainest baseline's, and the dev score by step."""
     words = TASKS[task_name].words
     pieces = {name: cut(tokenizer, list(map(words, split))) for name, split in splits.items()}
-    return train_head(encoder, pieces, task_name, splits, settings, seed, checkpoint)
+    return train_head(encoder, pieces, task_name, splits, settings, seed, checkpoint)[0]
 
 
 def train_head(
@@ -45,7 +45,8 @@ def train_head(
     settings: Finetuning,
     seed: int,
     checkpoint: Checkpoint | None = None,
-) -> dict[str, Any]:
+) -> tuple[dict[str, Any], Any]:
+    """The same, for sentences that are already cut; and the trained model."""
     task, train, device = TASKS[task_name], splits["train"], encoder.device
     torch.manual_seed(seed)
     model = task.head(encoder, train).to(device)
@@ -81,4 +82,4 @@ def train_head(
         "baseline": next(iter(task.baselines.values()))(train, splits["test"]),
         "dev": trainer.history,
         "predictions": predictions,
-    }
+    }, model

@@ -6,3 +6,4 @@ from polyprobe.stats.gating import Gated, gates
 from polyprobe.stats.mixed import Fits, try_fit
 from polyprobe.stats.noise import seed_noise
 from polyprobe.stats.resampling import best_r2, cross_validated_r2, score_layers, with_interval
+from polyprobe.stats.tradeoff import across_families, order_costs, without_each_family

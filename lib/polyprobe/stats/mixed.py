@@ -4,19 +4,29 @@ import html
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import linalg, stats
 
-from polyprobe.errors import InputError
+from polyprobe.errors import InputError, require_one_of
 from polyprobe.stats.r_session import _search_path, function, plain_r, r_problem, r_versions
 from polyprobe.stats.variables import for_r, outcome
 
-__all__ = ["Fit", "Fits", "_search_path", "fit_mixed", "r_problem", "r_versions", "try_fit"]
+__all__ = [
+    "Fit",
+    "Fits",
+    "_search_path",
+    "compare_fits",
+    "fit_mixed",
+    "r_problem",
+    "r_versions",
+    "try_fit",
+]
 
 COLUMNS = ["term", "estimate", "se", "df", "p", "low", "high"]
+VARIANCES = ["group", "term", "variance", "sd"]
 TERMS = "function(f) labels(terms(as.formula(f)))"
 
 
@@ -24,7 +34,8 @@ TERMS = "function(f) labels(terms(as.formula(f)))"
 class Fit:
     """`coefficients` has term, estimate, se, df, p, and a 95% interval from low to high.
 
-    A term that the data cannot estimate has a row of NaN, and `notes` says why.
+    A term that the data cannot estimate has a row of NaN, and `notes` says why. `variances` has
+    group, term, variance and sd. A binomial fit is in log odds, with Wald's tests and no df.
     """
 
     formula: str
@@ -35,6 +46,10 @@ class Fit:
     rows: int = 0
     notes: tuple[str, ...] = ()
     _confounded: tuple[str, ...] = ()
+    family: str = "gaussian"
+    variances: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=VARIANCES))
+    _data: pd.DataFrame | None = None  # its complete rows, for a comparison
+    _likelihood: tuple[float, int] = (np.nan, 0)  # its log, and the number of parameters
 
     def term(self, name: str) -> dict[str, float]:
         """One term's row: all NaN if it was not estimated, or stands in for a term that was not."""
@@ -54,17 +69,60 @@ class Fit:
         return heading + table * bool(self.rows) + f"<ul>{notes}</ul>" * bool(notes)
 
 
-def fit_mixed(formula: str, frame: pd.DataFrame, reml: bool = True) -> Fit:
+def fit_mixed(
+    formula: str, frame: pd.DataFrame, reml: bool = True, family: str = "gaussian"
+) -> Fit:
     """Fit an lme4 formula, with Satterthwaite's p-values. Without random terms: least squares.
 
     Incomplete rows are dropped and counted. A factor's reference level is the first category of a
-    pandas Categorical, and otherwise the first in sorted order.
+    pandas Categorical, and otherwise the first in sorted order. `family="binomial"` fits a logistic
+    model, always by maximum likelihood.
     """
+    require_one_of("family", family, ("gaussian", "binomial"))
     with plain_r() as tidystats:
-        return _fit(tidystats, formula, frame, reml)
+        return _fit(tidystats, formula, frame, reml, family)
 
 
-def _fit(tidystats: Any, formula: str, frame: pd.DataFrame, reml: bool) -> Fit:
+class Comparison(NamedTuple):
+    chisq: float
+    df: int
+    p: float
+
+
+def compare_fits(smaller: Fit, larger: Fit) -> Comparison:
+    """The likelihood-ratio test against a fit that adds terms. REML fits are refitted by ML."""
+    if smaller._data is None or larger._data is None or smaller.family != larger.family:
+        raise InputError("Only two finished fits of one family can be compared. Fit them alike.")
+    one, other = (fit._data.reset_index(drop=True) for fit in (smaller, larger))  # type: ignore[union-attr]
+    outcomes = {fit.formula.partition("~")[0].replace(" ", "") for fit in (smaller, larger)}
+    shared = list(one.columns.intersection(other.columns))
+    if len(outcomes) > 1 or smaller.rows != larger.rows or not one[shared].equals(other[shared]):
+        raise InputError(
+            f"The fits have different outcomes or rows ({smaller.rows:,} and {larger.rows:,}). Fit "
+            "both to the same data, and drop incomplete rows first."
+        )
+    small, large = (
+        fit_mixed(fit.formula, fit._data, reml=False) if fit.method == "REML" else fit
+        for fit in (smaller, larger)
+    )
+    gain, df = np.subtract(large._likelihood, small._likelihood)
+    if df <= 0 or not _terms(small) <= _terms(large):
+        raise InputError(
+            f"{smaller.formula} is not nested in {larger.formula}. Give the smaller model first, "
+            "and one that adds terms to it second; or compare their AICs under ML."
+        )
+    chisq = max(0.0, 2 * float(gain))
+    return Comparison(chisq, int(df), float(stats.chi2.sf(chisq, df)))
+
+
+def _terms(fit: Fit) -> set[Any]:
+    """Its fixed and random terms, in whichever order an interaction was written."""
+    named = [("", term) for term in fit.coefficients["term"]]
+    named += [(g.partition(".")[0], t) for g, t in fit.variances[["group", "term"]].to_numpy() if t]
+    return {tuple(frozenset(part.split(":")) for part in pair) for pair in named}
+
+
+def _fit(tidystats: Any, formula: str, frame: pd.DataFrame, reml: bool, family: str) -> Fit:
     variables = """function(f) {
         f <- try(str2lang(f), silent = TRUE)
         if (is.call(f) && length(f) == 3 && f[[1]] == "~") all.vars(f) else character()
@@ -78,8 +136,17 @@ def _fit(tidystats: Any, formula: str, frame: pd.DataFrame, reml: bool) -> Fit:
     mixed = "|" in formula
     # `models.lmer` would silently fit REML whatever we asked for.
     fitter, options = (tidystats.lmer, {"REML": reml}) if mixed else (tidystats.lm, {})
+    if binomial := family == "binomial":
+        call = "lme4::glmer" if mixed else "glm"
+        fitter, options = (
+            function(f"function(f, data) {call}(as.formula(f), data, family = binomial)"),
+            {},
+        )
     with _listening(formula) as heard:
-        values = len(np.unique(outcome(formula, in_r := for_r(formula, data)))) if len(data) else 0
+        rows = (
+            outcome(formula, in_r := for_r(formula, data), binomial) if len(data) else np.empty(0)
+        )
+        values = len(np.unique(rows, axis=0))
         if len(data) < 3 or values < 2:
             raise InputError(
                 f"{formula} cannot be estimated: it needs three complete rows, and an outcome "
@@ -89,15 +156,23 @@ def _fit(tidystats: Any, formula: str, frame: pd.DataFrame, reml: bool) -> Fit:
         fitted_formula, dropped = _without(formula, constant)
         model = fitter(fitted_formula, data=in_r, **options)
         coefficients = _coefficients(model, mixed)
-    if mixed and bool(function("lme4::isREML")(model)[0]) != reml:
+    if mixed and not binomial and bool(function("lme4::isREML")(model)[0]) != reml:
         raise RuntimeError("pymer4 did not use the method that was asked for.")
 
-    rows = int(function("function(m) nobs(m)")(model)[0])  # R drops more, such as at log(-1)
-    notes = [f"{len(frame) - rows:,} incomplete rows were dropped."] * (rows < len(frame))
-    if values == 2:
+    used = int(function("function(m) nobs(m)")(model)[0])  # R drops more, such as at log(-1)
+    notes = [f"{len(frame) - used:,} incomplete rows were dropped."] * (used < len(frame))
+    if (
+        binomial
+        and (coefficients["se"] > 100).any()
+        and (coefficients["estimate"].abs() > 10).any()
+    ):
+        notes.append(
+            "A predictor may separate the outcomes perfectly. Its Wald test then means nothing."
+        )
+    if values == 2 and not binomial:
         notes.append(
             "The outcome has only two values, and was fitted as Gaussian. A binary outcome "
-            "usually calls for a logistic model."
+            "usually calls for family='binomial'."
         )
     notes += [f"{term} cannot be estimated: the data has one level of it." for term in dropped]
     aliased = coefficients.loc[coefficients["estimate"].isna(), "term"]
@@ -119,6 +194,8 @@ def _fit(tidystats: Any, formula: str, frame: pd.DataFrame, reml: bool) -> Fit:
         notes.append(f"R says: {' '.join(rest)}")
     coefficients = coefficients.set_index("term").reindex([*coefficients["term"], *dropped])
     method = ("REML" if reml else "ML") if mixed else "least squares"
+    method = "ML" if binomial else method
+    likelihood, parameters = function("function(m) c(logLik(m), attr(logLik(m), 'df'))")(model)
     aic = float(function("function(m) AIC(m)")(model)[0])
     return Fit(
         formula,
@@ -126,16 +203,20 @@ def _fit(tidystats: Any, formula: str, frame: pd.DataFrame, reml: bool) -> Fit:
         aic,
         singular,
         method,
-        rows,
+        used,
         tuple(notes),
         tuple(confounded),
+        family,
+        _variances(model, mixed, binomial),
+        data,
+        (likelihood, round(parameters)),
     )
 
 
-def try_fit(formula: str, frame: pd.DataFrame, reml: bool = True) -> Fit:
+def try_fit(formula: str, frame: pd.DataFrame, reml: bool = True, family: str = "gaussian") -> Fit:
     """For notebooks, which go on when a small run cannot support a model, and show why."""
     try:
-        return fit_mixed(formula, frame, reml)
+        return fit_mixed(formula, frame, reml, family)
     except InputError as error:
         return Fit(formula, notes=(str(error),))
 
@@ -153,6 +234,18 @@ class Fits(dict[str, Fit]):
     def _repr_html_(self) -> str:
         shown = (f"<p><b>Data: {source}</b></p>{fit._repr_html_()}" for source, fit in self.items())
         return "".join(shown) or "<p>This run has no data for this model.</p>"
+
+
+def _variances(model: Any, mixed: bool, binomial: bool) -> pd.DataFrame:
+    rows = []
+    if mixed:
+        each = "function(m) lapply(lme4::VarCorr(m), diag)"
+        found = function(each)(model)
+        for group, variances in zip(found.names, found, strict=True):
+            rows += [(group, *pair) for pair in zip(variances.names, variances, strict=True)]
+    if not binomial:
+        rows.append(("Residual", "", function("function(m) sigma(m)^2")(model)[0]))
+    return pd.DataFrame([(*row, row[2] ** 0.5) for row in rows], columns=VARIANCES)
 
 
 def _why_singular(model: Any) -> str:
@@ -207,9 +300,12 @@ def _coefficients(model: Any, mixed: bool) -> pd.DataFrame:
     table = pd.DataFrame(np.asarray(summary), list(summary.rownames), list(summary.colnames))
     every = "names(lme4::fixef(m, add.dropped = TRUE))" if mixed else "names(coef(m))"
     table = table.reindex(list(function(f"function(m) {every}")(model)))
-    table = table.rename(columns={"Estimate": "estimate", "Std. Error": "se", "Pr(>|t|)": "p"})
-    if not mixed:
+    wald, names = "Pr(>|z|)" in table, {"Estimate": "estimate", "Std. Error": "se"}
+    table = table.rename(columns=names | {"Pr(>|t|)": "p", "Pr(>|z|)": "p"})
+    if wald:
+        table["df"] = np.nan
+    elif not mixed:
         table["df"] = np.where(table["se"].notna(), function("df.residual")(model)[0], np.nan)
-    margin = stats.t.ppf(0.975, table["df"]) * table["se"]
+    margin = stats.t.ppf(0.975, np.inf if wald else table["df"]) * table["se"]
     table = table.assign(low=table["estimate"] - margin, high=table["estimate"] + margin)
     return table.rename_axis("term").reset_index()[COLUMNS]

@@ -48,20 +48,29 @@ def for_r(formula: str, data: pd.DataFrame) -> Any:
     return function(unordered)(polars2R(polars.DataFrame(columns)))
 
 
-def outcome(formula: str, data: Any) -> np.ndarray:
-    """The finite values of the formula's left side, which must be one number for each row."""
+def outcome(formula: str, data: Any, binomial: bool = False) -> np.ndarray:
+    """The finite values of the formula's left side. For cbind(right, wrong), a row for each."""
     values = function(
-        """function(f, d) {
+        """function(f, d, columns) {
             y <- suppressWarnings(eval(str2lang(f)[[2]], d, globalenv()))
-            if ((is.numeric(y) || is.logical(y)) && NCOL(y) == 1) as.numeric(y) else numeric()
+            fits <- (is.numeric(y) || is.logical(y)) && NCOL(y) <= columns
+            if (fits) as.matrix(unclass(y) + 0) else numeric()
         }"""
-    )(formula, data)
+    )(formula, data, 1 + binomial)
     if not len(values):
         raise InputError(
             f"{formula}: the outcome must be one number for each row, and not text, categories "
             "or several columns. Convert it, for example with pandas.to_numeric."
         )
-    return np.array(values)[np.isfinite(values)]
+    rows = np.array(values).reshape(values.nrow, -1)
+    rows = rows[np.isfinite(rows).all(axis=1)]
+    most = 1 if rows.shape[1] == 1 else np.inf
+    if binomial and not ((rows % 1 == 0) & (rows >= 0) & (rows <= most)).all():
+        raise InputError(
+            f"{formula}: a binomial outcome is 0 or 1, true or false, or counts written as "
+            "cbind(right, wrong). Convert it, or use family='gaussian'."
+        )
+    return rows
 
 
 def _variable(column: pd.Series, roles: set[str]) -> Any:

@@ -127,17 +127,19 @@ class ControlledStudy(PositionStudy):
         return self._frame(steps, rows, REPLICATES)
 
     def ceiling(self) -> dict[str, Input]:
-        """The profile's frozen model by its name, if it can be had. Planning asks no server."""
-        name = self.profile.positions and self.settings.controls.pretrained
-        if not name or not self.languages:
-            return {}
-        if self._planned is None:
+        return (
+            self.frozen(self.settings.controls.pretrained, "the ceiling") if self.languages else {}
+        )
+
+    def frozen(self, name: str | None, purpose: str) -> dict[str, Input]:
+        """A pretrained model by its short name, if it can be had. Planning asks no server."""
+        if name and self._planned is None:
             try:
                 pretrained.revision(name)
             except Unavailable as error:
-                self.skip("the ceiling", str(error))
-        revision = pretrained.local_revision(name)
-        return {Path(name).name: Input(name, revision, is_model=True)} if revision else {}
+                self.skip(purpose, str(error))
+        revision = name and pretrained.local_revision(name)
+        return {Path(name).name: Input(name, revision, is_model=True)} if name and revision else {}
 
 
 def _step(own: LanguagePlan, task: str, control: str, name: str, unit: Any) -> Step:

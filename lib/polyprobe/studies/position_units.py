@@ -12,9 +12,9 @@ from polyprobe.corpora.held_out import without_sentences
 from polyprobe.corpora.pairs import MinimalPair
 from polyprobe.corpora.text import split_corpus, stream_lines
 from polyprobe.devices import choose_device
-from polyprobe.engine.store import CHECKPOINT, BadFile, Job
+from polyprobe.engine.store import CHECKPOINT, Job, reading
 from polyprobe.engine.units import Input, Unit
-from polyprobe.errors import InputError, Unavailable
+from polyprobe.errors import Unavailable
 from polyprobe.positions import finetuning, subwords
 from polyprobe.positions.settings import Architecture, Finetuning, Pretraining
 from polyprobe.positions.tasks import TASKS
@@ -43,11 +43,9 @@ class Text(Unit):
         job.report(split_corpus(lines, job.folder, self.max_lines, self.validation_lines))
 
     def _lines(self) -> Iterator[str]:
-        try:
+        with reading():
             for file in self.files:
                 yield from stream_lines(file.reference, file.charset)
-        except InputError as error:
-            raise error if isinstance(error, Unavailable) else BadFile(error) from error
 
 
 @dataclass(frozen=True, eq=False)

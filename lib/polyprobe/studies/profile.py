@@ -84,10 +84,14 @@ def _override(base: Any, own: Any, key: str = "") -> Any:
     """
     if not isinstance(own, dict):
         return own
-    if not isinstance(base, dict) or key == "stimuli" or "train" in base:
+    if (
+        not isinstance(base, dict)
+        or key == "stimuli"
+        or {"test", "train"} <= set(base) <= {"train", "dev", "test"}
+    ):
         base = {}
     merged = base | {name: _override(base.get(name), value, name) for name, value in own.items()}
-    removable = merged if key in ("stimuli", "languages") else base
+    removable = merged if key in ("stimuli", "languages", "treebanks") else base
     return {k: v for k, v in merged.items() if v is not None or k not in removable}
 
 

@@ -45,6 +45,7 @@ def _distinct(values: list[Any]) -> list[Any]:
 
 
 Reference = Annotated[str, AfterValidator(_beside_profile)]
+References = Annotated[list[Reference], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 ModelName = Annotated[str, AfterValidator(_model_folder)]
 Code = Annotated[str, StringConstraints(pattern=r"^\w[\w-]*$")]  # it becomes part of file names
 Arm = Literal["none", "absolute", "relative", "rotary", "zeroed"]
@@ -119,9 +120,7 @@ Tasks: Any = _for_each_task("Tasks", Finetuning, lambda task: task.settings)
 
 class Language(TaskFiles):
     generated: Grammar | None = None
-    text: Annotated[
-        list[Reference], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)
-    ] = []
+    text: References = []
     minimal_pairs: Literal["generated"] | Reference | None = Field(None, union_mode="left_to_right")
     other_pairs: dict[str, Reference] = {}
     charset: str | None = Field(default=None, alias="encoding")
@@ -158,6 +157,36 @@ class Replications(Section):
     starts: list[Start] = []
 
 
+class Treebank(Section):
+    files: References = []
+    generated: Grammar | None = None
+    family: str | None = None  # without one, that of data/languages.csv, or a family of its own
+    repeats: Code | None = None  # the language of which this is a second treebank
+    charset: str | None = Field(default=None, alias="encoding")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in(cls, value: Any) -> Any:
+        return {"files": value} if isinstance(value, str | list) else value
+
+    @model_validator(mode="after")
+    def _has_trees(self) -> Self:
+        if bool(self.files) == bool(self.generated):
+            raise ValueError("give either CoNLL-U `files:`, or `generated:`")
+        return self
+
+
+class Tradeoff(Section):
+    treebanks: dict[Code, Treebank] = {}
+    model: ModelName = "google-bert/bert-base-multilingual-cased"
+    second_model: ModelName | None = None
+    again: list[Code] = []  # the treebanks that the second model gets
+    clauses: int = Field(default=90, ge=30)
+    train: PositiveInt = 450
+    test: PositiveInt = 300
+    epochs: PositiveInt = 4
+
+
 class Positions(Section):
     languages: dict[Code, Language] = Field(min_length=1)
     encodings: Annotated[list[Arm], AfterValidator(_distinct)] = Field(min_length=1)
@@ -173,6 +202,13 @@ class Positions(Section):
     word_probe_sentences: PositiveInt = 500
     controls: Controls = Controls()
     replications: Replications = Replications()
+    tradeoff: Tradeoff = Tradeoff()
+
+    @property
+    def treebanks(self) -> dict[str, Treebank]:
+        """The generated languages are always among them, as the positive control."""
+        own = {c: Treebank(generated=e.generated) for c, e in self.languages.items() if e.generated}
+        return own | self.tradeoff.treebanks
 
 
 class Profile(Section):
@@ -182,11 +218,14 @@ class Profile(Section):
     execution: Execution = Execution()
 
     def languages(self, study: str | None = None) -> list[str]:
+        """Those of a study, of several joined by spaces, or of all."""
+        study = study or "disambiguation positions tradeoff"
         by_study = {
             "disambiguation": list(self.disambiguation.stimuli) if self.disambiguation else [],
             "positions": list(self.positions.languages) if self.positions else [],
         }
-        return by_study[study] if study else _distinct(sum(by_study.values(), []))
+        by_study["tradeoff"] = list(self.positions.treebanks) if self.positions else []
+        return _distinct([code for name in study.split() for code in by_study[name]])
 
 
 def validated[T: Section](section: type[T], value: Any, beside: Path) -> T:

@@ -42,6 +42,10 @@ def word_order(
         if not 0 < sentences <= len(trees):
             raise InputError(f"Cannot sample {sentences} sentences. Choose 1 to {len(trees)}.")
         trees = [trees[i] for i in np.random.default_rng(0).permutation(len(trees))[:sentences]]
+    return entropies(trees)
+
+
+def entropies(trees: Sequence[Tree]) -> WordOrder:
     return WordOrder(*(_Counts(trees, events).entropy() for events in MEASURES.values()))
 
 

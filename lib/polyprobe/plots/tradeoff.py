@@ -1,0 +1,38 @@
+"""What losing word order costs each language."""
+
+import numpy as np
+import pandas as pd
+
+from polyprobe.plots.style import Drawing, Panels, name, plot
+
+PANELS = {
+    ("frozen", "role"): "Roles, frozen model",
+    ("parser", "role"): "Roles, parser",
+    ("parser", "las"): "Attachment (LAS), parser",
+}
+KINDS = {True: ("with case", "#0072B2", "o"), False: ("with little or none", "#D55E00", "s")}
+
+
+@plot
+def order_cost_by_language(costs: pd.DataFrame) -> Drawing:
+    """A row for each language: the cost with morphology, and a line to the cost without it."""
+    table = costs.assign(
+        panel=[PANELS[cell] for cell in zip(costs["instrument"], costs["measure"], strict=True)]
+    )
+    table = table.sort_values("panel", key=lambda titles: titles.map(list(PANELS.values()).index))
+    case = table.groupby("language")["case"].first().sort_values(ascending=False)
+    place = pd.Series(np.arange(len(case)), case.index)
+    panels = Panels(table, "panel", size=(3.2, 0.9 + 0.165 * len(case)))
+    for axes, part in panels:
+        axes.axvline(0, color="#888888", linewidth=0.8)
+        for has_case, rows in part.groupby(part["case"] > 0.5):
+            (label, color, marker), y = KINDS[bool(has_case)], place[rows["language"]]
+            axes.hlines(y, rows["forms"], rows["lemmas"], color, linewidth=1)
+            axes.plot(rows["lemmas"], y, marker, color=color, markerfacecolor="white")
+            axes.plot(rows["forms"], y, marker, color=color, label=label)
+        axes.plot(
+            [], [], "o", color="#777777", markerfacecolor="white", label="morphology taken away"
+        )
+        axes.set_yticks(place, [f"{name(code)}  {share:.2f}" for code, share in case.items()])
+        axes.set_ylim(len(case) - 0.4, -0.6)
+    return panels.finish("Points lost by shuffling", "Language, and its case marking")
