@@ -62,10 +62,10 @@ for code, (forms, lemmas, features) in examples.items():
 {code: clauses.case_marking([tree]) for code, tree in examples.items()}
 
 # %% [markdown]
-# That is each language's **case marking**: how far the cases of subjects and of objects differ, from
-# 0 to 1. Now a reader who knows two rules: a noun that shows the accusative is the object, and
-# otherwise the first noun is the subject. We cross **order** (intact, or shuffled in every way) with
-# **words** (forms, or lemmas), and count how often the reader is right.
+# That is each language's **case marking**: how far the cases of subjects and of objects differ,
+# from 0 to 1. Now a reader who knows two rules: a noun that shows the accusative is the object, and
+# otherwise the first noun is the subject. We cross **order** (intact, or shuffled in every way)
+# with **words** (forms, or lemmas), and count how often the reader is right.
 
 
 # %%
@@ -87,8 +87,8 @@ pd.DataFrame(
 
 # %% [markdown]
 # Shuffling costs English half, and Hungarian nothing, until we take its morphology away. That
-# difference between two costs is an **interaction**, and it is what "morphology stands in for order"
-# means. It needs no comparison between languages.
+# difference between two costs is an **interaction**, and it is what "morphology stands in for
+# order" means. It needs no comparison between languages.
 #
 # ## Two instruments
 #
@@ -100,9 +100,9 @@ pd.DataFrame(
 #   subject. It is fitted afresh in each condition, and scored on sentences that neither it nor the
 #   choice of layer has seen. `pp.roles(model, files)` does this for any encoder and treebank.
 # - **Parser.** A small parser learns from parts of speech alone. Its "forms" add each word's
-#   annotated features, such as case and number, and its "lemmas" do not. We score **LAS**, the share
-#   of words with the right head and relation. Apart from that we score **roles**: given a noun's
-#   head, is it the subject or the object? Both classes weigh the same, so chance is 0.5.
+#   annotated features, such as case and number, and its "lemmas" do not. We score **LAS**, the
+#   share of words with the right head and relation. Apart from that we score **roles**: given a
+#   noun's head, is it the subject or the object? Both classes weigh the same, so chance is 0.5.
 #
 # Annotators often settle an ambiguous form by its role, so gold features can give the answer away.
 # Whatever rests on the parser alone is therefore a best case for morphology.
@@ -167,8 +167,9 @@ run.figure(
 #
 # Some nouns are nearly always subjects, so a probe on the **two lemmas alone** is our baseline. One
 # with **shuffled labels** shows what luck gives. (A parser that has learnt nothing scores 0.5 on
-# roles.) A language passes its gate if the intact forms clearly beat both. We also repeat the frozen
-# instrument with a **second model**, and both on a **second treebank** where a language has one.
+# roles.) A language passes its gate if the intact forms clearly beat both. We also repeat the
+# frozen instrument with a **second model**, and both on a **second treebank** where a language has
+# one.
 
 # %%
 again = run.repeat_roles(treebanks).query("order != 'control'").assign(check="second model")
@@ -206,8 +207,8 @@ run.table(
 shown = real if len(real) else costs
 for (instrument, measure), rows in shown.groupby(["instrument", "measure"]):
     parts = [
-        f"{own.forms.mean():.0f} points in the {len(own)} languages {kind} ({own.lemmas.mean():.0f} "
-        "once morphology is taken away)"
+        f"{own.forms.mean():.0f} points in the {len(own)} languages {kind} "
+        f"({own.lemmas.mean():.0f} once morphology is taken away)"
         for kind, own in rows.groupby(
             np.where(rows.case > 0.5, "with case", "with little or no case")
         )

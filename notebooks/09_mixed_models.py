@@ -857,7 +857,8 @@ for panel, rows in slopes.groupby("panel", sort=False) if len(slopes) else ():
         ", ".join(map(plots.name, rows.proxy[stats.holm(slopes.p)[rows.index] < 0.05])) or "none"
     )
     say(
-        f"This design detects about {least:.1f} points per SD, four times in five. After Holm's correction, it finds: {clear}.",
+        f"This design detects about {least:.1f} points per SD, four times in five. "
+        f"After Holm's correction, it finds: {clear}.",
         f"{panel}.",
     )
 
