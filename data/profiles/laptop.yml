@@ -98,7 +98,7 @@ positions:
   finetuning:
     ud: {epochs: 4, batch_size: 16, learning_rate: 4.0e-3, warmup_steps: 20, schedule: linear, precision: native, max_train: 800, max_dev: 100, max_test: 500}
     ner: {epochs: 3, batch_size: 16, learning_rate: 2.0e-3, warmup_steps: 50, drop_repeats: true, max_train: 1200, max_dev: 200, max_test: 500}
-    topic: {epochs: 3, batch_size: 16, learning_rate: 1.0e-3, warmup_steps: 30}
+    topic: {epochs: 4, batch_size: 16, learning_rate: 2.0e-3, warmup_steps: 30, schedule: linear}
   minimal_pairs: {max_pairs: 500}
   probe_sentences: 4000
   controls: {pretrained: google-bert/bert-base-multilingual-cased}
