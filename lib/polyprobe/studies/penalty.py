@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
@@ -85,14 +86,8 @@ class Penalty(Workspace):
         return self.profile.disambiguation.resamples if self.profile.disambiguation else 1000
 
     def pairs(self, stimuli: Stimuli) -> pd.DataFrame:
-        def read() -> tuple[pd.DataFrame, list[Any]]:
-            with warnings.catch_warnings(
-                record=True, action="always", category=InputWarning
-            ) as said:
-                return read_pairs(stimuli.file, stimuli.charset), said
-
-        pairs, said = self._once(as_input(stimuli), read)
-        for warning in said:
+        pairs, warned = self._read(stimuli)
+        for warning in warned:
             self.note(dataset(stimuli).title, str(warning.message))
         require_estimable(pairs)
         return pairs
@@ -207,7 +202,7 @@ class Penalty(Workspace):
             for code, own in stimuli.items()
             for model in models
             if model.language in (None, code) and (weights := _weights(model.name))
-            for unit in [Measure(f"{model.label} {code}", weights, as_input(own))]
+            for unit in [Measure(f"{model.label} {code}", weights, self._input(own))]
         ] + self.published(stimuli)
         labels = {model.name: model.label for model in [*models, *(e.model for e in wanted)]}
         steps = [Step(self._about(entry, labels), entry.unit) for entry in wanted]
@@ -243,6 +238,23 @@ class Penalty(Workspace):
             why = "Neither a local folder nor the Hugging Face hub had these models."
             self.skip(", ".join(lacking), why)
         return lacking
+
+    def _read(self, stimuli: Stimuli) -> tuple[pd.DataFrame, list[Any]]:
+        def read() -> tuple[pd.DataFrame, list[Any]]:
+            with warnings.catch_warnings(
+                record=True, action="always", category=InputWarning
+            ) as said:
+                pairs = read_pairs(stimuli.file, stimuli.charset)
+            return pairs, [warning for warning in said if warning.category is InputWarning]
+
+        return self._once(as_input(stimuli), read)
+
+    def _input(self, stimuli: Stimuli) -> Input:
+        """Where reading merges rows or words, units made from the rows apart are of no use."""
+        file = as_input(stimuli)
+        return replace(
+            file, fingerprint=file.fingerprint + " merged" * bool(self._read(stimuli)[1])
+        )
 
     def _models(self, given: Any) -> list[Model]:
         known = {model.name: model for model in self.models}
