@@ -106,8 +106,8 @@ positions:
   tradeoff:
     model: google-bert/bert-base-multilingual-cased
     second_model: FacebookAI/xlm-roberta-base
-    again: [de, el, en, es, et, eu, he, hu, id, ko, lt, tr]
-    epochs: 8
+    again: [de, en, es, eu, he, hu, id, ko, lt, tr]
+    epochs: 6
     treebanks:
       af: ["source:ud/af/dev", "source:ud/af/test", "source:ud/af/train"]
       be: ["source:ud/be/dev", "source:ud/be/test"]
