@@ -102,4 +102,4 @@ positions:
   minimal_pairs: {max_pairs: 500}
   probe_sentences: 4000
   controls: {pretrained: google-bert/bert-base-multilingual-cased}
-  replications: {languages: [eu, tr], seeds: [1, 2], starts: [random]}
+  replications: {languages: [eu, tr], seeds: [1], starts: [random]}
