@@ -126,7 +126,8 @@ run.figure(
 # ### The positive control
 #
 # In the generated languages we know the answer. With case, roles must survive shuffling as long as
-# the features are there. Without case, only a fixed order can tell them.
+# the features are there. Without case they need a fixed order, though the verb's agreement in
+# number gives some away. So short a training does not always find that weaker clue.
 
 # %%
 known = tradeoff[tradeoff.language.isin(about.language[about.generated.astype(bool)])]
@@ -353,8 +354,8 @@ for (task, encoding), rows in gates[gates.encoding != "none"].groupby(["task", "
 #
 # ## Exercises
 #
-# **1.** In the parser, which comes closer to having no positions: shuffled words, or intact ones?
-# Why can a shuffled parser not do better than one without positions?
+# **1.** Does the parser without positions score more like the one on intact words, or like the one
+# on shuffled words? Why?
 #
 # <details><summary>Answer</summary>
 #
@@ -362,7 +363,7 @@ for (task, encoding), rows in gates[gates.encoding != "none"].groupby(["task", "
 # tradeoff.query("measure == 'las'").groupby("order").value.mean()
 # ```
 #
-# Shuffled and none are close. After a shuffle, position says nothing about the tree, so the best
+# Like the shuffled one. After a shuffle, position says nothing about the tree, so the best
 # that a parser can learn is to ignore it.
 # </details>
 #

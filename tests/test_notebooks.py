@@ -48,9 +48,10 @@ def test_the_demos_parser_gives_the_known_answer_on_roles(demo):
     roles = table(demo, "tradeoff").query("measure == 'role'")
     roles = roles.pivot_table("value", ["language", "words"], "order")
     assert (roles.loc[[("fixed-case", "forms"), ("free-case", "forms")]] > 0.95).all(axis=None)
-    for cell in [("fixed-case", "lemmas"), ("fixed-nocase", "forms")]:
-        assert roles.intact[cell] > 0.9 and roles.loc[cell, ["shuffled", "none"]].max() < 0.7
-    assert roles.loc["free-nocase"].max(axis=None) < 0.7
+    # Without case, agreement in number still tells the roles in half of the clauses.
+    for cell, most in {("fixed-case", "lemmas"): 0.6, ("fixed-nocase", "forms"): 0.8}.items():
+        assert roles.intact[cell] > 0.9 and roles.loc[cell, ["shuffled", "none"]].max() < most
+    assert roles.loc["free-nocase"].max(axis=None) < 0.8
 
 
 def test_the_demos_wide_tables_hold_its_results(demo):

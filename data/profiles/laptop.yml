@@ -102,7 +102,7 @@ positions:
   minimal_pairs: {max_pairs: 500}
   probe_sentences: 4000
   controls: {pretrained: google-bert/bert-base-multilingual-cased}
-  replications: {languages: [eu, tr], seeds: [1, 2], starts: [random]}
+  replications: {languages: [eu, tr], seeds: [1], starts: [random]}
   tradeoff:
     model: google-bert/bert-base-multilingual-cased
     second_model: FacebookAI/xlm-roberta-base

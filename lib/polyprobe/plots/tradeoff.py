@@ -35,4 +35,4 @@ def order_cost_by_language(costs: pd.DataFrame) -> Drawing:
         )
         axes.set_yticks(place, [f"{name(code)}  {share:.2f}" for code, share in case.items()])
         axes.set_ylim(len(case) - 0.4, -0.6)
-    return panels.finish("Points lost by shuffling", "Language, and its case marking")
+    return panels.finish("Points lost by shuffling", "Case marking")
