@@ -16,7 +16,7 @@ from IPython.display import HTML, Image, Markdown, display
 from polyprobe import sources
 from polyprobe.book import kernel, provenance
 from polyprobe.book.binding import Book
-from polyprobe.book.contents import CHAPTERS, OWNER, STUDY
+from polyprobe.book.contents import CHAPTERS, OWNER, STUDIES, STUDY
 from polyprobe.book.results import as_table, write_csv
 from polyprobe.engine.computing import TRIED
 from polyprobe.errors import InputError, require_one_of
@@ -26,7 +26,7 @@ from polyprobe.plots.style import SOURCES, Drawing, name, sign, style
 from polyprobe.stats.claims import Claims
 from polyprobe.stats.mixed import r_problem, r_versions
 from polyprobe.studies.penalty import Entry
-from polyprobe.studies.workspace import Step
+from polyprobe.studies.workspace import Step, several
 
 FORMAT = 1
 # The few symbols of our tables that pdfLaTeX lacks.
@@ -55,6 +55,7 @@ class Chapter(Book):
         if self.part.gathers:
             self.chosen = []
         self._captions: dict[str, str] = {}
+        self._answers: dict[str, dict[str, Any]] = {}
         self._trial = False
         if TRIED in os.environ:
             self._save_record()
@@ -97,6 +98,13 @@ class Chapter(Book):
 
     def claims(self, study: str, sources: dict[str, str]) -> Claims:
         return Claims(study, sources, may_replace=self.is_trial)
+
+    def answer(self, study: str, question: str, sentence: str, figure: Any = ()) -> None:
+        """Show a study's answer, and put it on the front page above the first `figure` drawn."""
+        require_one_of("study", study, STUDIES)
+        figures = several(figure, ())
+        self._answers[study] = {"question": question, "sentence": sentence, "figures": figures}
+        self.show(question, sentence)
 
     def write(self, table: str, frame: pd.DataFrame) -> pd.DataFrame:
         if self.is_trial():  # a reader's own columns are kept
@@ -190,12 +198,14 @@ class Chapter(Book):
             codes = self.codes(self.part.study) if self.part.study else [""]
             stamps = {code: self.stamp(self.part, code) for code in codes}
             file = ".".join(filter(None, [self.part.number, "+".join(self.chosen), "json"]))
-            path, record = self.folder / "records" / file, self.told | {"figures": self._captions}
+            path = self.folder / "records" / file
+            record: dict[str, Any] = {"figures": self._captions, "answers": self._answers}
+            record |= self.told
             # A reader may stop halfway, so the figures of the cells below stay in the report.
             with suppress(OSError, ValueError, KeyError):
                 old = read_json(path)
                 if TRIED not in os.environ and old["stamps"] == stamps:
-                    record = {section: old[section] | new for section, new in record.items()}
+                    record = {key: old.get(key, {}) | new for key, new in record.items()}
             write_json(path, {"format": FORMAT, **record, "stamps": stamps})
 
 

@@ -163,6 +163,7 @@ CHAPTERS = {part.number: part for part in [
 TABLES = {name: table for part in CHAPTERS.values() for name, table in part.tables.items()}
 OWNER = {name: part for part in CHAPTERS.values() for name in part.tables}
 STUDY = {name: table.study or OWNER[name].study for name, table in TABLES.items()}
+STUDIES = {"disambiguation": "Trott & Rivière", "positions": "Tatariya, Poelman & de Lhoneux"}
 
 
 def choose(only: str | None) -> list[Part]:
