@@ -9,16 +9,21 @@
 # %% [markdown]
 # # 4. Are the three factors causes?
 #
-# Trott & Rivière close by noting that their evidence is correlational, and propose *intervening* on
-# isotropy, tokenization and attention. This notebook does that, so all of it goes beyond the paper.
+# Would the multilingual penalty go away if we took its supposed causes away? Trott & Rivière close
+# by noting that their evidence is correlational, and propose *intervening* on isotropy,
+# tokenization and attention. This notebook does that, so all of it goes beyond the paper.
 #
-# The logic is the same each time. Take two siblings and the **gap** between their best R². Change
-# one factor. If that factor causes the penalty, making the siblings alike in it should close the
-# gap. Each change has a **dose**, where 0 is the plain run, or a **control** that does the same
-# thing in a place where it should not matter.
+# The logic is the same each time. Take two **siblings**, a monolingual and a multilingual model of
+# one design, and the **gap** between their best R². Change one factor. If that factor causes the
+# penalty, making the siblings alike in it should close the gap. Each change has a **dose**, where 0
+# is the plain run.
+#
+# But any damage to the better model closes the gap, and explains nothing. So each change has a
+# **control**, which does as much in a place where it should not matter, and we always look at what
+# happens to *each* sibling.
 #
 # **Reads** the models of notebook 02, where both siblings can be loaded. **Writes**
-# `interventions`.
+# `interventions` and `whole_words`.
 
 # %%
 import math
@@ -46,12 +51,14 @@ run
 # A narrow cone can be widened after the fact. Over all the target vectors $v$ of a layer, with mean
 # $\mu$ and standard deviation $\sigma$ in each dimension, we can:
 #
-# | intervention | new vector | what it undoes |
-# |---|---|---|
-# | `center` | $v - \mu$ | a direction that all vectors share |
-# | `standardize` | $(v - \mu) / \sigma$ | that, and a few huge dimensions |
-# | `remove_components` | $v - \sum_{i \le k} (v \cdot p_i) p_i$ | the $k$ widest axes $p_i$ |
+# | intervention | new vector | what it undoes | its control |
+# |---|---|---|---|
+# | `center` | $v - \mu$ | a direction that all vectors share | $\mu$, its dimensions shuffled |
+# | `standardize` | $(v - \mu) / \sigma$ | that, and huge dimensions | both, shuffled alike |
+# | `remove_components` | $v - \sum_{i \le k} (v \cdot p_i) p_i$ | the widest axes | random axes |
 #
+# Here $p_1$ to $p_k$ are the $k$ **principal components**: the axes along which the vectors vary
+# most. The random axes are as many as it takes to hold the same variance.
 # The ratings play no part in any of them. A toy case shows the idea: three words that one large
 # shared dimension makes look alike.
 
@@ -87,7 +94,14 @@ say(
 # time.
 #
 # Each list of interventions in this notebook is the experiment itself. Change a dose, or add one,
-# and run the cell.
+# and run the cell. Each intervention's control is run with it.
+
+
+# %%
+def intervene(changes: list[pp.Intervention]) -> pd.DataFrame:
+    both = [one for change in changes for one in (change, change.control) if one]
+    return run.intervene(run.models, run.stimuli, both)
+
 
 # %% tags=["conditions"]
 transforms = [
@@ -95,7 +109,7 @@ transforms = [
     *(pp.Intervention("standardize", dose) for dose in (0.5, 1)),
     *(pp.Intervention("remove_components", k) for k in (2, 5, 10)),
 ]
-on_isotropy = run.intervene(run.models, run.stimuli, transforms)
+on_isotropy = intervene(transforms)
 run.figure(
     "intervening_on_isotropy",
     plots.effects(on_isotropy),
@@ -119,22 +133,38 @@ for count in (1, 2, 3):
 
 # %% [markdown]
 # This test errs on one side: the multilingual model was *trained* on its pieces, while the
-# monolingual one has never seen this word cut so. Two gentler tests go with it. We score both
-# siblings on only the words that **both keep whole**, where cutting the target cannot matter. And
-# we change the **pooling**, taking a cut word's first or last token in place of the mean.
+# monolingual one has never seen this word cut so. The control adds as many strange pieces to the
+# longest other word. We also change the **pooling**, taking a cut word's first or last token in
+# place of the mean; those two are each other's control.
 
 # %% tags=["conditions"]
 splits = [
     *(pp.Intervention("split_target", dose) for dose in (1, 2)),
     *(pp.Intervention(name) for name in ("split_cue", "first_token", "last_token")),
 ]
-on_tokens = run.intervene(run.models, run.stimuli, splits)
-on_whole_words = run.keep_whole_words(run.models, run.stimuli)
+on_tokens = intervene(splits)
 run.figure(
     "intervening_on_tokenization",
-    plots.effects(on_tokens, on_whole_words),
+    plots.effects(on_tokens),
     "What tokenization does to each sibling, with paired 95% intervals. Only the monolingual model "
-    "is ever split. If cutting caused the penalty, the multilingual one would gain on whole words.",
+    "is ever split. Read each split against the control under it.",
+)
+
+# %% [markdown]
+# ### Words that both keep whole
+#
+# A gentler test harms neither model: score both on only the words that **both keep whole**. If
+# cutting the target causes the penalty, the gap should shrink there. This needs no model to be run,
+# so where a profile has the authors' measurements we can ask it in both their languages.
+
+# %%
+whole_words = run.write("whole_words", run.keep_whole_words(run.models, run.stimuli, True))
+narrowed = whole_words.query("quantity == 'gap'")
+run.figure(
+    "gap_on_whole_words",
+    plots.intervals(narrowed, "{language}: {model}", "Change in the gap", "source"),
+    "How the gap between siblings changes when only whole words are scored, with paired 95% "
+    "intervals. Left of zero, cutting the target accounts for some of the penalty.",
 )
 
 # %% [markdown]
@@ -178,49 +208,69 @@ pd.DataFrame(seen, index=tokenizer.convert_ids_to_tokens(whole.ids)).T.round(3)
 
 # %% tags=["conditions"]
 nudges = [
-    pp.Intervention(f"{action}_{word}", dose, layers)
-    for action, dose, layers in [("block", 1, half) for half in ("early", "late", None)]
-    + [("boost", 3, None)]
-    for word in ("cue", "other")
+    *(pp.Intervention("block_cue", layers=half) for half in ("early", "late", None)),
+    pp.Intervention("boost_cue", dose=3),
 ]
-on_attention = run.intervene(run.models, run.stimuli, nudges)
-net = run.intervene(run.models, run.stimuli, "block_cue", control="block_other")
+on_attention = intervene(nudges)
 run.figure(
     "intervening_on_attention",
-    plots.effects(on_attention, net),
+    plots.effects(on_attention),
     "What blocking or boosting attention does to each sibling, with paired 95% intervals. Read "
-    "each “cue” row against the “other” row under it, which is its control. The last row is that "
-    "difference, for all layers.",
+    "each “cue” row against the “other” row under it, which is its control.",
 )
 
 # %% [markdown]
 # ## How much of the gap does each close?
 
 # %%
-effects = pd.concat([on_isotropy, on_tokens, on_whole_words, on_attention])
+ours = whole_words.query("source == 'measured'")
+effects = pd.concat([on_isotropy, on_tokens, ours, on_attention])
+net = run.intervene(run.models, run.stimuli, [*transforms, *splits, *nudges], control=True)
 run.write("interventions", pd.concat([effects, net]))
-gaps = effects[effects.quantity == "gap"]
+gaps = effects[(effects.quantity == "gap") & ~effects.condition.str.contains("control| other")]
 run.figure(
     "gap_closed",
     plots.gap_closed(gaps),
     "Every intervention's effect on the gap between siblings, as a percentage of the plain gap, "
     "with paired 95% intervals. At −100% a penalty is gone, and right of zero it has grown. A gap "
-    "can close because the monolingual model was harmed: check the three figures above.",
+    "can close because the monolingual model was harmed: see the next figure.",
+)
+
+# %%
+by_sibling = net.query("model == 'All pairs' and quantity != 'gap'")
+by_sibling["condition"] = by_sibling.condition.str.removesuffix(", minus control")
+run.figure(
+    "beyond_the_control",
+    plots.intervals(by_sibling, "condition", "Change in best R²", "quantity", "language"),
+    "What each intervention does beyond its control, averaged over the pairs of siblings, with "
+    "paired 95% intervals. A remedy for the penalty would move the multilingual models to the "
+    "right, and further than their siblings.",
 )
 
 # %% [markdown]
 # ## What we found
+#
+# We call a change a **remedy** if it clearly narrows the gap and clearly helps the multilingual
+# models. If it narrows the gap in any other way, it is only damage.
 
 # %%
-overall = gaps[gaps.model == "All pairs"]
+overall = effects[(effects.model == "All pairs") & effects.condition.isin(gaps.condition)]
 for (code, factor), rows in overall.groupby(["language", "factor"], sort=False):
-    clear = rows[(rows.low > 0) | (rows.high < 0)]
-    listed = "; ".join(f"{row.condition} ({row.estimate:+.2f})" for row in clear.itertuples())
+    closing = rows.query("quantity == 'gap' and high < 0").condition
+    helping = closing.isin(rows.query("quantity == 'multilingual' and low > 0").condition)
     say(
-        f"In {plots.name(code)} ({rows.stimuli.iloc[0]}), the mean gap of "
-        f"{rows.plain.iloc[0]:.2f} clearly changes in {len(clear)} of {len(rows)} conditions"
-        + (f": {listed}." if listed else "."),
+        f"In {plots.name(code)} ({rows.stimuli.iloc[0]}), of {rows.condition.nunique()} changes. "
+        f"Remedies: {'; '.join(closing[helping]) or 'none'}. "
+        f"Only damage: {'; '.join(closing[~helping]) or 'none'}.",
         f"{factor.capitalize()}.",
+    )
+
+# %%
+for row in narrowed.query("model == 'All pairs'").itertuples():
+    say(
+        f"The mean gap goes from {row.plain:.2f} to {row.plain + row.estimate:.2f}, a change of "
+        f"{row.estimate:+.2f} [{row.low:.2f}, {row.high:.2f}].",
+        f"Whole words in {plots.name(row.language)} ({row.stimuli}; {plots.name(row.source)}).",
     )
 
 # %% [markdown]
@@ -236,7 +286,8 @@ for (code, factor), rows in overall.groupby(["language", "factor"], sort=False):
 #
 # ```python
 # doses = [pp.Intervention("remove_components", k) for k in (0, 2, 5, 10, 20, 40)]
-# {change.dose: round(plain.transformed(change).r2.r2.max(), 2) for change in doses}
+# traced = {change.dose: plain.transformed(change).r2.r2.max() for change in doses}
+# assert traced[40] < max(traced.values())
 # ```
 #
 # No. With 20 words, the first 20 or so components mostly say *which word* it is. After those, we
@@ -249,7 +300,9 @@ for (code, factor), rows in overall.groupby(["language", "factor"], sort=False):
 #
 # ```python
 # blocked = pp.measure(MONO, example, pp.Intervention("block_cue", layers=(1, 1)))
-# (blocked.distances.distance - plain.distances.distance).abs().groupby(plain.distances.layer).max()
+# moved = (blocked.distances.distance - plain.distances.distance).abs()
+# by_layer = moved.groupby(plain.distances.layer).max()
+# assert by_layer[0] == 0 and (by_layer[1:] > 0).all()
 # ```
 #
 # Layer 0, which comes before any attention. All later ones inherit the change.

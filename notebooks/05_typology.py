@@ -7,7 +7,7 @@
 # ---
 
 # %% [markdown]
-# # 5. How do the languages differ?
+# # 5. How do the languages differ in morphology and word order?
 #
 # The second study starts here. A language must somehow say who did what to whom. English does it
 # with word order. Hungarian does it with suffixes, and lets the words move. The **trade-off
@@ -182,11 +182,12 @@ packaged.round(2)
 
 # %% [markdown]
 # Half of these sentences are shuffled, so a quarter put the object first, and SO-ROE is near
-# $H(1/4) = 0.81$. The intervals come from a bootstrap over sentences. The last column is the mean
-# over samples of 100 sentences: ROE shrinks in a small sample, where most contexts occur once and
-# so look fixed. Treebanks should be compared at equal size.
+# $H(1/4) = 0.81$. The intervals come from a **bootstrap**: we draw the sentences anew, with
+# replacement, and see how the value varies. The last column is the mean over samples of 100
+# sentences: ROE shrinks in a small sample, where most contexts occur once and so look fixed.
+# Treebanks should be compared at equal size.
 #
-# ### A proxy over the model's own tokens
+# ### Token order rises with freedom of order
 #
 # These entropies need a treebank, and count words, which the model never sees. The paper ends by
 # calling for a proxy over subwords. Here is ours.
@@ -271,7 +272,8 @@ if len(theirs) > 2:
 #
 # ```python
 # dials = [(0, 0), (1, 0), (0, 1)]
-# {d: proxies(*tokenized(*d))["av"] for d in dials}
+# plain, freed, with_case = (proxies(*tokenized(*d))["av"] for d in dials)
+# assert abs(freed - plain) < (with_case - plain) / 3
 # ```
 #
 # Case raises it, because a stem can now be followed by several suffixes. Freedom leaves it alone,
@@ -285,7 +287,8 @@ if len(theirs) > 2:
 #
 # ```python
 # free = [sentence.tree for sentence in grammar.Grammar(1, 1).sentences(2000)]
-# {n: word_order.word_order_intervals(free, 2, n).equal_sample[1] for n in (20, 200, 2000)}
+# roe = [word_order.word_order_intervals(free, 2, n).equal_sample[1] for n in (20, 200, 2000)]
+# assert roe[0] < roe[1] < roe[2]
 # ```
 #
 # It keeps rising, though the grammar is the same.

@@ -110,8 +110,10 @@ run.figure(
 )
 
 # %% [markdown]
+# ### Without positions, a model sees a bag of tokens
+#
 # Without positions, shuffling the input must simply shuffle the output. Such a model is
-# **permutation-equivariant**: it sees a bag of tokens. We check that on untrained models.
+# **permutation-equivariant**. We check that on untrained models.
 
 # %%
 tiny = settings.Architecture(layers=2, heads=2, width=32, max_length=32, dropout=0, initial_sd=0.3)
@@ -147,8 +149,8 @@ pd.DataFrame(
 ).T
 
 # %% [markdown]
-# The **loss** is the mean of $-\ln p$ that the model gives the right tokens. Guessing evenly among
-# $V$ tokens costs $\ln V$, and lower is better.
+# The **loss** is the mean of $-\ln p$ that the model gives the right tokens. Its unit is the
+# **nat**. Guessing evenly among $V$ tokens costs $\ln V$, and lower is better.
 #
 # ### The training loop
 #
@@ -205,7 +207,9 @@ say(f"Both reach a loss of {end['value']:.2f}, where even guessing costs {np.log
 # A small model first learns which tokens are frequent and which occur together. It then stays on
 # that **plateau** until some head finds its neighbours, which can take longer than a laptop has.
 # With a **local start**, the first layer's heads begin by preferring the tokens one and two places
-# away. All weights are still learnt, but the start is a *prior* of ours, which the paper lacks.
+# away. All weights are still learnt, but the start is a *prior* of ours, which the paper lacks. The
+# **optimizer** is the rule that turns slopes into moves: AdamW as above, or Muon, which evens out a
+# matrix's move over all its directions.
 
 # %%
 size, recipe = run.settings.model, run.settings.pretraining
@@ -213,8 +217,8 @@ say(
     f"This profile's models have {size.layers} layers of width {size.width} and a vocabulary of up "
     f"to {run.settings.corpus.vocabulary:,}. They make {recipe.steps:,} updates of "
     f"{recipe.batch_size * recipe.accumulation} sequences, with {recipe.optimizer} and a "
-    f"{recipe.start} start. The paper's "
-    "have 12 layers of width 768 and 50,000 subwords, and make 37,500 updates of 512."
+    f"{recipe.start} start. The paper's have 12 layers of width 768 and 50,000 subwords, and make "
+    "37,500 updates of 512."
 )
 
 # %%
@@ -284,7 +288,7 @@ for encoding, gain in gains.items():
 #
 # ```python
 # later_q, later_k = (encoder.rotate(torch.cat([torch.zeros(3, d), x]))[3:] for x in (q, k))
-# torch.allclose(later_q @ later_k.T, encoder.rotate(q) @ encoder.rotate(k).T, atol=1e-4)
+# assert torch.allclose(later_q @ later_k.T, encoder.rotate(q) @ encoder.rotate(k).T, atol=1e-4)
 # ```
 #
 # Only for absolute positions. Turning both vectors by the same extra angle leaves the angle between
@@ -299,7 +303,7 @@ for encoding, gain in gains.items():
 # ```python
 # masked = torch.tensor([[subwords.MASK, 7, subwords.MASK]])
 # logits = pretraining.new_model(tiny, "none", 20, seed=0)(masked).logits[0]
-# torch.allclose(logits[0], logits[2], atol=1e-4)
+# assert torch.allclose(logits[0], logits[2], atol=1e-4)
 # ```
 #
 # They are identical, however long it trains. That is one reason why its loss stays high.

@@ -300,11 +300,11 @@ run.figure(
 # %% [markdown]
 # The paper judges these by eye, and sees no trend. Notebook 09 tests them.
 #
-# ## The positive control
+# ## Where there is a trade-off, we find it
 #
-# Would we see a trade-off if there were one? We start from the generated language with fixed order
-# and no case, and turn one dial at a time. These models always have the demo's size. First, what
-# goes wrong without positions:
+# Would we see a trade-off if there were one? That takes a **positive control**. We start from the
+# generated language with fixed order and no case, and turn one dial at a time. These models always
+# have the demo's size. First, what goes wrong without positions:
 
 # %%
 parses = pd.DataFrame()
@@ -377,11 +377,12 @@ if {"none", "zeroed"} <= set(cells) and "ud" in cells.index:
 # <details><summary>Answer</summary>
 #
 # ```python
-# scores.query("task == 'ud'").pivot_table("value", ["language", "encoding"], "metric").round(2)
+# bags = run.finetune("ud", "fixed-nocase", "none").groupby("metric").value.mean()
+# assert bags["uas"] - bags["las"] > 0.05
 # ```
 #
-# In `fixed-nocase` UAS stays far above LAS. Every noun depends on the verb, wherever it stands;
-# only its role needs order.
+# In the demo's `fixed-nocase`, UAS stays well above LAS. Every noun depends on the verb, wherever
+# it stands; only its role needs order.
 # </details>
 #
 # **2.** Does it matter how minimal pairs are scored?
@@ -389,7 +390,8 @@ if {"none", "zeroed"} <= set(cells) and "ud" in cells.index:
 # <details><summary>Answer</summary>
 #
 # ```python
-# scores.query("task == 'minimal_pairs'").pivot_table("value", ["language", "encoding"], "metric")
+# pairs = scores.query("task == 'minimal_pairs'").groupby(["language", "encoding"]).value
+# assert (pairs.max() - pairs.min()).max() > 0.02  # between the four ways, for some model
 # ```
 #
 # It can. The two sentences often differ in their number of tokens. A sum then favours the shorter

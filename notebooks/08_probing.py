@@ -43,7 +43,7 @@ run = Chapter("08", profile, language, out)
 run
 
 # %% [markdown]
-# ## One clause, in two languages
+# ## Hungarian can lose its order, and English cannot
 #
 # *The dog chases the cat.* English says who chases by putting *dog* first. Hungarian says it with
 # **case**: the object takes *-t*, wherever it stands. A word's **lemma** is its dictionary form, so
@@ -90,7 +90,7 @@ pd.DataFrame(
 # difference between two costs is an **interaction**, and it is what "morphology stands in for
 # order" means. It needs no comparison between languages.
 #
-# ## Two instruments
+# ## Two instruments, many languages
 #
 # Both fill in that table for a treebank, with a third order, *none*: the model's positions are
 # switched off. Every treebank gives a sample of the same size.
@@ -123,7 +123,7 @@ run.figure(
 )
 
 # %% [markdown]
-# ### The positive control
+# ### In generated languages, case saves the roles
 #
 # In the generated languages we know the answer. With case, roles must survive shuffling as long as
 # the features are there. Without case they need a fixed order, though the verb's agreement in
@@ -200,23 +200,6 @@ run.table(
 )
 
 # %% [markdown]
-# ## What we found
-#
-# Notebook 09 tests these differences, allowing for the families that languages belong to.
-
-# %%
-shown = real if len(real) else costs
-for (instrument, measure), rows in shown.groupby(["instrument", "measure"]):
-    parts = [
-        f"{own.forms.mean():.0f} points in the {len(own)} languages {kind} "
-        f"({own.lemmas.mean():.0f} once morphology is taken away)"
-        for kind, own in rows.groupby(
-            np.where(rows.case > 0.5, "with case", "with little or no case")
-        )
-    ]
-    say(f"Shuffling costs {' and '.join(parts)}.", f"{instrument.capitalize()}, {measure}.")
-
-# %% [markdown]
 # ## The paper's probe: which layers know word order?
 #
 # Back to notebook 06's models. Fine-tuning changes a model, so a good parser does not prove that
@@ -270,7 +253,7 @@ for folder in list(models.values())[-1:]:
     say(f"Last layer: {by_hand:.3f} step by step, and {packaged['accuracy']:.3f} from the package.")
 
 # %% [markdown]
-# ### Two results that we know in advance
+# ### Without positions, this probe is at chance by construction
 #
 # Without positions, a swap only reorders the tokens' vectors, and their mean cannot change. So that
 # model is at chance **by construction**, however much it has learnt. The paper reads its 50% as a
@@ -314,7 +297,7 @@ run.figure(
 )
 
 # %% [markdown]
-# ### Controls
+# ### A probe needs its controls
 #
 # An untrained model with positions also gives a word another vector beside another neighbour, and a
 # probe may learn from that. So both probes get notebook 07's controls and gates. The baseline for
@@ -333,7 +316,11 @@ run.figure(
 )
 
 # %% [markdown]
-# ### What the probes found
+# The model without positions shows how far to trust Figure 7's bands. It cannot know order, so
+# wherever it "beats chance" we have a false alarm, as one test in forty will be. A language's
+# models share their test sentences, and so tend to be lucky together. And a probe at chance does
+# not show that the knowledge is absent, only that a straight line through the vectors cannot find
+# it.
 
 # %%
 for (task, encoding), rows in gates[gates.encoding != "none"].groupby(["task", "encoding"]):
@@ -345,12 +332,24 @@ for (task, encoding), rows in gates[gates.encoding != "none"].groupby(["task", "
     )
 
 # %% [markdown]
-# The model without positions shows how far to trust Figure 7's bands. It cannot know order, so
-# wherever it "beats chance" we have a false alarm, as one test in forty will be. A language's
-# models share their test sentences, and so tend to be lucky together.
+# ## What we found
 #
-# A probe at chance does not show that the knowledge is absent, only that a straight line through
-# the vectors cannot find it.
+# Back to the question. Morphology stands in for order where shuffling costs little with the forms,
+# and much once they are taken away.
+
+# %%
+shown = real if len(real) else costs
+for cell, rows in shown.groupby(["instrument", "measure"]):
+    kinds = np.where(rows.case > 0.5, "with case", "with little or no case")
+    parts = [
+        f"{own.forms.mean():.0f} points in the {len(own)} {'' if len(real) else 'generated '}"
+        f"languages {kind} ({own.lemmas.mean():.0f} once morphology is taken away)"
+        for kind, own in rows.groupby(kinds)
+    ]
+    say(f"Shuffling costs {' and '.join(parts)}.", f"{plots.INSTRUMENTS[cell]}.")
+
+# %% [markdown]
+# Notebook 09 tests these differences, allowing for the families that languages belong to.
 #
 # ## Exercises
 #
@@ -360,7 +359,8 @@ for (task, encoding), rows in gates[gates.encoding != "none"].groupby(["task", "
 # <details><summary>Answer</summary>
 #
 # ```python
-# tradeoff.query("measure == 'las'").groupby("order").value.mean()
+# las = tradeoff.query("measure == 'las'").groupby("order").value.mean()
+# assert abs(las["none"] - las["shuffled"]) < abs(las["none"] - las["intact"])
 # ```
 #
 # Like the shuffled one. After a shuffle, position says nothing about the tree, so the best
@@ -372,7 +372,8 @@ for (task, encoding), rows in gates[gates.encoding != "none"].groupby(["task", "
 # <details><summary>Answer</summary>
 #
 # ```python
-# shifts.query("language == 'free-case'").groupby("encoding").accuracy.max()
+# found = run.probe(["free-case", "fixed-case"]).groupby("language").accuracy.max()
+# assert 0.5 < found["free-case"] < found["fixed-case"]  # the demo's best models
 # ```
 #
 # Somewhat above 0.5, and well below 1. A swap inside a phrase gives another good sentence, which
@@ -386,7 +387,8 @@ for (task, encoding), rows in gates[gates.encoding != "none"].groupby(["task", "
 # <details><summary>Answer</summary>
 #
 # ```python
-# (np.random.default_rng(0).binomial(200, 0.5, (10_000, 12)) / 200).max(axis=1).mean()
+# tosses = np.random.default_rng(0).binomial(200, 0.5, (10_000, 12)) / 200
+# assert round(tosses.max(axis=1).mean(), 2) == 0.56
 # ```
 #
 # About 0.56. That is why the summary above takes the last layer, and not the best.

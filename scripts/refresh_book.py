@@ -53,10 +53,7 @@ def main(run: Path) -> None:
     figures = ROOT / "figures"
     shutil.rmtree(figures, ignore_errors=True)
     figures.mkdir()
-    for path in [
-        *(run / "figures").iterdir(),
-        *(run / f"results/{name}.csv" for name in TABLES),
-    ]:
+    for path in [*(run / "figures").iterdir(), *(run / f"results/{name}.csv" for name in TABLES)]:
         if path.is_file():
             shutil.copy(path, figures)
     provenance = json.loads((run / "provenance.json").read_text(encoding="utf-8"))

@@ -96,8 +96,8 @@ class Chapter(Book):
         self._save_record()
         say(text, heading)
 
-    def claims(self, study: str, sources: dict[str, str]) -> Claims:
-        return Claims(study, sources, may_replace=self.is_trial)
+    def claims(self, study: str, sources: dict[str, str], illustrations: Any = ()) -> Claims:
+        return Claims(study, sources, self.is_trial, illustrations)
 
     def answer(self, study: str, question: str, sentence: str, figure: Any = ()) -> None:
         """Show a study's answer, and put it on the front page above the first `figure` drawn."""

@@ -64,7 +64,8 @@ class Part(NamedTuple):
 
 
 def _intervene(run: Run) -> None:
-    run.intervene(run.models, run.stimuli, OWNER["interventions"].conditions())
+    for control in (None, True):
+        run.intervene(run.models, run.stimuli, OWNER["interventions"].conditions(), control)
 
 
 def _scores(run: Run) -> Any:
@@ -97,6 +98,7 @@ def _parses(run: Run) -> Any:
 
 _MODEL = "source stimuli language model family kind multilingual size"
 _PAIR = "source stimuli language model sibling"
+_EFFECT = f"{_PAIR} factor condition quantity plain estimate low high"
 _ISOTROPY = "input_tokens centered_isotropy mean_cosine_distance intra_sentence_similarity"
 _CONTROLS = "language task metric control name seed value"
 _GATES = "language task encoding score untrained baseline margin passed"
@@ -124,9 +126,8 @@ CHAPTERS = {part.number: part for part in [
         ),
     }),
     Part("04", "interventions", "disambiguation", also=_intervene, tables={
-        "interventions": Table(
-            f"{_PAIR} factor condition quantity plain estimate low high", Run.keep_whole_words
-        ),
+        "interventions": Table(_EFFECT, Run.keep_whole_words),
+        "whole_words": Table(_EFFECT, Run.keep_whole_words),
     }),
     Part("05", "typology", "positions", {
         "token_order": Table("freedom case value"),
@@ -156,7 +157,8 @@ CHAPTERS = {part.number: part for part in [
         "arcs": Table("language order words by group arcs value", Run.parse_arcs, "tradeoff"),
     }),
     Part("09", "mixed_models", None, gathers=True, tables={
-        "claims": Table(f"study claim {_CLAIM}"),
+        "claims": Table(f"study claim {_CLAIM} section illustration"),
+        "claim_checks": Table("claim source subset estimate low high verdict"),
     }),
 ]}
 # fmt: on
@@ -164,6 +166,11 @@ TABLES = {name: table for part in CHAPTERS.values() for name, table in part.tabl
 OWNER = {name: part for part in CHAPTERS.values() for name in part.tables}
 STUDY = {name: table.study or OWNER[name].study for name, table in TABLES.items()}
 STUDIES = {"disambiguation": "Trott & Rivière", "positions": "Tatariya, Poelman & de Lhoneux"}
+
+
+def section(table: str, heading: str) -> str:
+    """Where a claim is shown: a heading in the chapter that writes this table."""
+    return f"{OWNER[table].number}#{heading}"
 
 
 def choose(only: str | None) -> list[Part]:

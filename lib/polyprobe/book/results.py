@@ -20,7 +20,7 @@ TEXT = {"source", "stimuli", "language", "model", "family", "kind", "sibling", "
 TEXT |= {"factor", "condition", "quantity", "measure", "encoding", "task", "metric", "dial"}
 TEXT |= {"study", "claim", "interval", "verdict", "scope", "rule", "profile", "reason"}
 TEXT |= {"control", "name", "set", "phenomenon", "start"}
-TEXT |= {"instrument", "order", "words", "check", "repeats", "by", "group"}
+TEXT |= {"instrument", "order", "words", "check", "repeats", "by", "group", "section", "subset"}
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:

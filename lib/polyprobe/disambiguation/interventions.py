@@ -1,7 +1,8 @@
 """Ways to change isotropy, tokenization or attention. At dose 0, each is the plain run."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import torch
@@ -10,8 +11,11 @@ from torch import Tensor
 from polyprobe.disambiguation.forward import Nudge
 from polyprobe.errors import InputError, require_one_of
 
-ON_VECTORS = ("center", "standardize", "remove_components", "first_token", "last_token")
-ON_TOKENS = ("split_target", "split_cue")
+ON_VECTORS = (
+    *("center", "standardize", "remove_components", "first_token", "last_token"),
+    *("center_other", "standardize_other", "remove_other"),
+)
+ON_TOKENS = ("split_target", "split_cue", "split_target_other", "split_cue_other")
 ON_ATTENTION = ("block_cue", "block_other", "boost_cue", "boost_other")
 # What tables and figures call the conditions that the book has.
 LABELS = {
@@ -27,6 +31,10 @@ LABELS = {
     ("boost_other", 1): "boost other, dose 1",
     ("boost_other", 3): "boost other",
 }
+# What does as much harm, where it should not matter.
+CONTROLS = {name: f"{name}_other" for name in ("center", "standardize", *ON_TOKENS[:2])}
+CONTROLS |= {"remove_components": "remove_other"}
+CONTROLS |= {"block_cue": "block_other", "boost_cue": "boost_other"}
 BLOCKED = -1e9  # exactly zero after the softmax
 
 
@@ -43,7 +51,15 @@ class Intervention:
     | block_cue, block_other | 0 to 1: the odds of attending there are multiplied by 1 - dose |
     | boost_cue, boost_other | the odds of attending there are multiplied by 1 + dose |
 
-    The `_other` kinds are controls, aimed at the nearest word that is neither target nor cue.
+    The `_other` kinds are controls, and `.control` gives an intervention's own:
+
+    | control | does |
+    |---|---|
+    | center_other, standardize_other | uses another dimension's mean and spread for each |
+    | remove_other | projects out random directions that hold as much variance |
+    | split_target_other, split_cue_other | gives those extra pieces to the longest other token |
+    | block_other, boost_other | aims at the nearest word that is neither target nor cue |
+
     `layers` limits a change of attention: (first, last), counted from 1, or the "early" or the
     "late" half. In a notebook, `like` is the model's sibling unless you name another.
     """
@@ -55,7 +71,7 @@ class Intervention:
 
     def __post_init__(self) -> None:
         require_one_of("intervention", self.name, ON_VECTORS + ON_TOKENS + ON_ATTENTION)
-        counted = self.name in ("remove_components", *ON_TOKENS)
+        counted = self.name in ("remove_components", "remove_other", *ON_TOKENS)
         most = math.inf if counted or self.name.startswith("boost") else 1
         if not (0 <= self.dose <= most and math.isfinite(self.dose)) or counted and self.dose % 1:
             kind = "whole number" if counted else "number"
@@ -78,8 +94,15 @@ class Intervention:
         )
 
     @property
+    def control(self) -> "Intervention | None":
+        return replace(self, name=CONTROLS[self.name]) if self.name in CONTROLS else None
+
+    @property
     def label(self) -> str:
         """Its name in a table. Two interventions never share one."""
+        for name, control in CONTROLS.items():
+            if self.name == control and name not in ON_ATTENTION:
+                return f"{replace(self, name=name).label}: control"
         plain = self.name.replace("_", " ") + f", dose {self.dose:g}" * (self.dose != 1)
         if self.name == "remove_components":
             plain = f"remove {self.dose:g} components"
@@ -112,13 +135,30 @@ def target_vectors(tokens: Tensor, counts: Tensor, change: Intervention | None =
             return x.lerp(tokens[ends - counts], dose)
         case Intervention("last_token", dose):
             return x.lerp(tokens[ends - 1], dose)
-        case Intervention("center", dose):
-            return x - dose * x.mean(0)
-        case Intervention("standardize", dose):
-            return (x - dose * x.mean(0)) / x.std(0, correction=0).clamp(min=1e-12) ** dose
-        case Intervention("remove_components", dose) if dose:
+        case Intervention("center" | "center_other" as name, dose):
+            return x - dose * _columns(x, name).mean(0)
+        case Intervention("standardize" | "standardize_other" as name, dose):
+            like = _columns(x, name)
+            return (x - dose * like.mean(0)) / like.std(0, correction=0).clamp(min=1e-12) ** dose
+        case Intervention("remove_components" | "remove_other" as name, dose) if dose:
             if dose >= min(x.shape):
                 raise InputError(f"Cannot remove {dose} components. Choose under {min(x.shape)}.")
-            top = torch.linalg.svd(x - x.mean(0), full_matrices=False).Vh[: int(dose)]
-            return x - x @ top.T @ top
+            centred = x - x.mean(0)
+            axes = torch.linalg.svd(centred, full_matrices=False).Vh[: int(dose)]
+            if name == "remove_other":
+                wanted, axes = (centred @ axes.T).square().sum(), _random_axes(x.shape[1])
+                held = (centred @ axes.T).square().sum(0).cumsum(0)
+                axes = axes[: min(int((held < wanted).sum()) + 1, len(axes) - 1)]
+            return x - x @ axes.T @ axes
     return x
+
+
+def _columns(x: Tensor, name: str) -> Tensor:
+    order = torch.randperm(x.shape[1], generator=torch.Generator().manual_seed(0))
+    return x[:, order] if name.endswith("_other") else x
+
+
+@cache
+def _random_axes(width: int) -> Tensor:
+    noise = torch.randn(width, width, generator=torch.Generator().manual_seed(0))
+    return torch.linalg.qr(noise.double()).Q

@@ -24,7 +24,7 @@ from polyprobe.disambiguation.interventions import (
 )
 from polyprobe.disambiguation.notes import list_notes
 from polyprobe.disambiguation.stimuli import Stimulus, list_stimuli, require_estimable
-from polyprobe.disambiguation.tokens import Tokens, splitter, tokenize
+from polyprobe.disambiguation.tokens import Tokens, split_elsewhere, splitter, tokenize
 from polyprobe.errors import InputError, InputWarning, Unavailable, require_one_of
 from polyprobe.files import read_json, write_json
 from polyprobe.stats.resampling import r2_by_layer
@@ -200,12 +200,15 @@ def _split(
             "A split needs a model to imitate: "
             "Intervention('split_target', like='google-bert/bert-base-multilingual-cased')."
         )
-    part, split = change.name.removeprefix("split_"), splitter(tokenizer)
+    part, split = change.name.split("_")[1], splitter(tokenizer)
     sibling = tokenize(pretrained.load_tokenizer(str(change.like)), [s.located for s in stimuli])
     result = []
     for own, theirs in zip(tokens, sibling, strict=True):
         have, wanted = len(getattr(own, part)), len(getattr(theirs, part))
-        result.append(split(own, part, have + int(change.dose) * (wanted - have)))
+        cut = split(own, part, have + int(change.dose) * (wanted - have))
+        if change.name.endswith("_other"):
+            cut = split_elsewhere(tokenizer, split, own, len(cut.ids) - len(own.ids))
+        result.append(cut)
     return result
 
 

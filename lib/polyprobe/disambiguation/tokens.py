@@ -93,6 +93,24 @@ def splitter(tokenizer: Any) -> Callable[[Tokens, str, int], Tokens]:
     return split
 
 
+def split_elsewhere(
+    tokenizer: Any, split: Callable[[Tokens, str, int], Tokens], tokens: Tokens, extra: int
+) -> Tokens:
+    """Add as many pieces outside the target and the cue, cutting the longest token each time."""
+    wanted, stuck = len(tokens.ids) + extra, set()
+    while len(tokens.ids) < wanted:
+        free = [i for i in tokens.text if i not in tokens.target + tokens.cue]
+        letters = {i: tokenizer.decode(tokens.ids[i]).strip("# ") for i in free}
+        if not (free := [i for i in free if tokens.ids[i] not in stuck]):
+            break
+        longest = max(free, key=lambda i: len(letters[i]))
+        cut = split(tokens._replace(other=(longest,)), "other", 1 + wanted - len(tokens.ids))
+        if len(cut.ids) == len(tokens.ids):
+            stuck.add(tokens.ids[longest])
+        tokens = cut
+    return tokens
+
+
 def even_pieces(
     pieces: Sequence[str], count: int, vocabulary: Mapping[str, int], inner: str
 ) -> tuple[str, ...] | None:

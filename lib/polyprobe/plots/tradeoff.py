@@ -5,7 +5,7 @@ import pandas as pd
 
 from polyprobe.plots.style import Drawing, Panels, name, plot
 
-PANELS = {
+INSTRUMENTS = {
     ("frozen", "role"): "Roles, frozen model",
     ("parser", "role"): "Roles, parser",
     ("parser", "las"): "Attachment (LAS), parser",
@@ -17,9 +17,13 @@ KINDS = {True: ("with case", "#0072B2", "o"), False: ("with little or none", "#D
 def order_cost_by_language(costs: pd.DataFrame) -> Drawing:
     """A row for each language: the cost with morphology, and a line to the cost without it."""
     table = costs.assign(
-        panel=[PANELS[cell] for cell in zip(costs["instrument"], costs["measure"], strict=True)]
+        panel=[
+            INSTRUMENTS[cell] for cell in zip(costs["instrument"], costs["measure"], strict=True)
+        ]
     )
-    table = table.sort_values("panel", key=lambda titles: titles.map(list(PANELS.values()).index))
+    table = table.sort_values(
+        "panel", key=lambda titles: titles.map(list(INSTRUMENTS.values()).index)
+    )
     case = table.groupby("language")["case"].first().sort_values(ascending=False)
     place = pd.Series(np.arange(len(case)), case.index)
     panels = Panels(table, "panel", size=(3.2, 0.9 + 0.165 * len(case)))

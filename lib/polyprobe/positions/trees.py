@@ -7,9 +7,13 @@ def best_tree(scores: np.ndarray) -> list[int]:
     """Each word's head, from `scores[dependent, head]`, where index 0 is the root."""
     scores = scores.astype(np.float64)
     finite = scores[np.isfinite(scores)]
+    np.fill_diagonal(scores, -np.inf)
+    # A good parser's best heads mostly form such a tree already. A tie would list a word twice.
+    best = np.nonzero(scores[1:] == scores[1:].max(axis=1, keepdims=True))[1].tolist()
+    if len(best) == len(scores) - 1 and best.count(0) == 1 and _find_cycle([0, *best]) is None:
+        return best
     # Every tree pays this toll once, and a second arc from the root could never earn it back.
     scores[:, 0] -= 1 + len(scores) * (finite.max() - finite.min())
-    np.fill_diagonal(scores, -np.inf)
 
     # Chu-Liu-Edmonds: while the best heads form a cycle, treat the cycle as one word.
     contractions = []

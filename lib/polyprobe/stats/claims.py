@@ -1,6 +1,6 @@
 """The table of claims. A stated rule, and no judgement of ours, gives each verdict."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import stats
 from polyprobe.errors import InputError
 
 UNTESTED = "cannot be tested in this profile"
+INTERVAL = ("estimate", "low", "high")
 RULES = {
     "positive": "supported if the 95% interval lies above 0, contradicted if below",
     "negative": "supported if the 95% interval lies below 0, contradicted if above",
@@ -20,7 +21,8 @@ RULES = {
 }
 
 # An estimate, and for most rules low and high. `gate` says why it cannot be judged, and `left_out`
-# which of its data failed their gates.
+# which of its data failed their gates. `checks()` maps words such as "in Spanish" to a refit, and
+# is called only for a claim that is supported so far. A `caveat` ends its reason.
 type Finding = Mapping[str, Any]
 
 
@@ -44,14 +46,22 @@ def verdict(rule: str, estimate: float, low: float = np.nan, high: float = np.na
 class Claims:
     """`sources` words each source of data for readers. A claim has one row for each source.
 
-    Stating a claim anew is an error, unless nothing changes or `may_replace()` allows it.
+    Stating a claim anew is an error, unless nothing changes or `may_replace()` allows it. A source
+    whose words hold one of `illustrations` shows a method, and says nothing about real languages.
+    New claims point to `section`: a notebook's number and a heading, joined by #.
     """
 
     def __init__(
-        self, study: str, sources: Mapping[str, str], may_replace: Callable[[], bool] = lambda: True
+        self,
+        study: str,
+        sources: Mapping[str, str],
+        may_replace: Callable[[], bool] = lambda: True,
+        illustrations: Collection[str] = (),
     ) -> None:
         self.study, self.sources, self._may_replace = study, sources, may_replace
+        self.illustrations, self.section = illustrations, ""
         self._rows: dict[str, pd.DataFrame] = {}
+        self._checks: dict[str, list[dict[str, Any]]] = {}
 
     def add(
         self,
@@ -65,16 +75,23 @@ class Claims:
             listed = [(row["source"], row) for row in findings.to_dict("records")]
         else:
             listed = list(findings.items())
+        checks = {
+            source: finding["checks"]()
+            for source, finding in listed
+            if "checks" in finding and verdict(rule, *interval(finding)) == "supported"
+        }
         rows = pd.DataFrame(
             {
                 "study": self.study,
                 "claim": claim,
                 "paper_value": np.nan if paper is None else paper,
-                "source": self.sources.get(source, source),
+                "source": (words := self.sources.get(source, source)),
                 "scope": "beyond the papers" if paper is None else "paper",
                 "rule": RULES[rule],
+                "section": self.section,
+                "illustration": any(mark in words for mark in self.illustrations),
             }
-            | _judged(rule, finding)
+            | _judged(rule, finding, checks.get(source))
             for source, finding in listed or [("no data", {})]
         )
         anew = claim in self._rows and not rows.equals(self._rows[claim])
@@ -83,13 +100,27 @@ class Claims:
                 f"Two findings share the claim {claim!r} and a source. Name them apart."
             )
         self._rows[claim] = rows
+        self._checks[claim] = [
+            {"claim": claim, "source": self.sources.get(source, source), "subset": subset}
+            | dict(zip(INTERVAL, interval(refit), strict=True))
+            | {"verdict": verdict(rule, *interval(refit))}
+            for source, refits in checks.items()
+            for subset, refit in refits.items()
+        ]
 
     def frame(self) -> pd.DataFrame:
         return pd.concat(self._rows.values(), ignore_index=True)
 
+    def checks(self) -> pd.DataFrame:
+        return pd.DataFrame([row for rows in self._checks.values() for row in rows])
 
-def _judged(rule: str, finding: Finding) -> dict[str, Any]:
-    estimate, low, high = (finding.get(name, np.nan) for name in ("estimate", "low", "high"))
+
+def interval(finding: Finding) -> list[float]:
+    return [finding.get(name, np.nan) for name in INTERVAL]
+
+
+def _judged(rule: str, finding: Finding, checks: Mapping[str, Finding] | None) -> dict[str, Any]:
+    estimate, low, high = interval(finding)
     found, reason = verdict(rule, estimate, low, high), ""
     if found == UNTESTED:
         reason = "This run has too few observations for an interval."
@@ -98,12 +129,35 @@ def _judged(rule: str, finding: Finding) -> dict[str, Any]:
         least := _detectable(finding)
     ):
         reason = f"The smallest effect that it had an 80% chance of showing is {least:.2g}."
+    if checks:
+        found, reason = _after_checks(rule, checks)
     if "gate" in finding:
         found, reason = UNTESTED, finding["gate"]
     elif "left_out" in finding:
         reason = f"{reason} Only what passed its gates is counted. {finding['left_out']}".strip()
-    interval = "" if np.isnan([low, high]).any() else f"[{low:.3g}, {high:.3g}]"
-    return {"run_value": estimate, "interval": interval, "verdict": found, "reason": reason}
+    reason = f"{reason} {finding.get('caveat', '')}".strip()
+    shown = "" if np.isnan([low, high]).any() else f"[{low:.3g}, {high:.3g}]"
+    return {"run_value": estimate, "interval": shown, "verdict": found, "reason": reason}
+
+
+def _after_checks(rule: str, checks: Mapping[str, Finding]) -> tuple[str, str]:
+    """A supported claim stays so unless its sign turns in one of the refits."""
+    sign = 1 if rule in ("positive", "over 0") else -1
+    faults: dict[str, list[str]] = {"turns": [], "is no longer clear": [], "cannot be checked": []}
+    for subset, refit in checks.items():
+        if (found := verdict(rule, *interval(refit))) == UNTESTED:
+            faults["cannot be checked"].append(subset)
+        elif found != "supported":
+            fault = "turns" if sign * refit["estimate"] <= 0 else "is no longer clear"
+            faults[fault].append(f"{subset} ({refit['estimate']:+.2g})")
+    said = [
+        f"It {fault} {'; '.join(where[:3])}{f'; and in {len(where) - 3} more' * (len(where) > 3)}."
+        for fault, where in faults.items()
+        if where
+    ]
+    held = len(checks) - sum(map(len, faults.values()))
+    reason = " ".join([f"It holds in {held} of {len(checks)} checks.", *said])
+    return "inconclusive" if faults["turns"] else "supported", reason
 
 
 def _detectable(finding: Finding) -> float:

@@ -14,6 +14,20 @@ LABELS = ["source", "stimuli", "language", "factor", "condition"]
 COLUMNS = [*LABELS, "model", "sibling", "quantity", "plain", "estimate", "low", "high"]
 
 
+def effect_findings(table: pd.DataFrame, condition: str, quantity: str) -> dict[Any, Any]:
+    """By source, stimuli and language: the mean effect, which each pair of siblings checks."""
+    found = {}
+    for key, rows in table[table["condition"] == condition].groupby(LABELS[:3], sort=False):
+        pairs = rows[rows["quantity"] == quantity].set_index("model").to_dict("index")
+        means = rows[rows["model"] == ALL_PAIRS].set_index("quantity")
+        found[key] = pairs.pop(ALL_PAIRS)
+        found[key]["checks"] = {f"for {model}": row for model, row in pairs.items()}.copy
+        harms = means["high"]["monolingual"] < 0 and not means["low"]["multilingual"] > 0
+        if quantity == "gap" and harms and means["high"]["gap"] < 0:
+            found[key]["caveat"] = "The monolingual models lose, and their siblings gain nothing."
+    return found
+
+
 class Effects:
     """Collects each sibling's score before and after a change: the data's, then each draw's."""
 

@@ -9,9 +9,10 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from polyprobe.errors import Unavailable, first_line
 
@@ -101,6 +102,20 @@ def _environment() -> dict[str, str]:
     return variables | dict.fromkeys(START_UP_FILES, os.devnull) | {"PATH": _search_path()}
 
 
+class _Package:
+    """As rpy2's importr, but its functions are wrapped when the first is used.
+
+    pymer4 imports 24 times, and wrapping all their functions takes most of its 20 seconds.
+    """
+
+    def __init__(self, importr: Any, name: str) -> None:
+        self._importr, self._name = importr, name
+        function("function(name) suppressMessages(library(name, character.only = TRUE))")(name)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._importr(self._name), name)
+
+
 @cache
 def _start() -> Any:
     """pymer4's functions, or why they cannot be had."""
@@ -119,8 +134,10 @@ def _start() -> Any:
             if not embedded.isinitialized():
                 embedded.set_initoptions(("rpy2", "--quiet", "--vanilla"))  # nor any .RData
             from rpy2 import robjects
+            from rpy2.robjects import packages
 
-            with robjects.default_converter.context():
+            on_demand = partial(_Package, cache(packages.importr))
+            with robjects.default_converter.context(), patch.object(packages, "importr", on_demand):
                 from pymer4 import tidystats
     except (ImportError, RuntimeError, OSError) as error:
         return f"R did not start ({first_line(error)}). {INSTALL_R}"

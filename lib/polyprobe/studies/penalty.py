@@ -2,7 +2,9 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,6 +21,7 @@ from polyprobe.disambiguation.published import Published, published_models
 from polyprobe.disambiguation.stimuli import read_pairs, references, require_estimable
 from polyprobe.engine.units import Input
 from polyprobe.errors import InputError, InputWarning, Unavailable, require_one_of
+from polyprobe.files import DATA
 from polyprobe.stats.effects import Effects
 from polyprobe.stats.resampling import best_r2, score_layers, with_interval
 from polyprobe.studies.penalty_units import Measure
@@ -160,12 +163,16 @@ class Penalty(Workspace):
     def intervene(
         self, models: Any, stimuli: Any, interventions: Any, control: Any = None
     ) -> pd.DataFrame:
-        """How each intervention moves the siblings' best R² and their gap, from the plain run or
-        from a `control`. Only the monolingual sibling is ever split."""
+        """How each intervention moves the siblings' best R² and their gap: from the plain run, from
+        a `control`, or with `control=True` from its own. Only monolingual siblings are split."""
         changes, pairs = _changes(interventions), self._siblings(models, stimuli)
-        control = next(iter(_changes(control)), None)
+        if control is True:
+            starts = {change: change.control for change in changes if change.control}
+        else:
+            starts = dict.fromkeys(changes, next(iter(_changes(control or None)), None))
         entries = {entry.key: entry for pair in pairs for entry in pair}
-        changed = self._changed(entries.values(), [*changes, *filter(None, [control])])
+        wanted = several([*starts, *filter(None, starts.values())], ())
+        changed = self._changed(entries.values(), wanted)
         plain = {(key, None): entry for key, entry in entries.items() if entry.tables}
         best, effects = {key: self._best(e) for key, e in (changed | plain).items()}, Effects()
 
@@ -175,16 +182,22 @@ class Penalty(Workspace):
             return [best[key] for key in keys] if all(key in best for key in keys) else []
 
         for pair in pairs:
-            for change in changes:
+            for change, start in starts.items():
                 label = change.label
-                label = f"{label.removesuffix(', all layers')}, minus control" if control else label
-                if (before := scores(pair, control)) and (after := scores(pair, change)):
+                label = f"{label.removesuffix(', all layers')}, minus control" if start else label
+                if (before := scores(pair, start)) and (after := scores(pair, change)):
                     effects.add(change.factor, label, pair, before, after)
         return effects.table()
 
-    def keep_whole_words(self, models: Any = None, stimuli: Any = None) -> pd.DataFrame:
-        """As `intervene`, for leaving out the words that either sibling cuts. The draws stay."""
+    def keep_whole_words(
+        self, models: Any = None, stimuli: Any = None, published: bool = False
+    ) -> pd.DataFrame:
+        """As `intervene`, for leaving out the words that either sibling cuts. The draws stay.
+
+        It needs no model, so it can be done on the authors' `published` measurements too.
+        """
         pairs, effects = self._siblings(models, stimuli), Effects()
+        pairs += siblings(self.published(stimuli)) if published else []
         for pair in pairs if self._planned is None else ():
             cut = {w for entry in pair for w in entry.tables.tokens.query("target_tokens > 1").word}
             if (kept := ~pair[0].pairs["word"].isin(cut).to_numpy()).sum() >= 3:
@@ -192,6 +205,20 @@ class Penalty(Workspace):
                 before = [self._best(entry) for entry in pair]
                 effects.add("tokenization", "whole words only", pair, before, after)
         return effects.table()
+
+    def vocabulary_parameters(self) -> dict[str, int]:
+        """By label: how many of a model's parameters are its table of tokens."""
+        listed = pd.read_csv(DATA / "reported" / "vocabularies.csv", index_col="name").prod(axis=1)
+        found = {row["label"]: listed[name] for name, row in declared_models().items()}
+        for model in self.models:
+            if model.name in listed:
+                found[model.label] = listed[model.name]
+            elif _weights(model.name):
+                with suppress(Unavailable, AttributeError):
+                    config = pretrained.load_config(model.name).get_text_config()
+                    width = getattr(config, "embedding_size", None) or config.hidden_size
+                    found[model.label] = config.vocab_size * width
+        return found
 
     def entries(self, models: Any = None, stimuli: Any = None) -> list[Entry]:
         """Every model on every language: those measured here, then the authors'."""
@@ -323,16 +350,17 @@ class Penalty(Workspace):
             ):
                 continue
             if change.name not in ON_VECTORS:
-                if change.name == "split_target" or entry.pairs[["cue1", "cue2"]].ne("").any(
-                    axis=None
-                ):
+                cued = entry.pairs[["cue1", "cue2"]].ne("").any(axis=None)
+                if cued or change.name.startswith("split_target"):
                     steps.append(Step({"of": (entry, change)}, entry.unit.under(change, like)))
                 else:
                     self.skip(what, "The stimuli name no cues.")
             elif entry.tables and change.dose >= len(entry.tables.tokens) - 1:
                 self.skip(what, "There are too few sentences for this dose.")
             elif entry.tables:
-                changed[entry.key, change] = entry._replace(tables=entry.tables.transformed(change))
+                key = (entry.unit, change)  # a cell asks again for the difference from its control
+                tables = self._once(key, partial(entry.tables.transformed, change))
+                changed[entry.key, change] = entry._replace(tables=tables)
         for labels, unit in self.finish(steps):
             entry, change = labels["of"]
             distances = pd.read_parquet(self.store.folder(unit) / "distances.parquet")

@@ -1,7 +1,5 @@
 """Can morphology stand in for word order? Two instruments, on any treebanks."""
 
-import csv
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +8,7 @@ import pandas as pd
 from polyprobe import sources
 from polyprobe.engine.units import Input
 from polyprobe.errors import require_one_of
-from polyprobe.files import DATA
+from polyprobe.names import languages
 from polyprobe.studies import tradeoff_units as units
 from polyprobe.studies.controls import ControlledStudy
 from polyprobe.studies.settings import Tradeoff
@@ -34,7 +32,7 @@ class TradeoffStudy(ControlledStudy):
         steps = []
         for code, trees in self._treebanks(treebanks).items():
             own = self.settings.treebanks[code]
-            family = own.family or families().get(own.repeats or code, code)
+            family = own.family or languages().get(own.repeats or code, {}).get("family", code)
             about = {"language": code, "family": family, "repeats": own.repeats or ""}
             about |= {"generated": bool(own.generated)}
             steps.append(Step(about, units.Describe(code, trees)))
@@ -109,9 +107,3 @@ class TradeoffStudy(ControlledStudy):
             files = (Input(file, sources.fingerprint(file), own.charset) for file in own.files)
             found[code] = own.generated or tuple(files)
         return found
-
-
-@cache
-def families() -> dict[str, str]:
-    with (DATA / "languages.csv").open(encoding="utf-8", newline="") as file:
-        return {row["code"]: row["family"] for row in csv.DictReader(file)}
