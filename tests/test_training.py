@@ -1,5 +1,6 @@
 """Batches, masks, the schedule, and training at the paper's size."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from polyprobe.devices import mixed_precision
 from polyprobe.positions import subwords
 from polyprobe.positions.batches import Batches, pad
 from polyprobe.positions.encoder import ENCODINGS
+from polyprobe.positions.finetuning import finetune
 from polyprobe.positions.muon import Muon
 from polyprobe.positions.pretraining import MaskedText, mask, new_model, pretrain
 from polyprobe.positions.training import Checkpoint, Trainer
@@ -262,3 +264,90 @@ def test_a_unigram_bias_starts_at_the_tokens_frequencies(corpus):
     ids = store.ids.tolist()
     expected = [(ids.count(token) + 1) / (len(ids) + 100) for token in range(100)]
     assert model.word_bias.exp().tolist() == pytest.approx(expected, rel=1e-4)
+
+
+def gradient(model, losses):
+    model.zero_grad()
+    for loss in losses:
+        loss.backward()
+    return [weight.grad for weight in model.parameters()]
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_pieces_keep_to_their_budget_and_give_the_same_gradient(corpus, encoding):
+    model, sizes = new_model(DEMO.model, encoding, 100, 0), []
+    settings = replace(DEMO.pretraining, batch_size=len(corpus[2]) // 2, accumulation=2)
+    whole, cut = (MaskedText(model, corpus[2], settings, budget) for budget in (None, 500))
+    expected = gradient(model, whole.losses(0))
+    model.register_forward_pre_hook(lambda _, args: sizes.append(args[0].numel()))
+    torch.testing.assert_close(gradient(model, cut.losses(0)), expected, atol=1e-5, rtol=1e-4)
+    assert 250 < max(sizes) <= 500
+    with torch.no_grad():
+        assert cut.mean_loss() == pytest.approx(whole.mean_loss())
+
+
+def test_fine_tuning_in_pieces_takes_the_same_steps(corpus, monkeypatch):
+    trees, found = Grammar(0, 1).treebank(30), {}
+    splits = {"train": trees, "dev": trees[:2], "test": trees[:2]}
+    settings = replace(DEMO.finetuning.ud, epochs=1, batch_size=30)
+    monkeypatch.setattr("polyprobe.positions.heads.DROPOUT", 0)
+    for budget in (None, 100):
+
+        def update(trainer, losses, budget=budget):
+            losses, trainer.step = list(losses), 1
+            found[budget] = len(losses), gradient(trainer.model, losses)
+
+        monkeypatch.setattr(Trainer, "update", update)
+        encoder = new_model(DEMO.model, "relative", 100, 0).encoder
+        finetune(encoder, corpus[1], "ud", splits, settings, 0, piece_tokens=budget)
+    assert found[None][0] == 1 and found[100][0] > 3
+    torch.testing.assert_close(found[None][1], found[100][1], atol=1e-5, rtol=1e-4)
+
+
+def test_the_worst_case_comes_first_and_changes_nothing(corpus):
+    size, settings = replace(DEMO.model, dropout=0.1), replace(DEMO.pretraining, steps=2)
+    plain, tried, short = (new_model(size, "none", 100, 0) for _ in range(3))
+    for model, budget in ((plain, None), (tried, 10**6)):
+        torch.manual_seed(0)
+        pretrain(model, corpus[2], corpus[2], settings, piece_tokens=budget)
+    torch.testing.assert_close(plain.state_dict(), tried.state_dict(), atol=0, rtol=0)
+
+    def run_short(_, args):
+        assert args[0].shape == (25, 12) and subwords.PAD not in args[0]
+        raise torch.OutOfMemoryError
+
+    short.register_forward_pre_hook(run_short)
+    with pytest.raises(pp.InputError, match="longest batch does not fit.*piece_tokens: 150"):
+        pretrain(short, corpus[2], corpus[2], settings, piece_tokens=300)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "kernel"), [("none", "FlashAttention"), ("relative", "plain")]
+)
+def test_the_attention_kernel_is_never_cudnns_and_is_logged(corpus, caplog, encoding, kernel):
+    model, allowed = new_model(DEMO.model, encoding, 100, 0), set()
+    cuda = torch.backends.cuda
+    model.encoder.layers[0].register_forward_pre_hook(
+        lambda *_: allowed.add((cuda.cudnn_sdp_enabled(), cuda.mem_efficient_sdp_enabled()))
+    )
+    with caplog.at_level("INFO", "polyprobe"):
+        pretrain(model, corpus[2], corpus[2], replace(DEMO.pretraining, steps=1))
+    assert allowed == {(False, True)} and cuda.cudnn_sdp_enabled()
+    assert re.search(rf"On CPU.*with attention by \w*{kernel}", caplog.text)
+
+
+def test_a_diverged_state_is_neither_saved_nor_resumed_from(tmp_path):
+    checkpoint = Checkpoint(tmp_path / "checkpoint.pt", 0)
+
+    def train(diverges_at):
+        trainer = Trainer(model := nn.Linear(1, 1), DEMO.pretraining)
+        scale = {diverges_at: torch.nan}
+        trainer.fit(5, lambda n: [model.weight.sum() * scale.get(n, 1)], float, 99, checkpoint)
+
+    with pytest.raises(pp.InputError, match="diverged by step 3"):
+        train(diverges_at=2)
+    assert (state := checkpoint.load())["step"] == 2 and state["model"]["weight"].isfinite()
+    state["model"]["weight"].fill_(torch.nan)  # as release 0.1.0 could leave it
+    checkpoint.save(state)
+    train(diverges_at=None)
+    assert checkpoint.load()["step"] == 5

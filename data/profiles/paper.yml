@@ -126,4 +126,5 @@ positions:
 
 execution:
   checkpoint_seconds: 600
+  piece_tokens: 16384 # a quarter of the longest batch
   slurm: {gpus: 1, cpus: 8, memory_gb: 64, minutes: 720, units_per_job: 1}

@@ -1,6 +1,7 @@
 """Choose the device, and the fastest way to multiply matrices on it."""
 
 import ctypes
+import os
 import platform
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -13,6 +14,8 @@ from torch.overrides import TorchFunctionMode
 
 from polyprobe.errors import InputError, first_line
 
+GIVEN_GPUS = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS")  # set only in a job that has some
+
 
 def choose_device(name: str | None = None) -> torch.device:
     if name in (None, "auto"):
@@ -21,6 +24,31 @@ def choose_device(name: str | None = None) -> torch.device:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError) as error:
         raise InputError(f"Cannot use device {name!r}: {first_line(error)}. Try cpu.") from error
+
+
+def require_given_gpu(name: str, asked_for: bool = False) -> None:
+    """In a job that holds a GPU, `auto` must not fall back to the CPU."""
+    if name == "cpu" or not (asked_for or any(map(os.environ.get, GIVEN_GPUS))):
+        return
+    if (accelerator := torch.accelerator.current_accelerator()) is None:
+        cause = f"torch {torch.__version__} is a build for CPUs"
+    else:
+        try:  # a sum, because a GPU can be seen and yet be too old or too new for this build
+            torch.ones(2, device=accelerator).sum().item()
+            return
+        except (RuntimeError, AssertionError) as error:
+            cause = first_line(error)
+    raise InputError(
+        f"This job on {platform.node()} was given a GPU that torch cannot use: {cause}. Install a "
+        "torch that suits the node's GPU and driver (docs/clusters.md), or set "
+        "`execution: {device: cpu}`."
+    )
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"CPU, {torch.get_num_threads()} thread(s)" if device.type == "cpu" else device.type
 
 
 def mixed_precision(

@@ -17,8 +17,10 @@ DATA = ROOT / "data"
 NOTEBOOKS = ROOT / "notebooks"
 
 
-def sha256(path: Path) -> str:
-    """A file's checksum. A process reads each state of a file only once."""
+def sha256(path: Path, afresh: bool = False) -> str:
+    """A file's checksum. A process reads each state of a file only once, unless `afresh`."""
+    if afresh:
+        _sha256.cache_clear()
     status = path.stat()
     return _sha256(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 

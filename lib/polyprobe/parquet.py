@@ -12,7 +12,7 @@ from polyprobe.errors import InputError, refusing_broken
 from polyprobe.sheets import check_size
 
 VALUE_BYTES = 16  # counted for each value: a run of equal ones takes no room in the file
-BATCH_BYTES = 2**26
+BATCH_BYTES, READ_BYTES = 2**26, 2**23
 TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
@@ -31,14 +31,18 @@ def read_rows(path: Path, max_bytes: int) -> list[dict[str, Any]]:
         return ParquetFile(file).read().to_pylist()
 
 
-def stream_texts(name: str, file: IO[bytes]) -> Iterator[str]:
-    """The column `text`, a few rows at a time."""
+def stream_texts(name: str, file: IO[bytes], skip: int = 0) -> Iterator[str]:
+    """The column `text`, a few rows at a time. Groups of rows that are skipped are not read."""
     with refusing_broken(name, "Parquet file"):
-        table = ParquetFile(file)
+        # Without both settings, a whole group of rows is held, and one group may be the whole file.
+        table = ParquetFile(file, pre_buffer=False, buffer_size=READ_BYTES)
         paths = [column.path for column in table.schema]
         if "text" not in paths:
             raise InputError(f"{name} has no column `text`. Rename the one with the documents.")
         for group in range(table.num_row_groups):
+            if skip >= (count := table.metadata.row_group(group).num_rows):
+                skip -= count
+                continue
             chunk = table.metadata.row_group(group).column(paths.index("text"))
             size = chunk.total_uncompressed_size
             if size > 20 * chunk.total_compressed_size:  # no language shrinks so much
@@ -46,7 +50,8 @@ def stream_texts(name: str, file: IO[bytes]) -> Iterator[str]:
             # At worst, each row repeats a text that is as large as the whole group.
             rows = min(max(BATCH_BYTES // max(size, 1), 1), 1000)
             for batch in table.iter_batches(rows, [group], ["text"], use_threads=False):
-                for text in batch.column(0).to_pylist():
+                texts, skip = batch.column(0)[skip:].to_pylist(), max(skip - len(batch), 0)
+                for text in texts:
                     if not isinstance(text, str | None):
                         raise InputError(f"{name}: the column `text` holds no strings. Convert it.")
                     yield text or ""

@@ -13,6 +13,7 @@ from pathlib import Path
 import pooch
 from huggingface_hub import HfApi, hf_hub_download
 
+from polyprobe.checksums import checksum
 from polyprobe.errors import InputError, Unavailable, first_line
 from polyprobe.files import DATA, sha256, write_text
 
@@ -72,7 +73,7 @@ def fingerprint(reference: str) -> str:
         return " ".join(source.checksum for source in _pinned(reference))
     if reference.startswith(HUB):
         return pin_revision(reference)
-    return f"sha256:{sha256(locate(reference)[0])}"
+    return f"sha256:{checksum(locate(reference)[0], cache_folder() / 'checksums')}"
 
 
 def pin_revision(reference: str) -> str:

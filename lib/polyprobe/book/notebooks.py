@@ -10,8 +10,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from filelock import FileLock
-
 from polyprobe.book.binding import Book
 from polyprobe.book.contents import OWNER, Part
 from polyprobe.engine import local
@@ -19,6 +17,7 @@ from polyprobe.engine.computing import TRIED
 from polyprobe.engine.store import Outcome
 from polyprobe.errors import plainly
 from polyprobe.files import write_json, write_text
+from polyprobe.locks import locked
 
 
 def execute(
@@ -47,7 +46,7 @@ def execute(
                 if earlier.number < part.number and earlier.number in futures:
                     futures[earlier.number].result()
             # Of runs that share the folder, the last to gather must be the last to write.
-            with FileLock(run.folder / ".gather.lock") if part.gathers else nullcontext():
+            with locked(run.folder / ".gather.lock") if part.gathers else nullcontext():
                 return None if stopped.is_set() else _execute(run, part, lifeline, environment)
 
         pool = ThreadPoolExecutor(workers)

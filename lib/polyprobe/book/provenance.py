@@ -4,10 +4,9 @@ import platform
 from importlib import metadata
 from typing import Any
 
-from filelock import FileLock
-
 from polyprobe.engine.units import Input, Unit, with_needs, within
 from polyprobe.files import read_json, write_json
+from polyprobe.locks import locked
 from polyprobe.studies.run import Run
 
 FORMAT = 1
@@ -30,7 +29,7 @@ def record(run: Run, units: list[Unit], **sections: dict[str, Any]) -> None:
             manifest = run.store.manifest(unit)
             new["units"][str(unit)] = {"key": unit.key, "seconds": manifest["seconds"]}
     positions = run.profile.positions
-    with FileLock(run.folder / ".provenance.lock"):
+    with locked(run.folder / ".provenance.lock"):
         try:
             known = read_json(path)
         except (FileNotFoundError, ValueError):

@@ -2,16 +2,17 @@
 
 import shutil
 from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock
 
 from polyprobe.book.contents import TABLES
 from polyprobe.errors import InputError, require_one_of
 from polyprobe.files import atomic, read_json, sha256, write_json
+from polyprobe.locks import locked
 from polyprobe.sheets import FORMULA, keep_as_text
 
 FORMAT = 1
@@ -118,8 +119,8 @@ class Results:
     def _path(self, name: str) -> Path:
         return self.folder / f"{name}.csv"
 
-    def _lock(self) -> FileLock:
-        return FileLock(self.folder / ".lock")
+    def _lock(self) -> AbstractContextManager[None]:
+        return locked(self.folder / ".lock")
 
     def _index(self) -> dict[str, Any]:
         try:

@@ -5,7 +5,7 @@ import csv
 import gzip
 import lzma
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -15,78 +15,104 @@ import fsspec
 import regex
 
 from polyprobe import sources
+from polyprobe.corpora.bookmark import TRAIN, Bookmark
 from polyprobe.errors import InputError, refusing_broken
+from polyprobe.hub import patiently
 from polyprobe.parquet import stream_texts
 from polyprobe.sheets import MAX_LINE, PACKED, check_line, tidy, unknown_charset, wrong_charset
 
 HELD_OUT = 20  # one distinct line in so many is for validation, until there are enough
+LINES_AT_ONCE = 10_000
 NOT_TEXT = {".jsonl", ".json", ".csv", ".tsv", ".xlsx", ".conllu", ".xml", ".html", ".docx", ".pdf"}
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 SENTENCE_END = regex.compile(r"(?<=\w{3}[.!?])\s+(?!\p{Ll})")
 
 
-def stream_lines(reference: str, charset: str | None = None) -> Iterator[str]:
-    """The lines of a text file, of Parquet documents, or of a Hugging Face data set."""
-    lines = _lines(reference, charset)
-    if not (first := next(filter(None, lines), None)):
+def stream_lines(
+    reference: str, charset: str | None = None, place: Bookmark | None = None
+) -> Iterator[str]:
+    """The lines of a text file, of Parquet documents, or of a Hugging Face data set.
+
+    They begin at `place`, which moves along with them.
+    """
+    place = place or Bookmark()
+    has_text = bool(place.shard or place.row or place.line)
+    for name, documents in _files(reference, charset, place):
+        for text in documents:
+            for line in text.split("\n")[place.line :]:
+                check_line(name, place.row + 1, line)
+                place.line += 1
+                if line := tidy(line):
+                    has_text = True
+                    yield line
+            place.row, place.line = place.row + 1, 0
+        place.shard, place.row = place.shard + 1, 0
+    place.source, place.shard = place.source + 1, 0
+    if not has_text:
         raise InputError(f"{reference} holds no text. Fill it, or take it out of the profile.")
-    yield first
-    yield from filter(None, lines)
 
 
 def split_corpus(
-    lines: Iterable[str], folder: Path, max_lines: int, validation_lines: int
+    lines: Iterable[str],
+    folder: Path,
+    max_lines: int,
+    validation_lines: int,
+    place: Bookmark | None = None,
+    now_and_then: Callable[[], None] = lambda: None,
 ) -> dict[str, int]:
-    """Write train.txt and validation.txt, which share no line, and count what went into them."""
-    held_out: dict[str, None] = {}
-    counts = {"lines": 0, "characters": 0}
-    with (folder / "train.txt").open("w", encoding="utf-8") as train:
-        for line in islice(lines, max_lines):
+    """Write train.txt and validation.txt, which share no line, and count what went into them.
+
+    This carries on from `place`, which is fit to be saved whenever `now_and_then` is called.
+    """
+    place = place or Bookmark()
+    held_out = place.held_out
+    with (folder / TRAIN).open("a", encoding="utf-8") as train:
+        train.truncate(place.train_bytes)
+        for line in islice(lines, max_lines - place.taken):
             # By content, so that every copy of a repeated line goes the same way.
             eligible = zlib.crc32(line.encode()) % HELD_OUT == 0
             if eligible and (len(held_out) < validation_lines or line in held_out):
                 held_out[line] = None
             else:
                 train.write(line + "\n")
-                counts["lines"] += 1
-                counts["characters"] += len(line)
-    if not held_out or counts["lines"] < 100:
+                place.lines += 1
+                place.characters += len(line)
+            place.taken += 1
+            if place.taken % LINES_AT_ONCE == 0:
+                train.flush()
+                now_and_then()
+    if not held_out or place.lines < 100:
         raise InputError(
-            f"The text has only {counts['lines']} lines to train on and {len(held_out)} to "
+            f"The text has only {place.lines} lines to train on and {len(held_out)} to "
             "validate on. Give a few hundred different lines or more, one sentence on each."
         )
     (folder / "validation.txt").write_text("\n".join(held_out) + "\n", encoding="utf-8")
-    return counts | {"validation_lines": len(held_out)}
+    return {"lines": place.lines, "characters": place.characters, "validation_lines": len(held_out)}
 
 
-def _lines(reference: str, charset: str | None) -> Iterator[str]:
-    for name, documents in _files(reference, charset):
-        for row, text in enumerate(documents, 1):
-            for line in text.split("\n"):
-                check_line(name, row, line)
-                yield tidy(line)
-
-
-def _files(reference: str, charset: str | None) -> Iterator[tuple[str, Iterator[str]]]:
-    """Each file's name, and the text of each of its rows."""
+def _files(
+    reference: str, charset: str | None, place: Bookmark
+) -> Iterator[tuple[str, Iterator[str]]]:
+    """Each file's name and the text of each of its rows, from `place` on."""
     if reference.startswith(sources.HUB):
-        shards = fsspec.open_files(sources.pin_revision(reference))
+        shards = patiently(fsspec.open_files, reference)(sources.pin_revision(reference))
         if not shards:
             raise InputError(f"{reference} matches no file. Check the path on the hub.")
-        for shard in shards:
-            with shard as file:
-                yield shard.path, stream_texts(shard.path, file)
+        for shard in list(shards)[place.shard :]:
+            with patiently(shard.fs.open, shard.path)(shard.path) as file:
+                file.read = patiently(file.read, shard.path)
+                yield shard.path, stream_texts(shard.path, file, place.row)
         return
-    for path in sources.locate(reference):
+    for path in sources.locate(reference)[place.shard :]:
         if reference.startswith("source:hplt/"):
-            yield str(path), _hplt(path)
+            yield str(path), islice(_hplt(path), place.row, None)
         elif reference.startswith("source:cc100/"):
-            yield str(path), _cc100(path)
+            yield str(path), islice(_cc100(path), place.row, None)
         elif path.suffix.lower() == ".parquet":
             with path.open("rb") as file:
-                yield str(path), stream_texts(str(path), file)
+                yield str(path), stream_texts(str(path), file, place.row)
         else:
-            yield str(path), _plain(path, charset)
+            yield str(path), islice(_plain(path, charset), place.row, None)
 
 
 def _plain(path: Path, charset: str | None) -> Iterator[str]:

@@ -55,8 +55,9 @@ def share_out(store: Store) -> list[dict[str, str]]:
     """Each worker's environment. It does not depend on how much is to do, so neither do results."""
     import torch
 
-    from polyprobe.devices import choose_device
+    from polyprobe.devices import choose_device, require_given_gpu
 
+    require_given_gpu(store.execution.device)
     device, cores = choose_device(store.execution.device), available_cores()
     gpus: list[str] = []
     if store.execution.device in ("auto", "cuda") and device.type == "cuda":

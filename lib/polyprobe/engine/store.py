@@ -11,12 +11,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from filelock import FileLock
-
+from polyprobe.checksums import checksum
 from polyprobe.engine.settings import Execution
 from polyprobe.engine.units import FORMAT, Unit, describe
 from polyprobe.errors import InputError, Unavailable, plainly
-from polyprobe.files import digest, flush, read_json, sha256, write_json
+from polyprobe.files import digest, flush, read_json, write_json
+from polyprobe.locks import locked
 
 MANIFEST = "unit.json"
 CHECKPOINT = "checkpoint.pt"
@@ -75,7 +75,7 @@ class Store:
             if any(made_from.get(key, now) != now for key, now in self._needs(unit).items()):
                 return False
             return manifest["finished"] >= since and all(
-                sha256(folder / name) == checksum for name, checksum in manifest["files"].items()
+                self._checksum(folder / name) == then for name, then in manifest["files"].items()
             )
         except (OSError, ValueError, KeyError, TypeError):
             return False
@@ -83,7 +83,7 @@ class Store:
     def compute(self, unit: Unit, since: float = 0) -> Outcome:
         """Compute the unit here, unless another process has done so meanwhile. Never raises."""
         try:
-            with FileLock(self.folder(unit).with_suffix(".lock")):
+            with locked(self.folder(unit).with_suffix(".lock")):
                 if self.is_done(unit, since):
                     return Outcome("reused")
                 with _logging_to(self.log_file(unit)):
@@ -97,6 +97,9 @@ class Store:
             reason = f"{plainly(cause, self.root)} (log: {self.log_file(unit)})"
             return Outcome("refused" if isinstance(error, BadFile) else "failed", reason)
 
+    def _checksum(self, file: Path) -> str:
+        return checksum(file, self.root / "checksums")
+
     def _needs(self, unit: Unit) -> dict[str, str]:
         found = {}
         for need in unit.needs:
@@ -108,8 +111,11 @@ class Store:
         final, start = self.folder(unit), time.time()
         partial, old = final.with_suffix(".partial"), final.with_suffix(".old")
         partial.mkdir(exist_ok=True)
-        for leftover in partial.iterdir():  # of an interrupted attempt, only its checkpoint counts
-            if leftover.name != CHECKPOINT or leftover.stat().st_mtime < since:
+        kept = (CHECKPOINT, *unit.resumes_from)
+        for leftover in partial.iterdir():  # of an interrupted attempt
+            if leftover.is_dir():
+                shutil.rmtree(leftover)
+            elif leftover.name not in kept or leftover.stat().st_mtime < since:
                 leftover.unlink()
         unit.compute(Job(partial, self))
 
@@ -123,7 +129,7 @@ class Store:
             "needs": self._needs(unit),
             "seconds": round(time.time() - start, 2),
             "finished": time.time(),
-            "files": {file.name: sha256(file) for file in files},
+            "files": {file.name: self._checksum(file) for file in files},
         }
         write_json(partial / MANIFEST, manifest)
         shutil.rmtree(old, ignore_errors=True)

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from pydantic import BaseModel
 
@@ -25,12 +25,26 @@ class Input:
     is_model: bool = False
 
 
+class Demand(NamedTuple):
+    """The most that a unit can use on a cluster. None is whatever the profile gives."""
+
+    gpu: bool = True
+    cpus: int | None = None
+    memory_gb: int | None = None
+    minutes: int | None = None
+
+
+LIGHT = Demand(gpu=False, cpus=1, memory_gb=8, minutes=60)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Unit:
     """A kind of work is a subclass: its fields are its arguments, and `compute` fills a folder."""
 
     kind: ClassVar[str]
     optional: ClassVar[bool] = False  # skipped, and not failed, where an input cannot be had
+    demand: ClassVar[Demand] = Demand(cpus=4, memory_gb=32, minutes=240)
+    resumes_from: ClassVar[tuple[str, ...]] = ()  # files that, like a checkpoint, outlast a kill
     title: str  # for people, and no part of the key
 
     def compute(self, job: "Job") -> None:
@@ -56,6 +70,11 @@ class Unit:
 
     def __str__(self) -> str:
         return f"{self.kind} {self.title}"
+
+
+def kinds(base: type[Unit] = Unit) -> set[str]:
+    own = {base.kind} if hasattr(base, "kind") else set()
+    return own.union(*map(kinds, base.__subclasses__()))
 
 
 def describe(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """Batches of sequences of like length, as a pure function of the seed and the step."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -37,6 +37,12 @@ class Batches:
             self._current = (window, self._cut(window))
         return self._current[1][place]
 
+    def worst(self) -> np.ndarray:
+        """A batch that needs as much memory as any: the longest sequence, `size` times."""
+        parts = (np.arange(i, min(i + 2**20, self.count)) for i in range(0, self.count, 2**20))
+        longest = np.array([part[self.lengths(part).argmax()] for part in parts])
+        return np.full(self.size, longest[self.lengths(longest).argmax()])
+
     def _cut(self, window: int) -> list[np.ndarray]:
         span = self.window * self.size
         epochs, indices = np.divmod(np.arange(window * span, (window + 1) * span), self.count)
@@ -57,6 +63,17 @@ class Batches:
         ends = np.maximum.accumulate((ends - cuts).clip(0, span - self.window)) + cuts
         batches = np.split(by_length, ends)
         return [batches[i] for i in rng.permutation(self.window)]
+
+
+def within_budget(lengths: np.ndarray, tokens: int | None) -> Iterator[slice]:
+    """Cut a batch into pieces of at most so many tokens once padded, or of one sequence."""
+    start, width = 0, 0
+    for end, length in enumerate(lengths + 2 if tokens else ()):
+        width = max(width, length)
+        if end > start and (end + 1 - start) * width > tokens:
+            yield slice(start, end)
+            start, width = end, length
+    yield slice(start, len(lengths))
 
 
 def pad(sequences: Sequence[np.ndarray]) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import (
     AutoConfig,
     AutoModel,
@@ -21,6 +22,9 @@ from transformers.modeling_outputs import BaseModelOutput, MaskedLMOutput
 ENCODINGS = ("none", "absolute", "relative", "rotary")
 # The fused kernel never shows its weights, and only on these devices can it learn a bias.
 FUSES_LEARNT_BIAS = ("cuda",)
+# Flash takes no bias on a GPU, and the efficient kernel can also learn one. Not cuDNN's, which
+# plans anew for each shape: our lengths change at every step.
+KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class EncoderConfig(PreTrainedConfig):
@@ -154,10 +158,11 @@ class Encoder(PreTrainedModel):
         states = [self.dropout(self.norm(x))]
         bias = None if attention_mask is None else attention_mask[:, None, None].to(x.dtype).log()
         weights: list[Tensor] | None = [] if output_attentions else None
-        for layer in self.layers:
-            states.append(
-                layer(states[-1], bias, only if layer is self.layers[-1] else None, weights)
-            )
+        with sdpa_kernel(KERNELS):
+            for layer in self.layers:
+                states.append(
+                    layer(states[-1], bias, only if layer is self.layers[-1] else None, weights)
+                )
         return BaseModelOutput(
             last_hidden_state=states[-1],
             hidden_states=tuple(states) if output_hidden_states else None,

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from polyprobe.devices import mixed_precision
-from polyprobe.positions.batches import Batches
+from polyprobe.positions.batches import Batches, within_budget
 from polyprobe.positions.settings import Finetuning
 from polyprobe.positions.tasks import TASKS
 from polyprobe.positions.training import Checkpoint, Trainer
@@ -30,11 +30,13 @@ def finetune(
     settings: Finetuning,
     seed: int,
     checkpoint: Checkpoint | None = None,
+    piece_tokens: int | None = None,
 ) -> dict[str, Any]:
     """The test scores and predictions, the plainest baseline's, and the dev score by step."""
     words = TASKS[task_name].words
     pieces = {name: cut(tokenizer, list(map(words, split))) for name, split in splits.items()}
-    return train_head(encoder, pieces, task_name, splits, settings, seed, checkpoint)[0]
+    how = (settings, seed, checkpoint, piece_tokens)
+    return train_head(encoder, pieces, task_name, splits, *how)[0]
 
 
 def train_head(
@@ -45,6 +47,7 @@ def train_head(
     settings: Finetuning,
     seed: int,
     checkpoint: Checkpoint | None = None,
+    piece_tokens: int | None = None,
 ) -> tuple[dict[str, Any], Any]:
     """The same, for sentences that are already cut; and the trained model."""
     task, train, device = TASKS[task_name], splits["train"], encoder.device
@@ -56,11 +59,11 @@ def train_head(
     expected = batches.size * float(np.mean([len(s.counts) for s in pieces["train"]]))
     precision = mixed_precision(device, settings.precision, encoder.config.hidden_size)
 
-    def losses(step: int) -> Iterator[Tensor]:
-        chosen = batches[step]
-        with precision:
-            loss = model.loss([pieces["train"][i] for i in chosen], [train[i] for i in chosen])
-        yield loss / expected
+    def losses(batch: np.ndarray) -> Iterator[Tensor]:
+        for chosen in (batch[some] for some in within_budget(lengths[batch], piece_tokens)):
+            with precision:
+                loss = model.loss([pieces["train"][i] for i in chosen], [train[i] for i in chosen])
+            yield loss / expected
 
     def predict(split: str) -> list[Any]:
         predictions: dict[int, Any] = {}
@@ -75,7 +78,9 @@ def train_head(
 
     epoch = math.ceil(len(train) / batches.size)
     trainer = Trainer(model, settings)
-    trainer.fit(settings.epochs * epoch, losses, dev_score, epoch, checkpoint, keep_best=True)
+    trainer.try_worst_case(lambda: next(losses(batches.worst())), piece_tokens)
+    steps = settings.epochs * epoch
+    trainer.fit(steps, lambda n: losses(batches[n]), dev_score, epoch, checkpoint, keep_best=True)
     predictions = predict("test")
     return {
         "scores": task.score(splits["test"], predictions),

@@ -1,5 +1,6 @@
 """Masked language modelling from scratch."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from polyprobe.devices import mixed_precision
-from polyprobe.positions.batches import Batches, is_text, pad
+from polyprobe.positions.batches import Batches, is_text, pad, within_budget
 from polyprobe.positions.encoder import EncoderConfig, EncoderForMaskedLM
 from polyprobe.positions.local_start import start_locally
 from polyprobe.positions.settings import Architecture, Pretraining, Start
@@ -17,6 +18,7 @@ from polyprobe.positions.subwords import MASK, PAD, SPECIAL, Store
 from polyprobe.positions.training import Checkpoint, Trainer
 
 COUNTED = 10_000_000  # tokens: enough for their frequencies
+log = logging.getLogger(__name__)
 
 
 def new_model(
@@ -57,11 +59,19 @@ def mask(
 class MaskedText:
     """The losses of a model on a store. Batches and masks depend on the seed, not on the model."""
 
-    def __init__(self, model: EncoderForMaskedLM, store: Store, settings: Pretraining) -> None:
+    def __init__(
+        self,
+        model: EncoderForMaskedLM,
+        store: Store,
+        settings: Pretraining,
+        piece_tokens: int | None = None,
+    ) -> None:
         self.model, self.store, self.settings = model, store, settings
         self.batches = Batches(
             len(store), store.lengths, settings.batch_size, settings.seed, settings.even_batches
         )
+        self.piece_tokens, self.tokens_read = piece_tokens, 0
+        self.tokens_a_step = self.batches.size * settings.accumulation * len(store.ids) / len(store)
 
     def losses(self, step: int) -> Iterator[Tensor]:
         settings, store = self.settings, self.store
@@ -70,20 +80,37 @@ class MaskedText:
         sequences = self.batches.size * settings.accumulation
         expected = settings.mask_probability * sequences * len(store.ids) / len(store)
         for number in range(step * settings.accumulation, (step + 1) * settings.accumulation):
-            yield self._summed_loss(self.batches[number], number)[0] / expected
+            self.tokens_read += int(store.lengths(self.batches[number]).sum())
+            for loss, _ in self._summed_losses(self.batches[number], number):
+                yield loss / expected
+
+    def worst_loss(self) -> Tensor:
+        return next(self._summed_losses(self.batches.worst(), 0))[0]
 
     def mean_loss(self) -> float:
         """Over the whole store, with the same masks every time."""
         by_length = np.argsort(self.store.lengths(np.arange(len(self.store))), kind="stable")
         batches = np.array_split(by_length, -(-len(by_length) // self.batches.size))
-        losses = [self._summed_loss(batch, number) for number, batch in enumerate(batches)]
+        losses = [part for n, batch in enumerate(batches) for part in self._summed_losses(batch, n)]
         return sum(float(loss) for loss, _ in losses) / max(1, sum(count for _, count in losses))
 
-    def _summed_loss(self, batch: np.ndarray, number: int) -> tuple[Tensor, int]:
-        config, device = self.model.config, self.model.device
-        rows = pad([self.store[index] for index in batch])
+    def _summed_losses(self, batch: np.ndarray, number: int) -> Iterator[tuple[Tensor, int]]:
+        """A piece at a time. The batch is masked as a whole, so the pieces add up to its loss."""
+        rows, lengths = pad([self.store[index] for index in batch]), self.store.lengths(batch)
         rng = np.random.default_rng([self.settings.seed, 2, number])
-        inputs, chosen = mask(rows, self.settings.mask_probability, config.vocab_size, rng)
+        inputs, chosen = mask(
+            rows, self.settings.mask_probability, self.model.config.vocab_size, rng
+        )
+        is_chosen = np.zeros(rows.shape, bool)
+        is_chosen.flat[chosen] = True
+        for some in within_budget(lengths, self.piece_tokens):
+            piece = some, slice(lengths[some].max() + 2)
+            yield self._summed_loss(rows[piece], inputs[piece], np.flatnonzero(is_chosen[piece]))
+
+    def _summed_loss(
+        self, rows: np.ndarray, inputs: np.ndarray, chosen: np.ndarray
+    ) -> tuple[Tensor, int]:
+        config, device = self.model.config, self.model.device
         ids, only, answers = (
             torch.from_numpy(array).to(device) for array in (inputs, chosen, rows.flat[chosen])
         )
@@ -98,15 +125,19 @@ def pretrain(
     validation: Store,
     settings: Pretraining,
     checkpoint: Checkpoint | None = None,
+    piece_tokens: int | None = None,
 ) -> list[dict[str, float]]:
     """Train the model in place, and return its validation loss by step."""
     if settings.unigram_bias:
         counts = 1 + np.bincount(train.ids[:COUNTED], minlength=model.config.vocab_size)
         model.word_bias.detach().copy_(torch.from_numpy(np.log(counts / counts.sum())))
-    text = MaskedText(model, train, settings)
-    held_out = MaskedText(model, validation, replace(settings, seed=0))
+    text = MaskedText(model, train, settings, piece_tokens)
+    held_out = MaskedText(model, validation, replace(settings, seed=0), piece_tokens)
     trainer = Trainer(model, settings)
+    trainer.try_worst_case(text.worst_loss, piece_tokens)
     trainer.fit(
         settings.steps, text.losses, held_out.mean_loss, settings.evaluate_every, checkpoint
     )
+    read = {"tokens": text.tokens_read, "tokens_a_step": text.tokens_a_step}
+    log.info("Read %(tokens)d tokens, and expected %(tokens_a_step).0f a step.", read)
     return trainer.history

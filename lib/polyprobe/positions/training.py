@@ -3,7 +3,8 @@
 import logging
 import time
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from polyprobe.devices import uses_bf16
+from polyprobe.devices import device_name, uses_bf16
 from polyprobe.errors import InputError
 from polyprobe.files import atomic
 from polyprobe.positions.encoder import Layer
@@ -52,6 +53,23 @@ class Checkpoint:
         return state
 
 
+def _is_finite(weights: Iterable[Tensor]) -> bool:
+    return bool(torch.stack([weight.detach().sum() for weight in weights]).isfinite().all())
+
+
+def attention_kernel(loss: Tensor) -> str:
+    """The one that computed this loss, read off its graph: torch does not say which it chose."""
+    seen: set[Any] = set()
+    waiting: list[Any] = [loss.grad_fn]
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            if "ScaledDotProduct" in node.name():
+                return node.name().partition("Backward")[0]
+            seen.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+    return "plain matrix products"
+
+
 def _layer_matrices(model: nn.Module) -> list[Tensor]:
     layers = (module for module in model.modules() if isinstance(module, Layer))
     return [part.weight for one in layers for part in (one.qkv, one.mix, one.up, one.down)]
@@ -83,10 +101,36 @@ class Trainer:
         self.step = 0  # the schedule and the place in the data both follow from it
         self.history: list[dict[str, float]] = []
         self.best: dict[str, Tensor] = {}
+        self.seconds = {"evaluating": 0.0, "saving": 0.0}
+        self._kernel = ""
+
+    def try_worst_case(self, loss: Callable[[], Tensor], piece_tokens: int | None) -> None:
+        """Run short of memory now, and not hours in. This changes nothing in the training."""
+        if self.device.type == "cpu" and not piece_tokens:
+            return
+        random = self._generator().get_rng_state()
+        self.model.train()
+        try:
+            # Stand-ins for what an update finds there: gradients, and the optimizer's two averages.
+            held = [torch.zeros_like(weight) for weight in self.weights * 3]
+            loss().backward()
+            del held
+        except torch.OutOfMemoryError as error:
+            raise InputError(
+                f"The longest batch does not fit into {device_name(self.device)}. Set `execution: "
+                f"{{piece_tokens: {(piece_tokens or 2**14) // 2}}}`, which gives the same gradient."
+            ) from error
+        self.model.zero_grad()
+        self._generator().set_rng_state(random)
+        log.info("The longest batch fits.")
 
     def update(self, losses: Iterable[Tensor]) -> None:
         self.step += 1
         for loss in losses:
+            if not self._kernel:
+                self._kernel = attention_kernel(loss)
+                used = {"device": device_name(self.device), "kernel": self._kernel}
+                log.info("On %(device)s, with attention by %(kernel)s.", used)
             loss.backward()
         nn.utils.clip_grad_norm_(self.weights, 1.0, foreach=self.device.type != "mps")
         for optimizer, rate in self.optimizers.values():
@@ -116,24 +160,42 @@ class Trainer:
         """Train. With `keep_best`, end on the weights for which `evaluate` was highest."""
         self.steps = steps
         if checkpoint and (state := checkpoint.load()):
-            self._restore(state)
-            log.info("Resumed at step %d.", self.step)
-        saved = time.monotonic()
+            if _is_finite(state["model"].values()):
+                self._restore(state)
+                log.info("Resumed at step %(resumed)d.", {"resumed": self.step})
+            else:
+                log.warning("%s had diverged, so this training starts again.", checkpoint.path)
+            del state
+        first, saved = self.step, time.monotonic()
+        started = saved
         self.model.train()
         while self.step < steps:
             self.update(losses(self.step))
             if self.step % evaluate_every == 0 or self.step == steps:
-                self._evaluate(evaluate, keep_best)
+                with self._pause("evaluating"):
+                    self._evaluate(evaluate, keep_best)
             if checkpoint and time.monotonic() - saved >= checkpoint.every_seconds:
-                checkpoint.save(self._state())
+                with self._pause("saving"):
+                    checkpoint.save(self._state())
                 saved = time.monotonic()
+                log.info("Saved a checkpoint; all have taken %(saving).1f s.", self.seconds)
+        training = time.monotonic() - started - sum(self.seconds.values())
+        pace = {"steps": self.step - first, "training": training, **self.seconds}
+        log.info("Took %(steps)d steps in %(training).1f s.", pace)
         if keep_best:
             self.model.load_state_dict(self.best)
         self.model.eval()
 
-    def _evaluate(self, evaluate: Callable[[], float], keep_best: bool) -> None:
-        if not torch.stack([weight.detach().sum() for weight in self.weights]).isfinite().all():
+    @contextmanager
+    def _pause(self, purpose: str) -> Iterator[None]:
+        """Weights that have diverged are neither evaluated nor saved over the last good ones."""
+        if not _is_finite(self.weights):  # this also waits for a GPU, so the clock is right
             raise InputError(f"Training diverged by step {self.step}. Lower the learning_rate.")
+        start = time.monotonic()
+        yield
+        self.seconds[purpose] += time.monotonic() - start
+
+    def _evaluate(self, evaluate: Callable[[], float], keep_best: bool) -> None:
         self.model.eval()
         with torch.no_grad():
             value = evaluate()

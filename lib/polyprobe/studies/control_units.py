@@ -5,11 +5,17 @@ from typing import Any
 
 from polyprobe.devices import choose_device
 from polyprobe.engine.store import Job
-from polyprobe.engine.units import Input, Unit
+from polyprobe.engine.units import LIGHT, Input, Unit
 from polyprobe.positions import subwords
 from polyprobe.positions.settings import Finetuning
 from polyprobe.positions.tasks import TASKS
-from polyprobe.studies.position_units import GeneratePairs, Model, Tokenize, read_pairs
+from polyprobe.studies.position_units import (
+    OVER_A_CORPUS,
+    GeneratePairs,
+    Model,
+    Tokenize,
+    read_pairs,
+)
 from polyprobe.studies.task_data import read_splits
 
 
@@ -17,7 +23,7 @@ from polyprobe.studies.task_data import read_splits
 class Untrained(Model):
     """A model as its pretraining would begin."""
 
-    kind = "untrained"
+    kind, demand = "untrained", LIGHT._replace(memory_gb=16)
     seed: int
     start: Any
 
@@ -27,7 +33,7 @@ class Untrained(Model):
 
 @dataclass(frozen=True, eq=False)
 class Baselines(Unit):
-    kind = "baselines"
+    kind, demand = "baselines", LIGHT
     task: str
     files: dict[str, Input]
     limits: Finetuning
@@ -43,7 +49,7 @@ class Baselines(Unit):
 class CountPairs(Unit):
     """Minimal pairs, judged by counts of the pretraining text's tokens."""
 
-    kind = "counts"
+    kind, demand = "counts", OVER_A_CORPUS
     tokens: Tokenize
     file: Input | GeneratePairs
     max_pairs: int | None

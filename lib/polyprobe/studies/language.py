@@ -8,13 +8,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from polyprobe import sources
 from polyprobe.corpora.grammar import Grammar, write_language
 from polyprobe.engine.units import FORMAT, Input, describe
 from polyprobe.errors import InputError, require_one_of
 from polyprobe.files import digest, read_json, sha256, write_json
+from polyprobe.locks import locked
 from polyprobe.positions.settings import Finetuning
 from polyprobe.positions.tasks import FINETUNED
 from polyprobe.studies import control_units
@@ -153,7 +152,7 @@ def _generate(grammar: Grammar, root: Path) -> Language:
     def checksums() -> dict[str, str]:
         return {file.name: sha256(file) for file in folder.glob("[!.]*")}
 
-    with FileLock(folder.with_suffix(".lock")):
+    with locked(folder.with_suffix(".lock")):
         whole = False
         with suppress(OSError, ValueError):
             whole = read_json(folder.with_suffix(".json")) == checksums()

@@ -1,5 +1,8 @@
 """The units of the study of positions. Each imports what it needs, so that planning stays quick."""
 
+import logging
+import sys
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -7,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from polyprobe import pretrained
+from polyprobe.corpora.bookmark import BOOKMARK, TRAIN, Bookmark
 from polyprobe.corpora.contrasts import generate_pairs
 from polyprobe.corpora.held_out import without_sentences
 from polyprobe.corpora.pairs import MinimalPair
 from polyprobe.corpora.text import split_corpus, stream_lines
 from polyprobe.devices import choose_device
 from polyprobe.engine.store import CHECKPOINT, Job, reading
-from polyprobe.engine.units import Input, Unit
+from polyprobe.engine.units import LIGHT, Demand, Input, Unit
 from polyprobe.errors import Unavailable
 from polyprobe.positions import finetuning, subwords
 from polyprobe.positions.settings import Architecture, Finetuning, Pretraining
@@ -25,11 +29,14 @@ from polyprobe.typology.subword_measures import corpus_measures, read_subwords
 from polyprobe.typology.word_order import word_order_intervals
 
 EQUAL_SAMPLE = 400  # sentences; the smallest of the paper's treebanks has 600
+BOOKMARK_SECONDS = 60
+OVER_A_CORPUS = Demand(gpu=False, cpus=2, memory_gb=16)
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
 class Text(Unit):
-    kind = "text"
+    kind, demand, resumes_from = "text", LIGHT._replace(minutes=None), (BOOKMARK, TRAIN)
     files: list[Input]
     max_lines: int
     validation_lines: int
@@ -39,18 +46,37 @@ class Text(Unit):
         tests = [
             " ".join(TASKS[t].words(e)) for t, file in self.without for e in read_task(t, file)
         ]
-        lines = without_sentences(self._lines(), tests) if tests else self._lines()
-        job.report(split_corpus(lines, job.folder, self.max_lines, self.validation_lines))
+        place, saved = Bookmark.load(job.folder), time.monotonic()
+        if place.taken:
+            log.info("Resumed at line %d.", place.taken)
 
-    def _lines(self) -> Iterator[str]:
+        def now_and_then() -> None:
+            nonlocal saved
+            if time.monotonic() - saved >= BOOKMARK_SECONDS:
+                place.save(job.folder)
+                saved = time.monotonic()
+                progress = f"{self}: {place.taken:,} of at most {self.max_lines:,} lines."
+                log.info(progress)
+                print(progress, file=sys.stderr, flush=True)
+
+        lines = without_sentences(self._lines(place), tests) if tests else self._lines(place)
+        limits = (self.max_lines, self.validation_lines)
+        try:
+            job.report(split_corpus(lines, job.folder, *limits, place, now_and_then))
+        except Unavailable:
+            place.save(job.folder)
+            raise
+        (job.folder / BOOKMARK).unlink(missing_ok=True)
+
+    def _lines(self, place: Bookmark) -> Iterator[str]:
         with reading():
-            for file in self.files:
-                yield from stream_lines(file.reference, file.charset)
+            for file in self.files[place.source :]:
+                yield from stream_lines(file.reference, file.charset, place)
 
 
 @dataclass(frozen=True, eq=False)
 class Tokenize(Unit):
-    kind = "tokenize"
+    kind, demand = "tokenize", Demand(gpu=False)
     text: Text
     vocabulary: int
     max_length: int
@@ -66,7 +92,7 @@ class Tokenize(Unit):
 
 @dataclass(frozen=True, eq=False)
 class Typology(Unit):
-    kind = "typology"
+    kind, demand = "typology", OVER_A_CORPUS
     text: Text
     tokens: Tokenize
     lines: int
@@ -116,7 +142,7 @@ class Model(Unit):
 
 @dataclass(frozen=True, eq=False)
 class Pretrain(Model):
-    kind = "pretrain"
+    kind, demand = "pretrain", Demand()
     settings: Pretraining
 
     def compute(self, job: Job) -> None:
@@ -128,7 +154,8 @@ class Pretrain(Model):
         )
         model.to(choose_device(job.store.execution.device))
         train, validation = subwords.Store(tokens / "train"), subwords.Store(tokens / "validation")
-        job.report(pretrain(model, train, validation, self.settings, _checkpoint(job)))
+        how = (self.settings, _checkpoint(job), job.store.execution.piece_tokens)
+        job.report(pretrain(model, train, validation, *how))
         self.save(job, model)
 
 
@@ -147,13 +174,13 @@ class Finetune(Unit):
         if self.zeroed:
             finetuning.zero_positions(encoder)
         tokenizer = subwords.read_tokenizer(job.store.folder(self.model))
-        how = (self.settings, self.seed, _checkpoint(job))
+        how = (self.settings, self.seed, _checkpoint(job), job.store.execution.piece_tokens)
         job.report(finetuning.finetune(encoder, tokenizer, self.task, splits, *how))
 
 
 @dataclass(frozen=True, eq=False)
 class GeneratePairs(Unit):
-    kind, optional = "generate_pairs", True
+    kind, optional, demand = "generate_pairs", True, LIGHT
     trees: dict[str, Input]
 
     def compute(self, job: Job) -> None:

@@ -11,7 +11,7 @@ from polyprobe.corpora.conllu import Tree
 from polyprobe.corpora.grammar import Grammar
 from polyprobe.devices import choose_device
 from polyprobe.engine.store import Job, reading
-from polyprobe.engine.units import Input, Unit
+from polyprobe.engine.units import LIGHT, Input, Unit
 from polyprobe.errors import Unavailable
 from polyprobe.positions import subwords
 from polyprobe.studies.task_data import read_task, sample
@@ -47,7 +47,7 @@ def _trees(treebank: tuple[Input, ...] | Grammar) -> list[Tree]:
 class Describe(OnTreebank):
     """Case marking, and the paper's proxies as far as a treebank's own text can give them."""
 
-    kind = "describe"
+    kind, demand = "describe", LIGHT
 
     def compute(self, job: Job) -> None:
         trees = self.trees()
