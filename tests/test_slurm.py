@@ -9,13 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 from glob import glob
 
 import pytest
-from conftest import ROOT, lacking, write
+from conftest import ROOT, TINY, lacking, open_run, write
 
 import polyprobe as pp
 from polyprobe.book.binding import Book
 from polyprobe.book.contents import choose
 from polyprobe.engine import slurm
 from polyprobe.engine.computing import compute
+from polyprobe.engine.rehearsing import RehearsingStore
+from polyprobe.engine.units import with_needs
 
 pytestmark = pytest.mark.slow
 PROFILE = "execution: {checkpoint_seconds: 0.2, slurm: {partition: small, units_per_job: 20}}"
@@ -71,6 +73,21 @@ def test_slurm_gives_the_local_results_though_a_job_is_requeued(cluster, demo, t
     local = Book("demo", out=str(demo))
     for unit in units:
         assert run.store.manifest(unit)["files"] == local.store.manifest(unit)["files"], unit
+
+
+def test_a_rehearsals_training_is_requeued_though_submitted_from_a_job(
+    cluster, tmp_path, monkeypatch
+):
+    run = open_run(tmp_path, TINY + "execution: {slurm: {extra: {comment: a site's own}}}")
+    *needs, training = with_needs([run.language("free-case").model("none")])
+    store = RehearsingStore(run.folder, run.profile.execution, victim=training.key)
+    assert all(store.compute(need).finished for need in needs)
+    monkeypatch.setenv("SLURM_JOB_ID", "999")
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "999999")  # with which srun could not start
+    assert compute(store, [training], slurm)[training].status == "computed"
+    assert store.measured(training)["resumed"] == 1
+    jobs = subprocess.check_output(["scontrol", "show", "job"], text=True)
+    assert "Comment=a site's own" in jobs
 
 
 def test_a_wrong_partition_is_a_clear_error(cluster, tmp_path):

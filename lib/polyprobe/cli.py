@@ -35,9 +35,10 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     run = commands.add_parser("run", help="run a profile's notebooks, and write a report")
     fetch = commands.add_parser("fetch", help="download now, to run offline later")
+    rehearse = commands.add_parser("rehearse", help="try each kind of unit, and estimate the run")
     score = commands.add_parser("score", help="R² by layer for your own stimuli, as CSV")
 
-    for command in (run, fetch):
+    for command in (run, fetch, rehearse):
         command.add_argument(
             "profile", nargs="?", default="demo", help="demo, laptop, paper or a .yml file"
         )
@@ -46,7 +47,9 @@ def _parser() -> argparse.ArgumentParser:
         )
         command.add_argument("--language", metavar="CODE", action="append", help="may be repeated")
     run.add_argument("--only", metavar="02,03", help="these notebooks only, or a range: 02-05")
-    run.add_argument("--executor", choices=["local", "slurm"], default="local")
+    for command in (run, rehearse):
+        command.add_argument("--executor", choices=["local", "slurm"], default="local")
+    rehearse.add_argument("--steps", type=int, default=25, help="of each training (default: 25)")
     run.add_argument("--force", action="store_true", help="compute stored units again")
     run.add_argument("--dry-run", action="store_true", help="list the units, done and to do")
     score.add_argument("stimuli", help="a .csv, .tsv or .xlsx file, raw-c or saw-c")
@@ -56,6 +59,7 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("--encoding", help="of the file, if not UTF-8: cp1252, utf-16, ...")
     run.set_defaults(command=_run)
     fetch.set_defaults(command=_fetch)
+    rehearse.set_defaults(command=_rehearse)
     score.set_defaults(command=_score)
     _add_pairs(commands)
     return parser
@@ -77,6 +81,14 @@ def _fetch(options: argparse.Namespace) -> int:
     from polyprobe.book.pipeline import fetch
 
     return fetch(Book(options.profile, options.language, options.out))
+
+
+def _rehearse(options: argparse.Namespace) -> int:
+    from polyprobe.book.binding import Book
+    from polyprobe.book.rehearsal import rehearse
+
+    run = Book(options.profile, options.language, options.out)
+    return rehearse(run, options.executor, options.steps)
 
 
 def _score(options: argparse.Namespace) -> int:

@@ -3,17 +3,20 @@
 import sys
 import time
 from collections import Counter
+from collections.abc import Collection
 
-from polyprobe import pretrained, sources
-from polyprobe.book import contents, notebooks, provenance, report
+from polyprobe import sources
+from polyprobe.book import contents, fetching, notebooks, provenance, report
 from polyprobe.book.binding import Book
 from polyprobe.engine import local, slurm
 from polyprobe.engine.computing import compute
 from polyprobe.engine.store import Outcome
-from polyprobe.engine.units import Input, Unit, within
+from polyprobe.engine.units import Unit
 from polyprobe.errors import InputError, Unavailable
 from polyprobe.files import write_json
 from polyprobe.stats.mixed import r_problem
+from polyprobe.studies.penalty_units import Measure
+from polyprobe.studies.settings import declared_models
 
 # Notebooks work their examples out on these, whatever the profile.
 EXAMPLE_MODELS = (
@@ -33,7 +36,7 @@ def run_profile(run: Book, only: str | None, executor: str, force: bool, dry_run
         slurm.require_slurm()
     studies = {name for part in parts if not part.gathers for name in (part.study or "all").split()}
     if "disambiguation" in studies:
-        run.find_models(run.models, run.stimuli)
+        _find_models(run)
     if "positions" in studies:
         run.find_frozen_models()
     since, units = time.time() if force else 0, run.units(*parts)
@@ -47,6 +50,8 @@ def run_profile(run: Book, only: str | None, executor: str, force: bool, dry_run
 
     _read_inputs(run, studies)
     outcomes = compute(run.store, units, slurm if executor == "slurm" else local, since)
+    lost = [unit for unit, done in outcomes.items() if type(unit) is Measure and not done.finished]
+    _note_lacking(run, [unit.model.reference for unit in lost])
     provenance.record(run, units)
     record, kept = _summarise(outcomes), run.earlier_tables()
     for earlier in () if run.chosen else (run.folder / "records").glob("run+*.json"):
@@ -65,24 +70,24 @@ def run_profile(run: Book, only: str | None, executor: str, force: bool, dry_run
     return status
 
 
-def fetch(run: Book) -> int:
-    """Download all that the run needs. Streamed text goes into the run's folder."""
+def prepare(run: Book) -> list[Unit]:
+    """Fetch and check the small inputs, and give every unit of the run."""
     _read_inputs(run, {"all"})
-    run.find_models(run.models, run.stimuli)
+    _find_models(run)
     run.find_frozen_models()
-    units = run.units(*contents.choose(None))
-    names = [
-        given.reference for given in within([u.arguments for u in units], Input) if given.is_model
-    ]
-    for name in dict.fromkeys([*names, *(EXAMPLE_MODELS if run.stimuli else ())]):
-        try:
-            pretrained.load_tokenizer(name)
-            pretrained.load_model(name)
-        except Unavailable as error:
-            run.skip(name, str(error))
     for code in run.treebanks:
         for file in run.settings.treebanks[code].files:
             sources.locate(file)
+    return run.units(*contents.choose(None))
+
+
+def fetch(run: Book) -> int:
+    """Download all that the run needs. Streamed text goes into the run's folder."""
+    units = prepare(run)
+    fetching.tell_room_for_text(run, units)
+    examples = EXAMPLE_MODELS if run.stimuli else ()
+    fetching.fetch_models(run, [*fetching.models_of(units), *examples])
+    _note_lacking(run, run.told["skipped"])
     try:
         for entry in run.published():
             sources.locate(entry.tables.reference("attention"))
@@ -93,6 +98,29 @@ def fetch(run: Book) -> int:
     if not (status := _status(_summarise(outcomes), outcomes)):
         print("Fetched. Where there is no internet, run with HF_HUB_OFFLINE=1.")
     return status
+
+
+def _find_models(run: Book) -> None:
+    lacking = run.find_models(run.models, run.stimuli)
+    _note_lacking(run, [model.name for model in run.models if model.label in lacking])
+
+
+def _note_lacking(run: Book, names: Collection[str]) -> None:
+    """Say which of the paper's models are among these, and what the claims lose with each."""
+    study, known = run.profile.disambiguation, {model.name: model for model in run.models}
+    for model in [m for name, m in known.items() if name in names and name in declared_models()]:
+        partners = [
+            other.label
+            for other in known.values()
+            if (model.sibling == other.name or other.sibling == model.name)
+            and other.language in (None, *run.stimuli)
+        ]
+        why = f"This run lacks the paper's {model.name}. Claims measured here are tested without it"
+        why += f", and without its comparison to {' and '.join(partners)}" * bool(partners)
+        why += ", so their values are not the paper's."
+        if study and study.published:
+            why += " Those from the authors' measurements still include it."
+        run.note(model.label, f"{why} A local copy can stand in, under `models:`.")
 
 
 def _read_inputs(run: Book, studies: set[str]) -> None:

@@ -68,9 +68,9 @@ class Batches:
 def within_budget(lengths: np.ndarray, tokens: int | None) -> Iterator[slice]:
     """Cut a batch into pieces of at most so many tokens once padded, or of one sequence."""
     start, width = 0, 0
-    for end, length in enumerate(lengths + 2 if tokens else ()):
+    for end, length in enumerate(lengths + 2):
         width = max(width, length)
-        if end > start and (end + 1 - start) * width > tokens:
+        if tokens and end > start and (end + 1 - start) * width > tokens:
             yield slice(start, end)
             start, width = end, length
     yield slice(start, len(lengths))
