@@ -23,7 +23,7 @@ from polyprobe.studies.task_data import read_splits
 class Untrained(Model):
     """A model as its pretraining would begin."""
 
-    kind, demand = "untrained", LIGHT._replace(memory_gb=16)
+    kind, demand = "untrained", LIGHT
     seed: int
     start: Any
 
