@@ -20,6 +20,14 @@ disambiguation:
     - PlanTL-GOB-ES/roberta-base-bne
     - FacebookAI/xlm-roberta-base
   published: true
+  decoders: [{name: openai-community/gpt2, language: en}]
+  natural_text:
+    languages:
+      en: google-bert/bert-base-cased
+      de: google-bert/bert-base-german-cased
+      zh: google-bert/bert-base-chinese
+    max_uses: 2400
+    precision: bf16
 
 positions:
   # Basque, Hebrew, Italian and Turkish train their parsers on the treebank's dev split.

@@ -30,6 +30,12 @@ disambiguation:
     - PlanTL-GOB-ES/roberta-large-bne
     - FacebookAI/xlm-roberta-large
   published: true
+  decoders: [{name: openai-community/gpt2, language: en}]
+  natural_text:
+    languages:
+      en: google-bert/bert-base-cased
+      de: google-bert/bert-base-german-cased
+      zh: google-bert/bert-base-chinese
 
 positions:
   languages:

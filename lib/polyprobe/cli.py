@@ -49,11 +49,24 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--executor", choices=["local", "slurm"], default="local")
     run.add_argument("--force", action="store_true", help="compute stored units again")
     run.add_argument("--dry-run", action="store_true", help="list the units, done and to do")
-    score.add_argument("stimuli", help="a .csv, .tsv or .xlsx file, raw-c or saw-c")
+    score.add_argument(
+        "stimuli", help="a sheet, a data set's file or folder, or a name such as raw-c"
+    )
     score.add_argument(
         "--model", metavar="NAME_OR_FOLDER", nargs="+", action="extend", required=True
     )
     score.add_argument("--encoding", help="of the file, if not UTF-8: cp1252, utf-16, ...")
+    score.add_argument(
+        "--readout",
+        choices=["in_place", "repeat"],
+        default="in_place",
+        help="repeat lets a causal model see what follows the target",
+    )
+    score.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
+    score.add_argument(
+        "--window", metavar="TOKENS", type=int, help="read only so many on each side of the target"
+    )
+    score.add_argument("--items", metavar="FILE", help="also write each pair's distances here")
     run.set_defaults(command=_run)
     fetch.set_defaults(command=_fetch)
     score.set_defaults(command=_score)
@@ -85,25 +98,52 @@ def _score(options: argparse.Namespace) -> int:
 
     pairs = read_pairs(options.stimuli, options.encoding)
     require_estimable(pairs)
+    pairs = pairs if options.window is None else pairs.assign(window_tokens=options.window)
+    out = _items_file(options.items, Path(options.stimuli).expanduser())
     if options.stimuli in DATASETS:
         print(f"Ratings by {DATASETS[options.stimuli].rated_by}.", file=sys.stderr)
+    if (r := pairs.attrs.get("agreement")) is not None:
+        print(
+            f"Raters agree at r = {r:.3f}: the human ceiling is R² = {max(r, 0) ** 2:.3f}.",
+            file=sys.stderr,
+        )
 
+    import pandas as pd
+
+    from polyprobe.book.results import write_csv
+    from polyprobe.disambiguation import scores
     from polyprobe.disambiguation.measurement import measure
+    from polyprobe.disambiguation.ratings import set_apart
     from polyprobe.sheets import keep_as_text
     from polyprobe.stats.resampling import score_layers
 
-    failures = 0
+    failures, items = 0, []
     for number, model in enumerate(options.model):
         try:
-            measured = measure(model, pairs)
+            measured = measure(model, pairs, readout=options.readout, precision=options.precision)
         except InputError as error:
             print(f"polyprobe: {error}", file=sys.stderr)
             failures += 1
             continue
         table = score_layers(measured.distances, pairs, resamples=1000)
+        table = scores.with_auc(table, measured.distances, pairs)
         table.insert(0, "model", keep_as_text(model))
         table.to_csv(sys.stdout, index=False, header=number == failures, float_format="%.4f")
+        sides = measured.r2_by_cue[1:].itertuples() if measured.causal else ()
+        for side in sides:
+            best = f"R² = {side.r2:.3f} on {side.pairs} pairs, in its best layer"
+            print(f"{model}, with the cue {side.cue} the target: {best}.", file=sys.stderr)
+        if out:
+            items.append(set_apart(measured.items, ["model"]).assign(model=model))
+            write_csv(pd.concat(items), out)
     return 2 if failures else 0
+
+
+def _items_file(name: str | None, given: Path) -> Path | None:
+    out = Path(name).expanduser() if name else None
+    if out and (out.is_dir() or out.resolve().is_relative_to(given.resolve())):
+        raise InputError(f"Cannot write the items to {out}. Name a file apart from {given}.")
+    return out
 
 
 def _add_pairs(commands: Any) -> None:
@@ -128,9 +168,7 @@ def _pairs(options: argparse.Namespace) -> int:
 
     path = Path(options.path).expanduser()
     found = locate_pairs(path, options.encoding)
-    out = options.items and Path(options.items).expanduser()
-    if out and (out.is_dir() or out.resolve().is_relative_to(path.resolve())):
-        raise InputError(f"Cannot write the items to {out}. Name a file apart from {path}.")
+    out = _items_file(options.items, path)
 
     from polyprobe.files import write_text
     from polyprobe.positions.minimal_pairs import as_csv, judge

@@ -13,9 +13,17 @@ type Grid = Iterator[tuple[int, list[str] | None]]  # None where the quotes make
 
 
 def read_delimited(
-    path: Path, text: str, separator: str, is_header: Callable[[list[str]], bool]
+    path: Path,
+    text: str,
+    separator: str,
+    is_header: Callable[[list[str]], bool],
+    quoted: bool | None = None,
 ) -> Grid:
+    """A format that says whether cells are `quoted` also keeps the spaces that start them."""
     stream, start = io.StringIO(text), 0
+    if quoted is not None:
+        yield from _rows(stream, separator, 1, quoted, trim=False)
+        return
     for number, cells in _rows(stream, separator, 1):
         yield number, cells
         end = stream.tell()
@@ -26,11 +34,13 @@ def read_delimited(
         start = end
 
 
-def _rows(stream: io.StringIO, separator: str, first: int, quoted: bool = True) -> Grid:
+def _rows(
+    stream: io.StringIO, separator: str, first: int, quoted: bool = True, trim: bool = True
+) -> Grid:
     reader = csv.reader(
         stream,
         delimiter=separator,
-        skipinitialspace=True,
+        skipinitialspace=trim,
         strict=True,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
     )

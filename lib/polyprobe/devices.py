@@ -64,6 +64,11 @@ def fastest_linear(device: torch.device) -> AbstractContextManager[Any]:
     return _OneDNN() if cpu.get("avx512_f") and "AMD" in cpu["cpu_name"] else nullcontext()
 
 
+def inference_in(precision: str, device: torch.device) -> AbstractContextManager[Any]:
+    """For a frozen model. `bf16` rounds what the linear layers multiply, and nothing else."""
+    return _Bf16Products(device) if precision == "bf16" else fastest_linear(device)
+
+
 def _onednn_linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")
 
@@ -119,3 +124,24 @@ class _OneDNN(_Linear):
 
 class _InBf16(_Linear):
     replacement = staticmethod(_Bf16Linear.apply)
+
+
+class _Bf16Products(TorchFunctionMode):
+    """Rounds each weight once. GPT-2's linear layers call addmm, with their weights transposed."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()
+        self.weights: dict[Tensor, Tensor] = {}
+        # Where bf16 is emulated, the same rounded numbers multiply far faster as fp32.
+        self.kind = torch.bfloat16 if uses_bf16(device, "native", 0) else torch.float32
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (linear, torch.addmm) and not kwargs:
+            x, weight, bias = (*args, None)[:3] if func is linear else (*args[1:], args[0])
+            if isinstance(weight, torch.nn.Parameter):
+                if weight not in self.weights:
+                    self.weights[weight] = (weight.T if func is linear else weight).bfloat16()
+                product = _in_bf16(x).to(self.kind) @ self.weights[weight].to(self.kind)
+                y = _in_fp32(product.bfloat16(), x)
+                return y if bias is None else y.add_(bias)
+        return func(*args, **(kwargs or {}))

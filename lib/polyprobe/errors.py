@@ -21,6 +21,10 @@ class Unavailable(InputError):
     """A model or a data file that cannot be had on this machine."""
 
 
+class NoHeader(InputError):
+    """A table lacks the columns that were asked for. It may be one of another kind."""
+
+
 class InputWarning(UserWarning):
     """The result stands, but something about the input may make it misleading."""
 

@@ -15,7 +15,7 @@ from typing import Any
 import regex
 
 from polyprobe.delimited import Grid, read_delimited
-from polyprobe.errors import InputError, first_line, refusing_broken
+from polyprobe.errors import InputError, NoHeader, first_line, refusing_broken
 
 MAX_BYTES = 200 * 2**20
 MAX_CELL = csv.field_size_limit()  # characters
@@ -112,24 +112,33 @@ def read_sheet(
     optional: Columns | None = None,
     charset: str | None = None,
     max_bytes: int = MAX_BYTES,
+    *,
+    others: bool = False,
+    quoted: bool | None = None,
 ) -> list[tuple[int, Row]]:
-    """Each row below the header, with the number that a spreadsheet shows beside it."""
+    """Each row below the header, with the number that a spreadsheet shows beside it.
+
+    `others` keeps the remaining columns too. Where offsets count a cell's characters, say whether
+    cells are `quoted`: they are then left as written.
+    """
 
     def is_header(cells: list[str]) -> bool:
         return len(_find_columns(required, cells)) == len(required)
 
     check_file(path, max_bytes)
     nearest: list[str] = list(required)
-    for grid in _readings(path, charset, max_bytes, is_header):
+    for grid in _readings(path, charset, max_bytes, is_header, quoted):
         for number, cells in islice(grid, HEADER_WITHIN):
             if cells is None:
                 continue
             places = _find_columns({**required, **(optional or {})}, cells)
             missing = [name for name in required if name not in places]
             if not missing:
-                return _rows_below(path, number, cells, places, grid, max_bytes)
+                rest = _other_columns(cells, places) if others else {}
+                clean = tidy if quoted is None else str
+                return _rows_below(path, number, cells, places, rest, grid, max_bytes, clean)
             nearest = min(nearest, missing, key=len)
-    raise InputError(
+    raise NoHeader(
         f"{path}: the header has no column {', '.join(nearest)}. One of the first "
         f"{HEADER_WITHIN} rows must name the columns {', '.join(required)}."
     )
@@ -168,19 +177,30 @@ def _find_columns(columns: Columns, cells: list[str]) -> dict[str, list[int]]:
     return places
 
 
+def _other_columns(header: list[str], places: dict[str, list[int]]) -> dict[str, int]:
+    """The named columns that were not asked for. A name that is taken gains its column's number."""
+    taken, others = {i for found in places.values() for i in found}, {}
+    for i, cell in enumerate(header):
+        if i not in taken and (name := tidy(cell[:1000])):
+            others[f"{name} ({i + 1})" if name in others or name in places else name] = i
+    return others
+
+
 def _rows_below(
     path: Path,
     header_row: int,
     header: list[str],
     places: dict[str, list[int]],
+    others: dict[str, int],
     grid: Grid,
     max_bytes: int,
+    clean: Callable[[str], str],
 ) -> list[tuple[int, Row]]:
     for name, found in places.items():
         if len(found) > 1:
             raise InputError(f"{path}, row {header_row}: two columns are {name}. Rename one.")
     width = max(i for i, cell in enumerate(header) if cell.strip()) + 1
-    rows, size = [], 0
+    kept, rows, size = {name: i for name, (i,) in places.items()} | others, [], 0
     for number, cells in grid:
         if cells is None:
             raise InputError(
@@ -188,9 +208,7 @@ def _rows_below(
                 "far too long. Correct the cell, or save the sheet as .xlsx or .csv."
             )
         # A workbook stores a text once, however many cells repeat it, and no empty cell at all.
-        size += max(len(cells), 1) + sum(
-            len(cells[i]) for (i,) in places.values() if i < len(cells)
-        )
+        size += max(len(cells), 1) + sum(len(cells[i]) for i in kept.values() if i < len(cells))
         check_size(path, size, max_bytes, " once unpacked")
         if not any(cell.strip() for cell in cells) or cells == header:
             continue
@@ -206,14 +224,19 @@ def _rows_below(
                     f"{path}, row {number}: {name} must be one text or number, of {MAX_CELL:,} "
                     "characters at most. Correct the cell."
                 )
-        rows.append((number, {name: tidy(cells[i]) for name, (i,) in places.items()}))
+        row = {name: "" if cells[i] == NESTED else clean(cells[i]) for name, i in kept.items()}
+        rows.append((number, row))
     if not rows:
         raise InputError(f"{path}: there are no rows below the header. Add some.")
     return rows
 
 
 def _readings(
-    path: Path, charset: str | None, max_bytes: int, is_header: Callable[[list[str]], bool]
+    path: Path,
+    charset: str | None,
+    max_bytes: int,
+    is_header: Callable[[list[str]], bool],
+    quoted: bool | None,
 ) -> Iterator[Grid]:
     """The grids that a file may stand for: one for each worksheet, or for each separator."""
     suffix = path.suffix.lower()
@@ -227,7 +250,7 @@ def _readings(
     elif suffix in (".csv", ".tsv", ".txt"):
         text = read_text(path, charset)
         for separator in ",;\t|":
-            yield read_delimited(path, text, separator, is_header)
+            yield read_delimited(path, text, separator, is_header, quoted)
     else:
         raise InputError(f"{path}: cannot read this kind of file. Save it as .csv, .tsv or .xlsx.")
 

@@ -106,6 +106,10 @@ class Chapter(Book):
             say(f"The {table}.csv of other settings is kept as {copy.relative_to(self.folder)}.")
         return as_table(table, frame)
 
+    def export(self, name: str, frame: pd.DataFrame) -> None:
+        """Rows for the user, with columns of their own. No notebook reads them."""
+        write_csv(frame, self.folder / ("trials" if self.is_trial() else "results") / f"{name}.csv")
+
     def read(self, table: str) -> pd.DataFrame:
         """An earlier notebook's table. If rows are missing or stale, say what to run."""
         (frame, fresh), owner = self.results.read(table), OWNER[table]

@@ -9,6 +9,7 @@ import polyprobe
 from polyprobe.errors import InputError, first_line
 from polyprobe.files import NOTEBOOKS
 from polyprobe.studies.controls import REPLICATES
+from polyprobe.studies.natural_text import NATURAL_TEXT
 from polyprobe.studies.run import Run
 from polyprobe.studies.tradeoff import TREEBANKS
 
@@ -63,6 +64,10 @@ class Part(NamedTuple):
         return found
 
 
+def _on_stimuli(columns: str) -> Table:
+    return Table(f"{_MODEL} {columns}", Run.entries, "disambiguation")
+
+
 def _intervene(run: Run) -> None:
     run.intervene(run.models, run.stimuli, OWNER["interventions"].conditions())
 
@@ -112,16 +117,15 @@ CHAPTERS = {part.number: part for part in [
         "r2": Table(f"{_MODEL} layer layers r2 low high spearman", Run.entries),
         "best_r2": Table(f"{_MODEL} layer r2 low high spearman cross_validated", Run.entries),
         "siblings": Table(f"{_PAIR} estimate low high", Run.entries),
+        "auc": Table(f"{_MODEL} layer auc", Run.entries),
+        "r2_by_cue": Table(f"{_MODEL} readout cue pairs layer r2 low high", Run.compare_readouts),
     }),
-    Part("03", "capacity", "disambiguation", {
-        "isotropy": Table(f"{_MODEL} word sentence layer layers {_ISOTROPY}", Run.entries),
-        "spread": Table(
-            f"{_MODEL} layer layers isoscore between_sentence_similarity tokens", Run.entries
-        ),
-        "attention": Table(f"{_MODEL} layer layers head attention summed relative", Run.entries),
-        "tokens": Table(
-            f"{_MODEL} word sentence target_tokens cue_tokens sentence_tokens", Run.entries
-        ),
+    Part("03", "capacity", "disambiguation natural_text", {
+        "isotropy": _on_stimuli(f"word sentence layer layers {_ISOTROPY}"),
+        "spread": _on_stimuli("layer layers isoscore between_sentence_similarity tokens"),
+        "attention": _on_stimuli("layer layers head attention summed relative"),
+        "tokens": _on_stimuli("word sentence target_tokens cue_tokens sentence_tokens"),
+        "natural_text": Table(NATURAL_TEXT, Run.compare_on_natural_text, "natural_text"),
     }),
     Part("04", "interventions", "disambiguation", also=_intervene, tables={
         "interventions": Table(

@@ -29,7 +29,9 @@ def first_release_stamp(run: "Book", part: Part, code: str) -> str:
         return digest([{name: entry["sha256"] for name, entry in stored.items()}, stamps])
     if not code or not part.study:
         return digest(run.profile.positions and [run.settings.sweep, run.settings.seeds])
-    if part.study == "disambiguation" and (study := run.profile.disambiguation):
+    if "disambiguation" in part.study and (study := run.profile.disambiguation):
+        if code not in study.stimuli or study.stimuli[code].window:
+            return ""
         models = [model for model in study.models if model.language in (None, code)]
         revisions = [pretrained.local_revision(model.name) for model in models]
         options = study.model_dump(include={"published", "interventions", "resamples"})

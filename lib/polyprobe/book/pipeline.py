@@ -19,6 +19,7 @@ from polyprobe.stats.mixed import r_problem
 EXAMPLE_MODELS = (
     "distilbert/distilbert-base-uncased",
     "distilbert/distilbert-base-multilingual-cased",
+    "openai-community/gpt2",
 )
 
 
@@ -33,7 +34,9 @@ def run_profile(run: Book, only: str | None, executor: str, force: bool, dry_run
         slurm.require_slurm()
     studies = {name for part in parts if not part.gathers for name in (part.study or "all").split()}
     if "disambiguation" in studies:
-        run.find_models(run.models, run.stimuli)
+        run.find_models([*run.models, *run.decoders], run.stimuli)
+    if "natural_text" in studies:
+        run.find_natural_models()
     if "positions" in studies:
         run.find_frozen_models()
     since, units = time.time() if force else 0, run.units(*parts)
@@ -67,14 +70,17 @@ def run_profile(run: Book, only: str | None, executor: str, force: bool, dry_run
 
 def fetch(run: Book) -> int:
     """Download all that the run needs. Streamed text goes into the run's folder."""
-    _read_inputs(run, {"all"})
-    run.find_models(run.models, run.stimuli)
+    _read_inputs(run, {"all", "natural_text"})
+    run.find_models([*run.models, *run.decoders], run.stimuli)
+    run.find_natural_models()
     run.find_frozen_models()
     units = run.units(*contents.choose(None))
     names = [
         given.reference for given in within([u.arguments for u in units], Input) if given.is_model
     ]
-    for name in dict.fromkeys([*names, *(EXAMPLE_MODELS if run.stimuli else ())]):
+    for name in dict.fromkeys(
+        [*names, *(EXAMPLE_MODELS if run.stimuli or run.codes("natural_text") else ())]
+    ):
         try:
             pretrained.load_tokenizer(name)
             pretrained.load_model(name)
@@ -102,6 +108,8 @@ def _read_inputs(run: Book, studies: set[str]) -> None:
         for entry in run.published():
             for table in entry.tables.ALWAYS:
                 sources.locate(entry.tables.reference(table))
+    if "natural_text" in studies:
+        run.fetch_natural_text()
     if studies & {"all", "positions"} and run.languages:
         run.splits()
         for table in ("values", "languages") if run.settings.grambank else ():

@@ -21,6 +21,7 @@ TEXT |= {"factor", "condition", "quantity", "measure", "encoding", "task", "metr
 TEXT |= {"study", "claim", "interval", "verdict", "scope", "rule", "profile", "reason"}
 TEXT |= {"control", "name", "set", "phenomenon", "start"}
 TEXT |= {"instrument", "order", "words", "check", "repeats", "by", "group"}
+TEXT |= {"readout", "cue"}
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:

@@ -14,4 +14,7 @@ DATASETS = {
     "saw-c": Dataset("SAW-C", "participants of Rivière et al. (2025)", 0.77),
     "demo-en": Dataset("demo stimuli, model-labelled", "a language model (model-labelled)"),
     "demo-es": Dataset("demo stimuli, model-labelled", "a language model (model-labelled)"),
+} | {
+    f"comedi-{code}": Dataset("CoMeDi", "the annotators behind Schlechtweg et al. (2025)")
+    for code in ("de", "en", "es", "no", "ru", "sv", "zh")
 }

@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 from tqdm import tqdm
 
 from polyprobe import pretrained
-from polyprobe.devices import fastest_linear
+from polyprobe.devices import inference_in
 from polyprobe.disambiguation.isotropy import within_sentence
 from polyprobe.disambiguation.tokens import Tokens
 from polyprobe.errors import InputError, Unavailable
@@ -28,7 +28,7 @@ class Pass(NamedTuple):
     targets: Tensor  # layer, token, dimension: every target's tokens, one target after another
     target_tokens: Tensor  # stimulus
     isotropy: Tensor  # stimulus, layer, measure
-    attention: Tensor  # stimulus, layer, head; NaN without a cue, and no layers if unreadable
+    attention: Tensor  # stimulus, layer, head; NaN without a cue; no layers if none is read
     sample: Tensor  # layer, token, dimension: the same number of tokens for every model
     sample_sentence: Tensor  # token
 
@@ -41,7 +41,9 @@ class Nudge(NamedTuple):
     layers: range
 
 
-def forward_pass(network: Any, stimuli: Sequence[Tokens], nudge: Nudge | None = None) -> Pass:
+def forward_pass(
+    network: Any, stimuli: Sequence[Tokens], nudge: Nudge | None = None, precision: str = "fp32"
+) -> Pass:
     device = network.device
     # Stimuli share a row when the model would do just the same for both.
     shared: dict[object, list[int]] = defaultdict(list)
@@ -51,11 +53,12 @@ def forward_pass(network: Any, stimuli: Sequence[Tokens], nudge: Nudge | None = 
 
     starts = [0, *accumulate(len(tokens.target) for tokens in stimuli)]
     sampled = _sample(stimuli)
-    result, readable = None, True
+    result, readable = None, any(tokens.cue for tokens in stimuli)
     progress = tqdm(total=len(rows), unit="sentence", leave=False, delay=1)
-    with progress, torch.no_grad(), fastest_linear(device):
+    with progress, torch.no_grad(), inference_in(precision, device):
         for batch in _of_equal_length(rows, stimuli, BATCH_TOKENS.get(device.type, 1024)):
-            states, weights = run_model(network, [stimuli[numbers[0]] for numbers in batch], nudge)
+            inputs = [stimuli[numbers[0]] for numbers in batch]
+            states, weights = run_model(network, inputs, nudge, attention=readable)
             result = result or _allocate(stimuli, sampled, states, weights)
             members = [(r, n) for r, numbers in enumerate(batch) for n in numbers]
             row, numbers = map(list, zip(*members, strict=True))
@@ -92,7 +95,7 @@ def each_layer(vectors: Tensor) -> list[Tensor]:
 
 
 def run_model(
-    network: Any, batch: Sequence[Tokens], nudge: Nudge | None = None
+    network: Any, batch: Sequence[Tokens], nudge: Nudge | None = None, attention: bool = True
 ) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
     """Each layer's hidden states and attention weights, for sentences of one length.
 
@@ -102,7 +105,7 @@ def run_model(
     nudging = _Nudging(batch, nudge, network.device) if nudge else None
     with pretrained.running(network), nudging or nullcontext():
         output = network(
-            input_ids=ids, output_hidden_states=True, output_attentions=True, return_dict=True
+            input_ids=ids, output_hidden_states=True, output_attentions=attention, return_dict=True
         )
     name, states = network.name_or_path, getattr(output, "hidden_states", None) or ()
     if len(states) < 2 or not all(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,9 @@ from safetensors.torch import load_file, save_file
 
 from polyprobe import pretrained
 from polyprobe.devices import choose_device
-from polyprobe.disambiguation import isotropy
+from polyprobe.disambiguation import isotropy, scores
 from polyprobe.disambiguation.forward import Pass, each_layer, forward_pass
+from polyprobe.disambiguation.inputs import READOUTS, encode, in_window
 from polyprobe.disambiguation.interventions import (
     ON_ATTENTION,
     ON_TOKENS,
@@ -23,18 +25,25 @@ from polyprobe.disambiguation.interventions import (
     target_vectors,
 )
 from polyprobe.disambiguation.notes import list_notes
+from polyprobe.disambiguation.ratings import set_apart
+from polyprobe.disambiguation.spans import Located
 from polyprobe.disambiguation.stimuli import Stimulus, list_stimuli, require_estimable
 from polyprobe.disambiguation.tokens import Tokens, splitter, tokenize
 from polyprobe.errors import InputError, InputWarning, Unavailable, require_one_of
 from polyprobe.files import read_json, write_json
 from polyprobe.stats.resampling import r2_by_layer
 
+PRECISIONS = ("fp32", "bf16")
+PAIRS_AT_ONCE = 2048  # so that memory follows the uses, and not the pairs
+_CAUSAL: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()  # finding out takes a forward pass
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Measurement:
-    """The tables `distances`, `r2`, `isotropy`, `attention`, `tokens` and `spread`.
+    """The tables `distances`, `items`, `r2`, `isotropy`, `attention`, `tokens` and `spread`.
 
-    `notes` says, in plain sentences, what may make them misleading.
+    `vectors` is what the distances come from. `notes` says, in plain sentences, what may make them
+    misleading.
     """
 
     tokens: pd.DataFrame
@@ -44,6 +53,7 @@ class Measurement:
     _pass: Pass
     _change: Intervention | None = None
     notes: tuple[str, ...] = ()
+    causal: bool | None = None  # unknown for one that an earlier release stored
 
     def __repr__(self) -> str:
         return f"<Measurement of {len(self._pairs)} pairs in {len(self._pass.targets)} layers>"
@@ -56,7 +66,8 @@ class Measurement:
             x = target_vectors(tokens, self._pass.target_tokens, self._change)
             x = torch.nn.functional.normalize(x, dim=1)
             # Half the squared gap between unit vectors is 1 - cosine, and exactly 0 for twins.
-            layers.append((x[self._sides[:, 0]] - x[self._sides[:, 1]]).square().sum(1) / 2)
+            parts = torch.tensor(self._sides).split(PAIRS_AT_ONCE)
+            layers.append(torch.cat([(x[p[:, 0]] - x[p[:, 1]]).square().sum(1) / 2 for p in parts]))
         return _long(
             torch.stack(layers, 1),
             "distance",
@@ -65,10 +76,38 @@ class Measurement:
         )
 
     @cached_property
+    def items(self) -> pd.DataFrame:
+        """The pairs as given, once for each layer, with `layer` and `distance`.
+
+        `pair` numbers them, unless they have such a column of their own.
+        """
+        rows = set_apart(self._pairs, ["layer", "distance"]).iloc[self.distances["pair"]]
+        rows.attrs = {}
+        added = self.distances.drop(columns=["pair"] if "pair" in rows else [])
+        return rows.reset_index(drop=True).join(added)
+
+    @cached_property
+    def vectors(self) -> np.ndarray:
+        """[use (row of `tokens`), layer, dimension]. A narrower layer is filled up with NaN."""
+        layers, _, width = self._pass.targets.shape
+        vectors = np.full((len(self.tokens), layers, width), np.nan, np.float32)
+        for layer, tokens in enumerate(each_layer(self._pass.targets)):
+            x = target_vectors(tokens, self._pass.target_tokens, self._change)
+            vectors[:, layer, : x.shape[1]] = x.numpy()
+        return vectors
+
+    @cached_property
     def r2(self) -> pd.DataFrame:
-        """layer, r2: the squared correlation of distance with relatedness."""
+        """layer, r2: the squared correlation of distance with relatedness; auc, for yes or no."""
         require_estimable(self._pairs)
-        return r2_by_layer(self.distances, self._pairs)
+        layers = r2_by_layer(self.distances, self._pairs)
+        return scores.with_auc(layers, self.distances, self._pairs)
+
+    @cached_property
+    def r2_by_cue(self) -> pd.DataFrame:
+        """cue (all, or before or after the target), pairs, the best layer, its r2, low, high."""
+        require_estimable(self._pairs)
+        return scores.r2_by_cue(self.distances, self._pairs)
 
     @cached_property
     def isotropy(self) -> pd.DataFrame:
@@ -117,12 +156,21 @@ def measure(
     intervention: str | Intervention | None = None,
     *,
     device: str | None = None,
+    readout: str = "in_place",
+    precision: str = "fp32",
 ) -> Measurement:
-    """Run a model, named on the Hugging Face hub or by its folder, over pairs of sentences."""
+    """Run a model, named on the Hugging Face hub or by its folder, over pairs of sentences.
+
+    With `readout="repeat"` it reads each sentence twice, so that a causal model has seen all of it
+    when it meets the target again. `precision="bf16"` is faster on hardware that has it.
+    """
+    require_one_of("readout", readout, READOUTS)
+    require_one_of("precision", precision, PRECISIONS)
     change = Intervention(intervention) if isinstance(intervention, str) else intervention
     list_stimuli(pairs)  # refuse bad pairs before anything is downloaded
     network = load_encoder(model, device)
-    measured = measure_loaded(network, pretrained.load_tokenizer(model), pairs, change)
+    tokenizer = pretrained.load_tokenizer(model)
+    measured = measure_loaded(network, tokenizer, pairs, change, readout, precision)
     for note in measured.notes:
         warnings.warn(f"{model}: {note}", InputWarning, stacklevel=2)
     return measured
@@ -134,10 +182,23 @@ def load_encoder(model: pretrained.Name, device: str | None = None) -> Any:
 
 
 def measure_loaded(
-    network: Any, tokenizer: Any, pairs: pd.DataFrame, change: Intervention | None = None
+    network: Any,
+    tokenizer: Any,
+    pairs: pd.DataFrame,
+    change: Intervention | None = None,
+    readout: str = "in_place",
+    precision: str = "fp32",
 ) -> Measurement:
-    stimuli, sides = list_stimuli(pairs)
-    tokens = tokenize(tokenizer, [stimulus.located for stimulus in stimuli])
+    (whole, sides), limit = list_stimuli(pairs), pretrained.token_limit(network, tokenizer)
+
+    def fits(sentence: Located) -> bool:
+        return len(encode(tokenizer, [sentence], readout)[0].ids) <= limit
+
+    stimuli = [
+        s._replace(located=in_window(tokenizer, s.located, s.window, fits)) if s.window else s
+        for s in whole
+    ]
+    tokens = encode(tokenizer, [stimulus.located for stimulus in stimuli], readout)
     if change and change.name in (*ON_ATTENTION, "split_cue") and not any(t.cue for t in tokens):
         raise InputError(
             f"{change.name} needs cues, in other tokens than the target's. Name them in the "
@@ -145,12 +206,12 @@ def measure_loaded(
         )
     if change and change.name in ON_TOKENS:
         tokens = _split(tokenizer, stimuli, tokens, change)
-    limit = pretrained.token_limit(network, tokenizer)
     for stimulus, own in zip(stimuli, tokens, strict=True):
         if len(own.ids) > limit:
             raise InputError(
                 f"{stimulus.where}: a sentence has {len(own.ids)} tokens, and the limit of "
-                f"{network.name_or_path} is {limit}. Shorten it."
+                f"{network.name_or_path} is {limit}. Shorten it, or give the pairs a column "
+                "window_tokens."
             )
         if not own.target:
             raise InputError(f"{stimulus.where}: the target yields no token. Mark a visible word.")
@@ -173,23 +234,31 @@ def measure_loaded(
         }
         for stimulus, own in zip(stimuli, tokens, strict=True)
     )
-    result = forward_pass(network, tokens, nudge)
-    notes = list_notes(network, stimuli, tokens, sides, table["unknown_target"], result)
-    return Measurement(table, network.num_parameters(), pairs.copy(), sides, result, change, notes)
+    result = forward_pass(network, tokens, nudge, precision)
+    if (causal := _CAUSAL.get(network)) is None:
+        causal = _CAUSAL[network] = pretrained.is_causal(network)
+    cut = [s.located.text != given.located.text for s, given in zip(stimuli, whole, strict=True)]
+    blind = causal and readout == "in_place"
+    notes = list_notes(stimuli, tokens, sides, table["unknown_target"], cut, result, blind)
+    size = network.num_parameters()
+    return Measurement(table, size, pairs.copy(), sides, result, change, notes, causal)
 
 
 def save_measurement(measurement: Measurement, folder: Path) -> None:
     save_file(measurement._pass._asdict(), folder / "pass.safetensors")
     measurement.tokens.to_parquet(folder / "tokens.parquet")
     notes = {"notes": measurement.notes} if measurement.notes else {}
-    write_json(folder / "model.json", {"parameters": measurement.parameters} | notes)
+    model = {"parameters": measurement.parameters, "causal": measurement.causal}
+    write_json(folder / "model.json", model | notes)
 
 
 def load_measurement(folder: Path, pairs: pd.DataFrame) -> Measurement:
     tokens, model = pd.read_parquet(folder / "tokens.parquet"), read_json(folder / "model.json")
     stored = Pass(**load_file(folder / "pass.safetensors"))
     sides, notes = list_stimuli(pairs)[1], tuple(model.get("notes", ()))
-    return Measurement(tokens, model["parameters"], pairs, sides, stored, notes=notes)
+    return Measurement(
+        tokens, model["parameters"], pairs, sides, stored, None, notes, model.get("causal")
+    )
 
 
 def _split(

@@ -34,6 +34,22 @@ class Located(NamedTuple):
         start, end = self.target
         return min(free, key=lambda word: max(word[0] - end, start - word[1]), default=None)
 
+    def repeated(self) -> "Located":
+        """The sentence twice, with the second target and the last cue before it."""
+        shift, cue = len(self.text) + 1, self.cue
+        cue = _moved(cue, shift) if cue and cue < self.target else cue
+        return Located(f"{self.text} {self.text}", _moved(self.target, shift), cue)
+
+    def between(self, first: int, last: int) -> "Located":
+        """The whole words from one character to another. The target stays, and a cue may not."""
+        text, (start, end), cue = self
+        while first < start and (text[first] == " " or inside_word(text, first)):
+            first += 1
+        while last > end and (text[last - 1] == " " or inside_word(text, last)):
+            last -= 1
+        cue = _moved(cue, -first) if cue and first <= cue[0] and cue[1] <= last else None
+        return Located(text[first:last], _moved(self.target, -first), cue)
+
     def without(self, characters: set[str]) -> "Located":
         def kept(text: str) -> str:
             return text.translate(dict.fromkeys(map(ord, characters)))
@@ -48,12 +64,20 @@ def overlap(one: Span, other: Span) -> bool:
     return max(one[0], other[0]) < min(one[1], other[1])
 
 
+def inside_word(text: str, place: int) -> bool:
+    return bool(_INSIDE_WORD.match(text, place))
+
+
 def locate(sentence: str, target: str, cue: str = "") -> Located:
     """Find both as whole words, in any letter case, unless marked [[target]] and {{cue}}."""
     text, marks = _unmark(sentence)
     target_span = marks.get("target") or _find(text, target, "target", "[[ ]]", marks.get("cue"))
     cue_span = marks.get("cue") or (_find(text, cue, "cue", "{{ }}", target_span) if cue else None)
     return Located(text, target_span, cue_span)
+
+
+def _moved(span: Span, shift: int) -> Span:
+    return span[0] + shift, span[1] + shift
 
 
 def _unmark(sentence: str) -> tuple[str, dict[str, Span]]:
@@ -75,7 +99,7 @@ def _find(text: str, word: str, role: str, mark: str, taken: Span | None) -> Spa
     found = [
         match.span()
         for match in regex.finditer(pattern, text, regex.V1 | regex.IGNORECASE, overlapped=True)
-        if not any(_INSIDE_WORD.match(text, edge) for edge in match.span())
+        if not any(inside_word(text, edge) for edge in match.span())
         and not (taken and overlap(match.span(), taken))
     ]
     if len(found) != 1:

@@ -3,7 +3,6 @@
 import math
 import os
 import re
-import unicodedata
 import warnings
 from collections import Counter
 from functools import lru_cache
@@ -15,23 +14,40 @@ import pandas as pd
 
 from polyprobe import sources
 from polyprobe.disambiguation.datasets import DATASETS
+from polyprobe.disambiguation.in_context import (
+    COSIMLEX,
+    gold_file,
+    read_cosimlex,
+    read_mcl_wic,
+    read_wic,
+)
+from polyprobe.disambiguation.ratings import THOUSANDS, average, parse_rating, typed
 from polyprobe.disambiguation.spans import Located, locate
-from polyprobe.errors import InputError, InputWarning
+from polyprobe.disambiguation.usage_graphs import graph_files, read_graphs
+from polyprobe.disambiguation.uses import Rated
+from polyprobe.errors import InputError, InputWarning, NoHeader
 from polyprobe.files import DATA
-from polyprobe.sheets import Row, check_file, read_sheet, tidy, visible
+from polyprobe.sheets import MAX_CELL, Row, check_file, read_sheet, tidy, visible
 
 MAX_BYTES = 20 * 2**20
-MAX_CHARACTERS = 10_000  # in a sentence
-REQUIRED = {"word": [], "sentence1": [], "sentence2": [], "relatedness": ["mean_relatedness"]}
+MAX_CHARACTERS = 10_000  # in a sentence that has no window
+REQUIRED = {
+    "word": [],
+    "sentence1": [],
+    "sentence2": [],
+    "relatedness": ["mean_relatedness", "rating"],
+}
 OPTIONAL = {
     "cue1": ["disambiguating_word1"],
     "cue2": ["disambiguating_word2"],
     "same": [],
     "target": ["string"],  # the word's form in both sentences, where that differs
+    "window_tokens": [],  # how much of the context a model reads, on each side of the target
 }
+BLANK = dict.fromkeys([*REQUIRED, "cue1", "cue2"], "") | {"same": None, "target": ""}
 SAME = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "same", "same sense"], True)
 SAME |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0", "different", "different sense"], False)
-_locate = lru_cache(4096)(locate)  # a sentence recurs in many pairs, and for each participant
+_locate = lru_cache(4096)(locate)  # every model and intervention lists the same stimuli
 
 
 class Stimulus(NamedTuple):
@@ -41,6 +57,7 @@ class Stimulus(NamedTuple):
     word: str
     located: Located
     where: str  # for messages
+    window: int | None
 
 
 class _Origins(dict[str, str]):
@@ -58,41 +75,58 @@ def references(name: str) -> list[str]:
         "demo-en": [str(DATA / "stimuli" / "demo-en.csv")],
         "demo-es": [str(DATA / "stimuli" / "demo-es.csv")],
     }
-    if name in known:
-        return known[name]
+    if name in DATASETS:
+        return known.get(name) or [f"source:{name.replace('-', '/')}"]
     path = Path(name).expanduser()
-    if not path.is_file():
+    if not path.is_file() and not path.is_dir():
         raise InputError(f"{name}: no such file. Give a path, or one of {', '.join(DATASETS)}.")
+    if graphs := graph_files(path):
+        return list(map(str, graphs))
     check_file(path, MAX_BYTES)
+    if gold := gold_file(path):
+        return [str(path), str(gold)]
     cues = path.with_name("saw-c_sentences.csv")  # SAW-C, as published, keeps its cues apart
     return [str(path), *([str(cues)] if path.name.startswith("sawc") and cues.is_file() else [])]
 
 
 def read_pairs(source: str | os.PathLike[str], encoding: str | None = None) -> pd.DataFrame:
-    """Read "raw-c", "saw-c", "demo-en", "demo-es", or your own .csv, .tsv or .xlsx file.
+    """Read a set by name, your own .csv, .tsv or .xlsx file, or one of the field's data sets.
 
-    It needs the columns word, sentence1, sentence2 and relatedness, and may have cue1, cue2 and
-    same. Mark a target that is inflected or occurs twice: `The [[bank]] by the river bank`.
-    Rows that rate the same pair, such as one for each participant, are averaged.
+    The names are "raw-c", "saw-c", "demo-en", "demo-es", and "comedi-en" and the like. The data
+    sets are folders of DWUG or CoMeDi, and files of WiC, MCL-WiC or CoSimLex.
+
+    A sheet needs the columns word, sentence1, sentence2 and relatedness, and may have cue1, cue2,
+    same and any of your own. Mark a target that is inflected or occurs twice: `The [[bank]] by the
+    river bank`. Rows that rate the same pair, such as one for each participant, are averaged:
+    `ratings` counts them, and `pairs.attrs["agreement"]` says how well the raters agree.
     """
-    path, *cue_files = (sources.locate(file)[0] for file in references(os.fspath(source)))
-    rows = read_sheet(path, REQUIRED, OPTIONAL, encoding, MAX_BYTES)
-    for file in cue_files:
-        listed = read_sheet(file, {"sentence": [], "cue": ["disambiguating_word"]})
-        cues = {row["sentence"]: row["cue"] for _, row in listed}
-        for _, row in rows:
-            row.update({f"cue{side}": cues.get(row[f"sentence{side}"], "") for side in "12"})
-    places = [f"{path}, row {number}" for number, _ in rows]
-    pairs = pd.DataFrame(_pair(row, where) for (_, row), where in zip(rows, places, strict=True))
+    name = os.fspath(source)
+    files = [file for reference in references(name) for file in sources.locate(reference)]
+    rows, places, notes = _read(name, files, encoding)
+    pairs = pd.DataFrame(
+        [BLANK | row | {"target": row.get("target") or row["word"]} for row in rows]
+    )
     pairs["same"] = pairs["same"].astype("boolean")
-    _refuse_thousands([row["relatedness"] for _, row in rows], places)
+    own = [column for column in pairs if column not in BLANK]
+    for column in own:
+        pairs[column] = typed(pairs[column])
     _, sides = list_stimuli(pairs, places)  # a bad row is found now, not after a model has loaded
-    pairs["word"] = _one_spelling(pairs["word"], path)
-    pairs = _one_row_for_each_pair(pairs, sides, path)
+    pairs["word"] = _one_spelling(pairs["word"], name, notes)
+    # WiC's rows are labels, and the mean of two would be neither yes nor no.
+    if len(np.unique(np.sort(sides), axis=0)) < len(rows) and not gold_file(files[0]):
+        pairs, agreement = average(pairs, sides, own)
+        if math.isfinite(agreement):
+            pairs.attrs["agreement"] = agreement
+        notes.append(
+            f"{name}: some rows rate the same pair, as when each participant has one. Their "
+            f"ratings were averaged: {len(rows):,} rows give {len(pairs):,} pairs."
+        )
     origins = pairs.attrs["origins"] = _Origins()
-    for (_, row), where in zip(rows, places, strict=True):
+    for row, where in zip(rows, places, strict=True):
         origins.setdefault(row["sentence1"], where)
         origins.setdefault(row["sentence2"], where)
+    for note in notes:
+        warnings.warn(note, InputWarning, stacklevel=2)
     return pairs
 
 
@@ -106,23 +140,31 @@ def list_stimuli(
         raise InputError("There are no pairs to measure. Give at least one.")
     stimuli: list[Stimulus] = []
     numbers: dict[tuple[str, tuple[int, int]], int] = {}
-    sides, origins = [], pairs.attrs.get("origins", {})
-    for i, row in enumerate(pairs.astype(object).where(pairs.notna(), "").to_dict("records")):
-        for side in "12":
-            sentence, word = tidy(row[f"sentence{side}"]), tidy(row["word"])
-            where = places[i] if places else origins.get(sentence, f"The pairs, row {i} (from 0)")
-            target, cue = tidy(row.get("target")) or word, tidy(row.get(f"cue{side}"))
-            new = Stimulus(sentence, word, _located(sentence, target, cue, where), where)
-            number = numbers.setdefault(new.located[:2], len(stimuli))
-            if number == len(stimuli):
-                stimuli.append(new)
-            elif stimuli[number].located.cue is None:
-                stimuli[number] = stimuli[number]._replace(located=new.located)
-            elif new.located.cue not in (None, stimuli[number].located.cue):
-                raise InputError(
-                    f"{where}: {sentence!r} has another cue in {stimuli[number].where}. Choose one."
-                )
-            sides.append(number)
+    seen: dict[tuple[Any, ...], int] = {}  # a sentence recurs in many pairs, and for each rater
+    origins = pairs.attrs.get("origins", {})
+
+    def number_of(i: int, cells: tuple[Any, ...]) -> int:
+        sentence, cue, word, target, window = map(tidy, cells)
+        where = places[i] if places else origins.get(sentence, f"The pairs, row {i} (from 0)")
+        located = _located(sentence, target or word, cue, bool(window), where)
+        number = numbers.setdefault(located[:2], len(stimuli))
+        if number == len(stimuli):
+            stimuli.append(Stimulus(sentence, word, located, where, _window(window, where)))
+        elif stimuli[number].located.cue is None:
+            stimuli[number] = stimuli[number]._replace(located=located)
+        elif located.cue not in (None, stimuli[number].located.cue):
+            raise InputError(
+                f"{where}: {sentence!r} has another cue in {stimuli[number].where}. Choose one."
+            )
+        return number
+
+    columns = ["sentence1", "cue1", "sentence2", "cue2", "word", "target", "window_tokens"]
+    table, sides = pairs.reindex(columns=columns).astype(object), []
+    for i, row in enumerate(table.where(table.notna(), "").itertuples(index=False, name=None)):
+        for cells in (row[:2] + row[4:], row[2:]):
+            if cells not in seen:
+                seen[cells] = number_of(i, cells)
+            sides.append(seen[cells])
     # A sentence that serves two targets is told apart by marking each.
     uses = Counter(stimulus.sentence for stimulus in stimuli)
     stimuli = [
@@ -144,7 +186,7 @@ def require_estimable(pairs: pd.DataFrame) -> None:
         )
 
 
-def _one_spelling(words: pd.Series, path: Path) -> pd.Series:
+def _one_spelling(words: pd.Series, name: str, notes: list[str]) -> pd.Series:
     """The word is the unit of resampling, and `Bank` would count as another one than `bank`."""
     first: dict[str, str] = {}
     spelling = {}
@@ -153,72 +195,72 @@ def _one_spelling(words: pd.Series, path: Path) -> pd.Series:
         plain = visible(word).lower().replace("i\u0307", "i").replace("’", "'")
         spelling[word] = first.setdefault(plain, word)
     if others := [word for word in spelling if spelling[word] != word]:
-        warnings.warn(
-            f"{path}: spellings that differ only in letter case or in unseen characters count as "
-            f"one word, such as {spelling[others[0]]!r} and {others[0]!r}.",
-            InputWarning,
-            stacklevel=3,
+        notes.append(
+            f"{name}: spellings that differ only in letter case or in unseen characters count as "
+            f"one word, such as {spelling[others[0]]!r} and {others[0]!r}."
         )
     return words.map(spelling)
 
 
-def _one_row_for_each_pair(pairs: pd.DataFrame, sides: np.ndarray, path: Path) -> pd.DataFrame:
-    """Each pair's first row, with its mean rating. The order of its sentences does not matter."""
-    groups = pairs.groupby([sides.min(1), sides.max(1)], sort=False)
-    if groups.ngroups == len(pairs):
-        return pairs
-    warnings.warn(
-        f"{path}: some rows rate the same pair, as when each participant has one. Their ratings "
-        f"were averaged: {len(pairs):,} rows give {groups.ngroups:,} pairs.",
-        InputWarning,
-        stacklevel=3,
-    )
-    written = zip(sides.flat, pairs[["cue1", "cue2"]].to_numpy().flat, strict=True)
-    cues = {stimulus: cue for stimulus, cue in written if cue}  # perhaps in one of its rows only
-    merged = pairs.assign(
-        relatedness=groups["relatedness"].transform("mean"),
-        same=groups["same"].transform("first").where(groups["same"].transform("nunique") == 1),
-        **{f"cue{i + 1}": [cues.get(stimulus, "") for stimulus in sides[:, i]] for i in (0, 1)},
-    )
-    return merged[groups.cumcount() == 0].reset_index(drop=True)
-
-
-def _located(sentence: str, target: str, cue: str, where: str) -> Located:
+def _located(sentence: str, target: str, cue: str, windowed: bool, where: str) -> Located:
     if not sentence or not target:
         raise InputError(f"{where}: a word or a sentence is empty. Fill or delete the row.")
-    if len(sentence) > MAX_CHARACTERS:
-        raise InputError(f"{where}: a sentence is over {MAX_CHARACTERS:,} characters. Shorten it.")
+    if len(sentence) > (most := MAX_CELL if windowed else MAX_CHARACTERS):
+        raise InputError(f"{where}: a sentence is over {most:,} characters. Shorten it.")
     try:
         return _locate(sentence, target, cue)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
 
 
+def _window(written: str, where: str) -> int | None:
+    if written and not re.fullmatch(r"[1-9]\d{0,8}(\.0)?", written):
+        raise InputError(f"{where}: window_tokens is {written!r}. Write a whole number such as 40.")
+    return int(float(written)) if written else None
+
+
+def _read(name: str, files: list[Path], charset: str | None) -> Rated:
+    """Each kind of data set is known by its files' names, and CoSimLex by its columns."""
+    path, *more = files
+    if more and path.stem.lower() == "uses":
+        return read_graphs(name, files, charset)
+    if gold_file(path):
+        return (read_mcl_wic if path.suffix == ".data" else read_wic)(files, charset)
+    unlabelled = InputError(
+        f"{path} has no labels. Put {path.name.replace('.data', '.gold')} beside it."
+    )
+    if path.suffix == ".data":
+        raise unlabelled
+    try:
+        rows = read_sheet(path, REQUIRED, OPTIONAL, charset, MAX_BYTES, others=True)
+    except NoHeader as error:
+        try:
+            return read_cosimlex(path, read_sheet(path, COSIMLEX, None, charset, MAX_BYTES))
+        except NoHeader:
+            raise (unlabelled if path.name.endswith(".data.txt") else error) from None
+    for file in more:
+        listed = read_sheet(file, {"sentence": [], "cue": ["disambiguating_word"]})
+        cues = {row["sentence"]: row["cue"] for _, row in listed}
+        for _, row in rows:
+            row.update({f"cue{side}": cues.get(row[f"sentence{side}"], "") for side in "12"})
+    places = [f"{path}, row {number}" for number, _ in rows]
+    pairs = [_pair(row, where) for (_, row), where in zip(rows, places, strict=True)]
+    _refuse_thousands([row["relatedness"] for _, row in rows], places)
+    return Rated(pairs, places, [])
+
+
 def _pair(row: Row, where: str) -> dict[str, Any]:
-    written = unicodedata.normalize("NFKC", row["relatedness"]).replace(",", ".").replace("−", "-")
-    is_number = re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", written)
-    if not is_number or not math.isfinite(float(written)):
-        raise InputError(
-            f"{where}: the relatedness {row['relatedness']!r} is no number. "
-            "Write one such as 3.5, or delete the row."
-        )
-    same = row.get("same", "").casefold()
+    rating, same = parse_rating(row["relatedness"], where), row.get("same", "").casefold()
     if same not in (*SAME, "", "na", "n/a"):
         raise InputError(f"{where}: `same` is {row['same']!r}. Write true or false, or nothing.")
-    return {
-        **{name: row[name] for name in ("word", "sentence1", "sentence2")},
-        "relatedness": float(written),
-        **{name: row.get(name, "") for name in ("cue1", "cue2")},
-        "same": SAME.get(same),
-        "target": row.get("target") or row["word"],
-    }
+    return {**row, "relatedness": rating, "same": SAME.get(same)}
 
 
 def _refuse_thousands(ratings: list[str], places: list[str]) -> None:
     """Beside 2.5, the rating 1,234 could be either number."""
     if any("." in rating for rating in ratings):
         for rating, where in zip(ratings, places, strict=True):
-            if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", rating):
+            if re.fullmatch(THOUSANDS, rating):
                 raise InputError(
                     f"{where}: {rating!r} is ambiguous, because other ratings have a decimal "
                     "point. Use one decimal mark, and none for thousands."

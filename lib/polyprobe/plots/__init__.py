@@ -11,6 +11,7 @@ from polyprobe.plots.disambiguation import (
     ratings,
     tokens_per_word,
 )
+from polyprobe.plots.natural_text import natural_text
 from polyprobe.plots.pictures import heat_maps, parses, word_pieces
 from polyprobe.plots.positions import scores_by_proxy, scores_by_task
 from polyprobe.plots.style import SOURCES, name

@@ -27,6 +27,7 @@ from polyprobe.studies.workspace import Step, Workspace, several
 
 KINDS = {False: "monolingual", True: "multilingual", None: "undeclared"}
 TABLES = ("r2", "distances", "isotropy", "spread", "attention", "tokens")
+HOW = {"readout", "precision"}  # what a model's entry in a profile says about its unit
 
 
 class Entry(NamedTuple):
@@ -45,14 +46,16 @@ class Entry(NamedTuple):
         return self.source, self.language, self.model.label
 
     def labels(self) -> dict[str, Any]:
-        multilingual = self.model.multilingual
+        # Without a value of `multilingual`, a decoder stays out of the fits that need one.
+        causal = getattr(self.tables, "causal", False)
+        multilingual = None if causal else self.model.multilingual
         return {
             "source": self.source,
             "stimuli": self.stimuli,
             "language": self.language,
             "model": self.model.label,
             "family": self.model.family,
-            "kind": KINDS[multilingual],
+            "kind": "decoder" if causal else KINDS[multilingual],
             "multilingual": np.nan if multilingual is None else float(multilingual),
             "size": np.log10(self.tables.parameters),
         }
@@ -95,9 +98,10 @@ class Penalty(Workspace):
     def ratings(self) -> pd.DataFrame:
         """Every pair, with its language and who rated it."""
         frames = [
-            self.pairs(own).assign(language=code, stimuli=title, rated_by=by, agreement=agreement)
+            pairs.assign(language=code, stimuli=title, rated_by=by, agreement=agreement)
             for code, own in self.stimuli.items()
-            for title, by, agreement in [dataset(own)]
+            for pairs, (title, by, published) in [(self.pairs(own), dataset(own))]
+            for agreement in [pairs.attrs.get("agreement", published)]
         ]
         return _stack(frames or [pd.DataFrame(columns=["language", "stimuli", "rated_by"])])
 
@@ -202,12 +206,13 @@ class Penalty(Workspace):
             for code, own in stimuli.items()
             for model in models
             if model.language in (None, code) and (weights := _weights(model.name))
-            for unit in [Measure(f"{model.label} {code}", weights, self._input(own))]
+            for how in [model.model_dump(include=HOW) | {"window": own.window}]
+            for unit in [Measure(f"{model.label} {code}", weights, self._input(own), **how)]
         ] + self.published(stimuli)
         labels = {model.name: model.label for model in [*models, *(e.model for e in wanted)]}
         steps = [Step(self._about(entry, labels), entry.unit) for entry in wanted]
         done = {step.unit for step in self.finish(steps)}
-        if self._planned is not None:
+        if self._planned is not None or not stimuli:
             return wanted
         if not (entries := [self._loaded(entry) for entry in wanted if entry.unit in done]):
             reasons = " ".join(lacking.values())
@@ -280,7 +285,7 @@ class Penalty(Workspace):
 
     def _about(self, entry: Entry, labels: dict[str, str]) -> dict[str, Any]:
         """All that a row says or depends on, beyond its unit. A model's place is no part of it."""
-        model = entry.model.model_dump(exclude={"name", "sibling"})
+        model = entry.model.model_dump(exclude={"name", "sibling", *HOW})
         sibling = labels.get(entry.model.sibling or "")
         return {"entry": entry[:3], **model, "sibling": sibling, "resamples": self.resamples}
 
@@ -288,7 +293,7 @@ class Penalty(Workspace):
         if not entry.unit:
             return entry
         folder = self.store.folder(entry.unit)
-        tables = self._once(folder, lambda: load_measurement(folder, entry.pairs))
+        tables = self._once(folder, lambda: _open(folder, entry))
         for note in tables.notes:
             self.note(f"{entry.model.label} on {entry.stimuli} ({entry.language})", note)
         return entry._replace(tables=tables)
@@ -336,7 +341,8 @@ class Penalty(Workspace):
         for labels, unit in self.finish(steps):
             entry, change = labels["of"]
             distances = pd.read_parquet(self.store.folder(unit) / "distances.parquet")
-            tables = SimpleNamespace(distances=distances, parameters=entry.tables.parameters)
+            model = {"parameters": entry.tables.parameters, "causal": entry.tables.causal}
+            tables = SimpleNamespace(distances=distances, **model)
             changed[entry.key, change] = entry._replace(tables=tables)
         return changed
 
@@ -349,6 +355,14 @@ def dataset(stimuli: Stimuli) -> Dataset:
 def as_input(stimuli: Stimuli) -> Input:
     checksums = " ".join(map(sources.fingerprint, references(stimuli.file)))
     return Input(stimuli.file, checksums, stimuli.charset)
+
+
+def _open(folder: Path, entry: Entry) -> Any:
+    """An earlier release did not store whether a model is causal. None of the paper's is."""
+    tables, name = load_measurement(folder, entry.pairs), entry.model.name
+    if tables.causal is None and name not in declared_models():
+        return replace(tables, causal=pretrained.is_causal(pretrained.load_model(name)))
+    return tables
 
 
 def _weights(name: str | None) -> Input | None:

@@ -49,12 +49,14 @@ References = Annotated[list[Reference], BeforeValidator(lambda v: [v] if isinsta
 ModelName = Annotated[str, AfterValidator(_model_folder)]
 Code = Annotated[str, StringConstraints(pattern=r"^\w[\w-]*$")]  # it becomes part of file names
 Arm = Literal["none", "absolute", "relative", "rotary", "zeroed"]
+Precision = Literal["fp32", "bf16"]
 
 
 class Stimuli(Section):
     file: Reference
     charset: str | None = Field(default=None, alias="encoding")
     rated_by: str | None = None
+    window: PositiveInt | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -77,6 +79,8 @@ class Model(Section):
     language: Code | None = None  # without one, the model is measured on every language
     multilingual: bool | None = None
     sibling: ModelName | None = None
+    readout: Literal["in_place", "repeat"] = "in_place"
+    precision: Precision = "fp32"
 
     @model_validator(mode="before")
     @classmethod
@@ -89,17 +93,45 @@ class Model(Section):
         return guessed | declared_models().get(given["name"], {}) | given
 
 
+class NaturalLanguage(Section):
+    model: Model
+    stimuli: Stimuli | None = None  # without them, CoMeDi's
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in(cls, value: Any) -> Any:
+        return {"model": value} if isinstance(value, str) else value
+
+
+class NaturalText(Section):
+    languages: dict[Code, NaturalLanguage] = {}
+    multilingual: Model = Model.model_validate("google-bert/bert-base-multilingual-cased")
+    window: PositiveInt = 40
+    max_uses: PositiveInt | None = None
+    precision: Precision = "fp32"
+
+    @model_validator(mode="after")
+    def _has_ratings(self) -> Self:
+        for code, own in self.languages.items():
+            if not own.stimuli and f"comedi-{code}" not in DATASETS:
+                raise ValueError(f"CoMeDi has no language {code}; give it `model:` and `stimuli:`")
+        return self
+
+
 class Disambiguation(Section):
     stimuli: dict[Code, Stimuli] = Field(min_length=1)
     models: list[Model]
     published: bool
     interventions: bool
     resamples: int = Field(ge=100)
+    decoders: list[Model] = []
+    natural_text: NaturalText | None = None
 
     @model_validator(mode="after")
     def _told_apart(self) -> Self:
-        if len({model.label for model in self.models}) < len(self.models):
-            raise ValueError("two models have the same label; give each its own `label:`")
+        for models in (self.models, self.decoders):
+            if len({model.label for model in models}) < len(models):
+                raise ValueError("two models have the same label; give each its own `label:`")
         return self
 
 
@@ -219,12 +251,15 @@ class Profile(Section):
 
     def languages(self, study: str | None = None) -> list[str]:
         """Those of a study, of several joined by spaces, or of all."""
-        study = study or "disambiguation positions tradeoff"
+        study = study or "disambiguation natural_text positions tradeoff"
         by_study = {
             "disambiguation": list(self.disambiguation.stimuli) if self.disambiguation else [],
             "positions": list(self.positions.languages) if self.positions else [],
         }
         by_study["tradeoff"] = list(self.positions.treebanks) if self.positions else []
+        first = self.disambiguation  # without models, a profile asks for nothing to be measured
+        natural = first.natural_text if first and first.models else None
+        by_study["natural_text"] = list(natural.languages) if natural else []
         return _distinct([code for name in study.split() for code in by_study[name]])
 
 
