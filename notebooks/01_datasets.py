@@ -24,10 +24,10 @@
 #
 # | step | question | reads | writes, in `results/` |
 # |---|---|---|---|
-# | 01 | What is the data? | stimuli, corpora, task files | |
-# | 02 | Does distance track ratings? | models | `distances`, `r2`, `best_r2`, `siblings` |
-# | 03 | What explains the penalty? | the same | `isotropy`, `spread`, `attention`, `tokens` |
-# | 04 | Does changing those things change it? | the same | `interventions` |
+# | 01 | What is the data? | stimuli, corpora, task files | `pairs/` |
+# | 02 | Does distance track ratings? | models | `distances`, `r2`, `best_r2`, `siblings`, … |
+# | 03 | Why might multilingual models lag? | the same | `tokens`, `natural_text`, … |
+# | 04 | Do they catch up if we change that? | the same | `interventions` |
 # | 05 | How do the languages differ? | text, treebanks | `typology`, `token_order` |
 # | 06 | What is learnt with and without positions? | text | `losses` |
 # | 07 | Which tasks need positions? | 06's models, `typology` | `scores`, `controls`, `gates`, … |
@@ -37,10 +37,11 @@
 # Each table is a CSV file in the run's folder, and each figure goes to `figures/` beside it. Slow
 # work is stored there too, so a notebook computes what it needs only once.
 #
-# A **profile** sets the scale. `demo` takes minutes, on toy data. `laptop` uses the papers' stimuli
-# and languages, but trains models over a hundred times smaller than the second paper's. Only
-# `paper`, which needs GPUs, works at the papers' scale. Every figure says at its foot which profile
-# made it, and whether its numbers were measured here or come from the authors.
+# A **profile** sets the scale. `demo` takes minutes, on toy data: it shows the methods, and can
+# neither support nor contradict a paper. `laptop` uses the papers' own sentences and languages, but
+# trains models over a hundred times smaller than the second paper's. Only `paper`, which needs
+# GPUs, works at the papers' scale. Every figure says at its foot which profile made it, and whether
+# its numbers were measured here or come from the authors.
 #
 # **Change whatever you like.** A cell asks `run` for an experiment, with the profile's models,
 # languages or seeds as arguments. Give it others, and it computes what it lacks there and then.
@@ -65,11 +66,11 @@ run = Chapter("01", profile, language, out)
 run
 
 # %% [markdown]
-# ## Stimuli: one word, two sentences
+# ## The first study runs on rated pairs of sentences
 #
-# A **pair** is two sentences that share an ambiguous word, the **target**. They differ in one other
-# word, the **cue**, which settles the target's sense. The pair's **relatedness** is a rating of how
-# close the two uses of the target are.
+# Its sentences are called **stimuli**. A **pair** is two of them that share an ambiguous word, the
+# **target**. They differ in one other word, the **cue**, which settles the target's sense. The
+# pair's **relatedness** is a rating of how close the two uses of the target are.
 #
 # Here are the six pairs for one word of our demo stimuli. These are **model-labelled**: a language
 # model wrote the sentences and their ratings. They show how the method works, and are no evidence
@@ -77,7 +78,7 @@ run
 
 # %%
 example = pp.read_pairs("demo-en")
-example[example.word == "chicken"].drop(columns="target")
+example[example.word == "chicken"].drop(columns=["target", "provenance"])
 
 # %% [markdown]
 # The paper uses ratings by people: RAW-C for English (Trott & Bergen 2021, from 0 to 4) and SAW-C
@@ -96,25 +97,39 @@ stimuli = pairs.groupby(["language", "stimuli", "rated_by"], sort=False).apply(
 )
 run.table("stimuli", stimuli, "The stimuli of this run")
 
+# %% [markdown]
+# Your own sheet may have a row for each rater. Those rows are averaged by pair, and the raters'
+# **agreement** is how well one of them predicts the mean of the others, as a correlation. The pairs
+# are saved as they were read, with the numbers that later tables know them by.
+
+# %%
+for code, own in run.stimuli.items():
+    run.export_pairs(code, run.pairs(own))
+for code, r in pairs.groupby("language", sort=False).agreement.first().dropna().items():
+    say(f"In {plots.name(code)}, the raters agree at r = {r:.2f}.")
+
 # %%
 run.figure(
     "ratings",
-    plots.ratings(pairs),
+    plots.ratings(pairs.filter(["language", "stimuli", "relatedness", "same"])),
     "How the ratings are spread. Look at the pairs with different senses: the wider their spread, "
     "the more a model must capture degrees of relatedness, and not just same or different.",
 )
 
 # %% [markdown]
-# ## Models
+# Such sentences are made for the experiment. Notebook 03 also tries **natural text**: passages from
+# books and newspapers, in which people rated pairs of a word's uses.
 #
-# All are **encoders**, of the design called a **transformer**: networks that read a whole sentence,
-# cut into **tokens** (words or pieces of words), and give each token a vector that depends on its
-# context. The list of tokens that a model knows is its **vocabulary**. A **monolingual** model was
-# trained on one language, and a **multilingual** one on about a hundred. A monolingual model's
-# **sibling** is the multilingual model with the same design and depth.
+# ## It compares models of one language with models of a hundred
 #
-# A multilingual model has more parameters than its sibling only because its vocabulary is larger.
-# Notebook 02 counts them for each model that it measures.
+# The paper's models are **encoders**, of the design called a **transformer**: networks that read a
+# whole sentence, cut into **tokens** (words or pieces of words), and give each token a vector that
+# depends on its context. The list of tokens that a model knows is its **vocabulary**. A
+# **monolingual** model was trained on one language, and a **multilingual** one on about a hundred.
+# A monolingual model's **sibling** is the multilingual model with the same design and depth.
+#
+# A model's size is its number of **parameters**, the numbers that it learns. A multilingual model
+# has more than its sibling only because its vocabulary is larger.
 
 # %%
 table1 = run.papers_models()
@@ -122,10 +137,11 @@ source = "published" if "millions of parameters" in table1 else "paper"
 run.table("d_table1_models", table1, "Trott & Rivière's Table 1: the 24 models", source)
 
 # %% [markdown]
-# ## Languages and tasks
+# ## The second study runs on text, and on four tasks
 #
-# The second study trains its own models. For each language it needs running text, and data for four
-# tasks:
+# It trains its own models. Each is first **pretrained**: it learns to fill gaps in running text.
+# Then it is tested on four tasks. The first needs a **treebank**, a set of sentences whose
+# grammatical structure has been marked.
 #
 # | task | the model must | the paper's data |
 # |---|---|---|
@@ -175,20 +191,24 @@ run.table("p_table5_splits", table5, "Sentences used in this run, beside the pap
 # Where `laptop` departs from the paper, it does so to fit a small machine. It pretrains on samples
 # of web pages (CC-100, HPLT) and on news (NTREX), from which every test sentence is removed. The
 # paper samples the far larger FineWeb; our `paper` profile takes FineWeb's first lines. `laptop`
-# samples from the larger splits. For Basque, Hebrew, Italian and Turkish it trains the parser on
-# the treebank's dev split, less a tenth that it keeps for choosing when to stop. It tests entities
+# samples from the larger splits. For Basque, Hebrew, Italian and Turkish it learns `ud` from
+# the treebank's dev split, less a tenth that it keeps for choosing when to stop. It tests `ner`
 # on WikiANN's dev split, less the sentences that repeat train. Its minimal pairs are *generated*
 # from each treebank, so notebook 07 counts them. Treebanks differ in genre, so **compare models
 # within a language, and not scores across languages**. (Table 5 prints 99 test sentences for
 # SIB-200; the published split has 204.)
 #
-# ## What we have
+# ## What the studies run on
 
 # %%
-say(
-    f"This run has {len(pairs):,} pairs in {len(run.stimuli)} languages for the first "
-    f"study, and {len(sizes)} task data sets in {len(run.languages)} languages for the second."
-)
+first, second = (", ".join(map(plots.name, codes)) for codes in (run.stimuli, run.languages))
+if first:
+    say(
+        f"{len(pairs):,} pairs in {first}, rated by {' and '.join(pairs.rated_by.unique())}.",
+        "First study.",
+    )
+if second:
+    say(f"{len(sizes)} task data sets, and running text, in {second}.", "Second study.")
 
 # %% [markdown]
 # ## Exercises
@@ -199,7 +219,8 @@ say(
 # <details><summary>Answer</summary>
 #
 # ```python
-# example[~example.same].groupby("word").relatedness.mean().sort_values()
+# order = example[~example.same].groupby("word").relatedness.mean().sort_values().index
+# assert set(order[:3]) == {"seal", "bat", "pitcher"} and set(order[-2:]) == {"book", "school"}
 # ```
 #
 # *Seal*, *bat* and *pitcher* come first: their senses share a spelling by accident. *Book* and
@@ -215,7 +236,8 @@ say(
 # def starts_with_subject(tree):
 #     return "nsubj" in (tree.relations[0], tree.relations[tree.heads[0] - 1])
 #
-# sum(starts_with_subject(s.tree) for s in grammar.Grammar(0.5, 1).sentences(1000)) / 1000
+# share = sum(starts_with_subject(s.tree) for s in grammar.Grammar(0.5, 1).sentences(1000)) / 1000
+# assert abs(share - 0.65) < 0.05
 # ```
 #
 # A shuffle puts the subject first by chance, about three times in ten. So we expect 0.5 + 0.5 ×

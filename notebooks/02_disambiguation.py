@@ -7,15 +7,15 @@
 # ---
 
 # %% [markdown]
-# # 2. Does embedding distance track human relatedness?
+# # 2. Do a model's distances track people's ratings?
 #
 # A model that understands *bank* should put *muddy bank* close to *grassy bank*, and far from
 # *savings bank*. Trott & Rivière test this against people's ratings, and report that multilingual
 # models do it less well: the **multilingual penalty**. Here we rebuild that measure, draw their
-# Figure 1, and ask how sure we can be.
+# Figure 1, and ask how sure we can be. Then we try it on a model that reads from left to right.
 #
-# **Reads** the stimuli and models of notebook 01. **Writes** `distances`, `r2`, `best_r2` and
-# `siblings`.
+# **Reads** the stimuli and models of notebook 01. **Writes** `distances`, `r2`, `auc`, `best_r2`,
+# `siblings` and `r2_by_cue`.
 
 # %%
 import numpy as np
@@ -25,6 +25,7 @@ import torch
 import polyprobe as pp
 from polyprobe import plots, pretrained, stats
 from polyprobe.book import Chapter, say
+from polyprobe.disambiguation import scores
 
 # %% tags=["parameters"]
 profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
@@ -36,7 +37,7 @@ run = Chapter("02", profile, language, out)
 run
 
 # %% [markdown]
-# ## One pair, step by step
+# ## Layer by layer, context pulls two senses apart
 #
 # An encoder first looks up a vector for each token, its **embedding**. We call that layer 0. Each
 # later **layer** revises every vector in the light of the others, so *bank* starts out nearly the
@@ -110,7 +111,7 @@ np.testing.assert_allclose(measured.r2.r2.iloc[-1], r2_by_hand)
 say(f"On the model-labelled stimuli, DistilBERT's last layer has R² = {r2_by_hand:.2f}.")
 
 # %% [markdown]
-# ## Every model
+# ## How well does each model do?
 #
 # Now the profile's models and stimuli. There can be two **sources** of numbers: models *measured
 # here*, and the *authors' measurements*, which they published for all 24 models. Both go through
@@ -127,6 +128,14 @@ say(f"On the model-labelled stimuli, DistilBERT's last layer has R² = {r2_by_ha
 # To see another model, add its name on the Hugging Face hub, or its folder, to `models`.
 
 # %%
+if toy := any(own.file.startswith("demo-") for own in run.stimuli.values()):
+    say(
+        "Twenty words that a language model wrote and rated can show the method. They neither "
+        "support nor contradict the paper.",
+        "This run uses the demo's stimuli.",
+    )
+
+# %%
 models = [*run.models]  # try [*run.models, "albert/albert-base-v2"]
 run.write("distances", run.measure(models, run.stimuli, table="distances"))
 r2 = run.write("r2", run.measure(models, run.stimuli))
@@ -138,7 +147,17 @@ run.figure(
 )
 
 # %% [markdown]
-# ## The best layer
+# Some data sets have no scale, and only say whether two uses have the same sense. Those also get an
+# **AUC**: the chance that a pair with one sense is closer than a pair with two. Guessing gives 0.5.
+
+# %%
+areas = run.measure(models, run.stimuli, table=lambda m, pairs: scores.auc(m.distances, pairs))
+if len(areas := run.write("auc", areas)):
+    highest = areas.sort_values("auc", ascending=False).drop_duplicates(["language", "model"])
+    run.table("best_auc", highest[["stimuli", "model", "layer", "auc"]], "Each model's best AUC")
+
+# %% [markdown]
+# ## How good is its best layer?
 #
 # Figure 1 shows each model at its best layer. But a layer that is *chosen* on the pairs it is
 # *scored* on looks a little better than it is. So we also **cross-validate**: leave one word out,
@@ -155,13 +174,13 @@ def best_layer(measured: object, pairs: pd.DataFrame) -> pd.DataFrame:
 
 
 best = run.write("best_r2", run.measure(models, run.stimuli, table=best_layer))
-human = run.ratings().groupby("language").agreement.first().dropna() ** 2
+human = run.ratings().groupby("language").agreement.first().dropna().clip(lower=0) ** 2
 run.figure(
     "d_fig1_best_r2",
     plots.best_r2_by_size(best, human),
     "Trott & Rivière's Figure 1: each model's best R² against its size, with 95% intervals. "
-    "Compare the colours at equal size. Where people gave the ratings, the dashed line is how well "
-    "one rater predicts the others.",
+    "Compare the colours at equal size. Where the raters' agreement is known, the dashed line is "
+    "its square: the R² of one rater for the others.",
 )
 
 # %%
@@ -173,12 +192,12 @@ run.table(
 )
 
 # %% [markdown]
-# ## Sibling against sibling
+# ## Does a model beat its multilingual sibling?
 #
 # Models differ in more than their languages. A closer test sets a monolingual model against its
 # multilingual sibling *on the same pairs*. Both get the same bootstrap draws, so luck in the choice
 # of words cancels, and the interval of the **gap** (monolingual R² minus multilingual R²) is
-# tighter than the two intervals above suggest. Siblings are still no twins: they were trained on
+# often tighter than the two above suggest. Siblings are still no twins: they were trained on
 # different text, and DistilBERT ignores capitals while its sibling keeps them.
 
 # %%
@@ -191,29 +210,98 @@ run.figure(
 )
 
 # %% [markdown]
+# ## A decoder cannot see a cue that follows its target
+#
+# Most of today's models are **decoders**, also called *causal*: they read from left to right, so a
+# token's vector depends only on what came before it. Take GPT-2, and put the cue last. The
+# **readout** is how we get at the target's vector. So far we have read it *in place*. We can also
+# *repeat* the sentence, after the token that starts a text, and read the target the second time.
+
+# %%
+DECODER = "openai-community/gpt2"
+decoder, its_tokenizer = pretrained.load_model(DECODER), pretrained.load_tokenizer(DECODER)
+
+
+@torch.no_grad()
+def last_bank(text: str) -> torch.Tensor:
+    inputs = its_tokenizer(text, return_tensors="pt")
+    layers = torch.cat(decoder(**inputs, output_hidden_states=True).hidden_states)
+    return layers[:, inputs.char_to_token(text.rindex("bank"))]
+
+
+def apart(one: str, other: str) -> np.ndarray:
+    return (1 - torch.cosine_similarity(last_bank(one), last_bank(other))).numpy()
+
+
+# %%
+late = ["The bank was muddy.", "The bank was bankrupt."]
+twice = [f"<|endoftext|>{sentence} {sentence}" for sentence in late]
+readouts = pd.DataFrame({"in place": apart(*late), "repeated": apart(*twice)})
+readouts.rename_axis("layer").round(3).abs().loc[::3]
+
+# %% [markdown]
+# In place, the distance is zero in every layer: up to *bank*, the two sentences are the same.
+# `pp.measure` would warn of that, and count such pairs. Repeated, the model has met the cue. The
+# paper has no decoders, and this remedy is ours.
+
+# %%
+one_pair = pd.DataFrame({"word": ["bank"], "sentence1": late[0], "sentence2": late[1]})
+repeated = pp.measure(DECODER, one_pair.assign(relatedness=0), readout="repeat")
+np.testing.assert_allclose(repeated.distances.distance, readouts["repeated"], atol=1e-5)
+
+# %% [markdown]
+# So a decoder's R² should be split by the side that the cue is on. The profile's `decoders` are
+# measured with both readouts, for this comparison only: they take no part in testing the paper.
+
+# %%
+sides = run.write("r2_by_cue", run.compare_readouts(models, run.decoders, run.stimuli))
+decoders = sides[sides.kind == "decoder"]
+if len(decoders):
+    compared = sides[sides.language.isin(decoders.language) & (sides.cue != "all")]
+    compared = compared.assign(estimate=compared.r2, cue="cue " + compared.cue + " the target")
+    run.figure(
+        "r2_by_cue",
+        plots.intervals(compared, "model", "R² of the best layer", "cue", "language"),
+        "Best R² by the side of the cue, with 95% intervals. The two sides hold different words, "
+        "so set a decoder's drop against that of the encoders, which see both sides.",
+    )
+else:
+    say("This run has no decoder to compare. The profile laptop measures GPT-2 on RAW-C.")
+
+# %% [markdown]
 # ## What we found
 
 # %%
-for source, part in best.groupby("source", sort=False):
+for (source, code), part in best.groupby(["source", "language"], sort=False):
     means = ", ".join(f"{r:.2f} for {kind}" for kind, r in part.groupby("kind").r2.mean().items())
-    own = gaps[gaps.source == source]
+    own = gaps[(gaps.source == source) & (gaps.language == code)]
+    siblings = (
+        f"Of {len(own)} monolingual models with a sibling, the gap's interval lies above zero for "
+        f"{(own.low > 0).sum()}, and below it for {(own.high < 0).sum()}. "
+    )
     say(
-        f"On {' and '.join(part.stimuli.unique())}, the best R² "
-        f"averages {means} models. In {(own.low > 0).sum()} of {len(own)} pairs of siblings the "
-        f"monolingual one is clearly ahead, and in {(own.high < 0).sum()} clearly behind. For "
-        f"unseen words, R² is {(part.r2 - part.cross_validated).mean():.3f} lower on average.",
-        f"{plots.name(source).capitalize()}.",
+        f"On {part.stimuli.iloc[0]}, the best R² averages {means} models. "
+        f"{siblings if len(own) else ''}For unseen words, R² averages "
+        f"{part.cross_validated.mean():.2f}, against {part.r2.mean():.2f} for the words that "
+        "chose the layer.",
+        f"{plots.name(code)}, {plots.name(source)}.",
     )
 
 # %%
+for (label, stimuli), part in decoders.groupby(["model", "stimuli"], sort=False):
+    words = {"all": "on all pairs", "before": "with the cue before", "after": "with the cue after"}
+    found = ", ".join(f"{row.r2:.3f} {words[row.cue]}" for row in part.itertuples())
+    say(f"On {stimuli}, the best R² is {found}.", f"{label}.")
 twins = r2.pivot(index=["language", "model", "layer"], columns="source", values="r2").dropna()
 if twins.shape[1] == 2 and len(twins):
     largest = (twins.measured - twins.published).abs().max()
     say(f"In the {len(twins)} layers that both sources have, R² differs by at most {largest:.0e}.")
+if toy:
+    say("The demo's stimuli are model-labelled, so their numbers are no verdict on the paper.")
 
 # %% [markdown]
-# Notebook 09 estimates the penalty with size and depth held constant. First, notebook 03 looks for
-# its causes.
+# Notebook 09 estimates the penalty with size and depth held constant. First, notebook 03 asks what
+# could cause one.
 #
 # ## Exercises
 #
@@ -225,21 +313,37 @@ if twins.shape[1] == 2 and len(twins):
 # ```python
 # dim, bright = "She wanted a dim light.", "She wanted a bright light."
 # weight = "The suitcase was very light."
-# distance(dim, bright, "light")[-1], distance(dim, weight, "light")[-1]
+# near, far = distance(dim, bright, "light")[-1], distance(dim, weight, "light")[-1]
+# assert far > 2 * near
 # ```
 #
-# The second is much larger. But those two sentences also differ in every other word, and in the
-# target's place. That is why the stimuli change only the cue.
+# The second is over twice the first. But those two sentences also differ in every other word, and
+# in the target's place. That is why the stimuli change only the cue.
 # </details>
 #
 # **2.** How much of R² is just telling *same* from *different*? Score DistilBERT on the pairs with
-# different senses alone.
+# different senses alone. `measured.items` has the pairs with their distances.
 #
 # <details><summary>Answer</summary>
 #
 # ```python
-# pp.measure(MODEL, example[~example.same]).r2.r2.max(), measured.r2.r2.max()
+# items = measured.items.query("layer > 0 and not same")
+# r = items.groupby("layer").apply(lambda rows: rows.distance.corr(rows.relatedness))
+# assert (r**2).max() < measured.r2.r2.max()
 # ```
 #
 # R² falls. What remains is the model's grasp of *degrees* of relatedness.
+# </details>
+#
+# **3.** Does GPT-2 need the repetition when the cue comes first?
+#
+# <details><summary>Answer</summary>
+#
+# ```python
+# early = apart("The muddy bank was near.", "The savings bank was near.")
+# assert early[0] < 1e-5 and early[1:].min() > 1e-3
+# ```
+#
+# No. The distance is zero in the embeddings, and above zero in every later layer, because the model
+# has read the cue by the time it meets *bank*.
 # </details>

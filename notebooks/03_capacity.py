@@ -7,20 +7,21 @@
 # ---
 
 # %% [markdown]
-# # 3. What might explain the penalty?
+# # 3. What might explain a penalty, and is there one in natural text?
 #
-# A multilingual model spreads a fixed **capacity** over many languages. Trott & Rivière name three
-# places where it might run short:
+# A multilingual model spreads a fixed **capacity**, all that its parameters can hold, over many
+# languages. Trott & Rivière name three places where it might run short:
 #
 # 1. **Space.** One language's vectors may be squeezed into a narrow cone.
-# 2. **Attention.** The target may attend less to its cue.
+# 2. **Attention.** The target may draw less on its cue.
 # 3. **Vocabulary.** Words may be cut into more tokens.
 #
 # We measure each as they did (their Figures 2, 4 and 5). The three turn out to be entangled,
 # because two of the measures depend on the number of tokens, so we add versions that allow for it.
+# Then we leave the constructed sentences, and look for the penalty in text that people wrote.
 #
-# **Reads** the same **forward passes** (runs of a model over the sentences) as notebook 02.
-# **Writes** `isotropy`, `spread`, `attention` and `tokens`.
+# **Reads** the same **forward passes** (runs of a model over the sentences) as notebook 02, and
+# rated natural text. **Writes** `isotropy`, `spread`, `attention`, `tokens` and `natural_text`.
 
 # %%
 import numpy as np
@@ -40,6 +41,14 @@ out = None  # the run's folder; None for runs/<profile>
 run = Chapter("03", profile, language, out)
 run
 
+# %%
+if toy := any(own.file.startswith("demo-") for own in run.stimuli.values()):
+    say(
+        "The figures below show how the paper's are made. On twenty model-labelled words, they "
+        "neither support nor contradict it.",
+        "This run uses the demo's stimuli.",
+    )
+
 # %% [markdown]
 # As before, we work each measure out on one sentence of the model-labelled stimuli, and check the
 # package against it. A model adds **special tokens**, here `[CLS]` and `[SEP]`, to mark where the
@@ -48,7 +57,7 @@ run
 # %%
 MONO, MULTI = "distilbert/distilbert-base-uncased", "distilbert/distilbert-base-multilingual-cased"
 sentence = "They reached the muddy bank."
-example = pp.read_pairs("demo-en").query("word == 'bank'")
+example = pp.read_pairs("demo-en").query("sentence1 == @sentence").head(1)
 measured = pp.measure(MONO, example)
 
 
@@ -63,7 +72,7 @@ inputs, output = read(MONO)
 inputs.tokens()
 
 # %% [markdown]
-# ## Space: isotropy
+# ## Space: do the vectors crowd together?
 #
 # Vectors are **isotropic** if they point in all directions alike. If they crowd into a cone, all
 # distances shrink, and two senses may be harder to tell apart. The paper has three measures over
@@ -116,9 +125,9 @@ run.figure(
 )
 
 # %% [markdown]
-# ### A second look: CI counts tokens
+# ### The number of tokens caps centered isotropy
 #
-# Why is CI above 1, and why does it vary so little? Let $u_1, \dots, u_n$ be the centred vectors,
+# CI was above 1 in our sentence. How high can it go? Let $u_1, \dots, u_n$ be the centred vectors,
 # scaled to length 1. The squared length of their sum cannot be negative:
 #
 # $$0 \le \Big\lVert \sum_i u_i \Big\rVert^2 = n + \sum_{i \ne j} u_i \cdot u_j .$$
@@ -168,11 +177,12 @@ run.figure(
     "isotropy_without_counting",
     plots.by_depth(spread, ["isoscore", "between_sentence_similarity"]),
     "Isotropy over equal samples of tokens. If multilingual models are short of space, they lie "
-    "lower in the top row and higher in the bottom one. Bands are standard errors over models.",
+    "lower in the top row and higher in the bottom one. Bands are standard errors over models. "
+    "There are few multilingual models, and one of them alone can move their line.",
 )
 
 # %% [markdown]
-# ## Attention to the cue
+# ## Attention: does the target look at its cue?
 #
 # In each layer, a token builds its new vector as a weighted mean over the sentence's tokens. The
 # weights, which sum to 1, are its **attention**. A layer does this several times side by side, and
@@ -205,6 +215,8 @@ np.testing.assert_allclose(packaged, by_hand, atol=1e-5)
 say(f"In layer 3, head {by_hand.argmax() + 1} gives the cue the most: {by_hand.max():.2f}.")
 
 # %% [markdown]
+# ### A cue in more pieces scores lower for the same attention
+#
 # That mean halves when the cue is cut in two, even if the cue as a whole gets as much attention as
 # before. So we add attention **summed** over the cue's tokens, which does not. We also add the mean
 # **relative** to an even spread over the sentence's $n$ tokens, where 1 means no preference. That
@@ -242,7 +254,7 @@ run.figure(
 )
 
 # %% [markdown]
-# ## Vocabulary: tokens per word
+# ## Vocabulary: into how many tokens is a word cut?
 #
 # A **tokenizer** cuts text into pieces from a fixed vocabulary. Common words stay whole, and the
 # rest are spelt out; `##` marks a piece that continues a word.
@@ -272,20 +284,74 @@ run.figure(
 )
 
 # %% [markdown]
-# ## What we found
+# If the multilingual models are also the ones that cut words more, no comparison of these models
+# can say which of the two matters. For that we need two models that cut alike.
+#
+# ## Is there a penalty in natural text?
+#
+# The paper's sentences are short, differ in one word, and come in two languages. **CoMeDi**
+# (Schlechtweg et al. 2025) has passages from books and newspapers, old and new, in seven. A **use**
+# is one occurrence of a word in its passage, and people rated pairs of uses from 1 (unrelated) to 4
+# (identical). There is no cue, and the target may be inflected. We train nothing, so we pool its
+# splits.
+#
+# Each language's own BERT meets **mBERT**, the multilingual BERT, on the same pairs. As in notebook
+# 02, the score is the best layer's R², and the gap's interval comes from resampling words. Chinese
+# is a natural experiment: both models spell it character by character, so the way they cut the
+# target cannot explain a gap there.
+#
+# Passages can be long, so a model reads a **window** around the target. To save time, a profile may
+# keep only some uses: every word gets an even share, and takes its pairs in a seeded random order
+# as long as their uses fit that share.
 
 # %%
-for source, part in deep.groupby("source", sort=False):
-    r = part.centered_isotropy.corr(part.bound)
-    cuts = tokens[tokens.source == source].groupby("kind").target_tokens.mean()
-    say(
-        f"On {' and '.join(part.stimuli.unique())}, CI correlates with n/(n − 1) at r = {r:.2f}. "
-        f"A target takes {' and '.join(f'{n:.2f} tokens in {k} models' for k, n in cuts.items())}.",
-        f"{plots.name(source).capitalize()}.",
+languages = {**run.natural_languages}  # try adding "es": "dccuchile/bert-base-spanish-wwm-cased"
+natural = run.write("natural_text", run.compare_on_natural_text(languages))
+if len(natural):
+    how = run.natural_text
+    kept = f"at most about {how.max_uses:,} uses a language" if how.max_uses else "every use"
+    say(f"This profile takes {kept}, with {how.window} tokens on each side, in {how.precision}.")
+    run.figure(
+        "natural_text",
+        plots.natural_text(natural),
+        "Each language's own model against the multilingual one, on natural text. Left: their best "
+        "R². Middle: the gap, with its paired 95% interval; wholly to the right of zero is a "
+        "penalty. Right: the mean number of tokens that each cuts the target into.",
     )
 
 # %% [markdown]
-# All of this is correlation. Notebook 04 intervenes, and notebook 09 does the statistics.
+# Compare the models within a row. The languages differ in their words, genres and raters, and each
+# has one pair of models, which were also trained on different text.
+#
+# ## What we found
+
+# %%
+for (source, code), part in deep.groupby(["source", "language"], sort=False):
+    r = part.centered_isotropy.corr(part.bound)
+    cuts = tokens.query("source == @source and language == @code").groupby("kind").target_tokens
+    counts = " and ".join(f"{n:.2f} tokens in {kind} models" for kind, n in cuts.mean().items())
+    say(
+        f"On {part.stimuli.iloc[0]}, CI correlates with its bound n/(n − 1) at r = {r:.2f}. "
+        f"A target takes {counts}.",
+        f"{plots.name(code)}, {plots.name(source)}.",
+    )
+if toy:
+    say("The demo's stimuli are model-labelled, so their numbers are no verdict on the paper.")
+
+# %%
+for row in natural.itertuples():
+    verdict = "a penalty" if row.low > 0 else "an advantage" if row.high < 0 else "inconclusive"
+    say(
+        f"On {row.pairs:,} pairs of {row.words} words, {row.model} has R² = {row.r2:.2f} and "
+        f"{row.sibling} {row.sibling_r2:.2f}. For {row.sibling}, the gap of {row.estimate:.2f} "
+        f"[{row.low:.2f}, {row.high:.2f}] is {verdict}. The two cut the target into equally many "
+        f"tokens in {row.cut_alike:.0%} of the uses.",
+        f"{plots.name(row.language)}, natural text.",
+    )
+
+# %% [markdown]
+# Space, attention and vocabulary are candidates, and a difference between models does not make one
+# a cause. Notebook 04 changes each of them, and notebook 09 does the statistics.
 #
 # ## Exercises
 #
@@ -297,23 +363,26 @@ for source, part in deep.groupby("source", sort=False):
 # ```python
 # for n in (6, 12):
 #     noise = torch.randn(n, 768)
-#     print(n, mean_cosine_distance(noise - noise.mean(0)), n / (n - 1))
+#     assert abs(mean_cosine_distance(noise - noise.mean(0)) - n / (n - 1)) < 0.005
 # ```
 #
 # About 1.20 and 1.09, the bounds. Nothing changed but the number of tokens.
 # </details>
 #
-# **2.** In the English stimuli the cue comes just before the target. Might the strongest head
-# simply look at the previous token? Check the one that gives *muddy* the most.
+# **2.** In our sentence, as in many of the English stimuli, the cue comes just before the target.
+# Might the strongest head simply look at the previous token? Check the one that gives *muddy* the
+# most.
 #
 # <details><summary>Answer</summary>
 #
 # ```python
 # weights = torch.cat(output.attentions)  # layer, head, from, to
 # layer, head = np.unravel_index(int(weights[:, :, target, cue].argmax()), weights.shape[:2])
-# weights[layer, head].diagonal(-1)
+# to_previous = weights[layer, head].diagonal(-1)
+# print(to_previous)
+# assert to_previous.median() > 0.5
 # ```
 #
-# These are its weights from *every* token to the one before. If they are high throughout, the head
-# tracks position and not meaning, and "attention to the cue" measures the design of the stimuli.
+# Yes: most tokens give the one before them over half of this head's attention. It tracks position,
+# so its "attention to the cue" reflects the design of the stimuli.
 # </details>

@@ -58,6 +58,7 @@ def test_participants_are_averaged_by_pair(tmp_path):
             write(tmp_path / "a.csv", "\n".join([HEADER + ",cue1,cue2,same", *rows]))
         )
     means = [HEADER + ",cue1,cue2,same", "seal,A grey seal.,A wax seal.,3,grey,wax,", rows[1]]
+    assert list(pairs.pop("ratings")) == [3, 1]
     pd.testing.assert_frame_equal(pairs, pp.read_pairs(write(tmp_path / "b.csv", "\n".join(means))))
 
 

@@ -153,7 +153,7 @@ def test_a_causal_model_is_known_by_what_it_does(tmp_path, family, settings):
     late = make_pairs("crane", "a crane flew", "a crane fell", "the crane flew")
     after = make_pairs("crane", "tall crane flew", "rusty crane fell", cues=("flew", "fell"))
     pairs = pd.concat([CRANES, late, after])
-    (note,) = pp.measure(tmp_path, pairs).notes
+    note, _ = pp.measure(tmp_path, pairs).notes  # the other says that one word is too few
     assert "causal" in note and "In 2 of 4 pairs" in note
     with pytest.raises(pp.InputError, match="a masked language model is needed"):
         pp.pseudo_log_likelihood(tmp_path, "a crane")

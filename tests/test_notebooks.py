@@ -84,6 +84,8 @@ def test_the_demo_measures_what_the_library_does(demo):
 
 def test_the_demo_leaves_every_table_figure_and_record(demo):
     assert [name for name in TABLES if table(demo, name).empty] == [
+        "auc",
+        "natural_text",
         "replications",
         "tradeoff_checks",
     ]

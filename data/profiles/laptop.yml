@@ -26,7 +26,7 @@ disambiguation:
       en: google-bert/bert-base-cased
       de: google-bert/bert-base-german-cased
       zh: google-bert/bert-base-chinese
-    max_uses: 2400
+    max_uses: 1600
     precision: bf16
 
 positions:

@@ -18,6 +18,7 @@ from polyprobe.book import kernel, provenance
 from polyprobe.book.binding import Book
 from polyprobe.book.contents import CHAPTERS, OWNER, STUDY
 from polyprobe.book.results import as_table, write_csv
+from polyprobe.disambiguation.ratings import set_apart
 from polyprobe.engine.computing import TRIED
 from polyprobe.errors import InputError, require_one_of
 from polyprobe.files import atomic, read_json, write_json, write_text
@@ -106,9 +107,11 @@ class Chapter(Book):
             say(f"The {table}.csv of other settings is kept as {copy.relative_to(self.folder)}.")
         return as_table(table, frame)
 
-    def export(self, name: str, frame: pd.DataFrame) -> None:
-        """Rows for the user, with columns of their own. No notebook reads them."""
-        write_csv(frame, self.folder / ("trials" if self.is_trial() else "results") / f"{name}.csv")
+    def export_pairs(self, code: str, pairs: pd.DataFrame) -> None:
+        """For joining a user's own columns to `distances`. No notebook reads them."""
+        folder = self.folder / ("trials" if self.is_trial() else "results") / "pairs"
+        numbered = set_apart(pairs, ["pair"]).reset_index(names="pair")
+        write_csv(numbered, folder / f"{code}.csv")
 
     def read(self, table: str) -> pd.DataFrame:
         """An earlier notebook's table. If rows are missing or stale, say what to run."""

@@ -1,0 +1,238 @@
+"""Raters' rows and the field's data sets. All the rows here are made up."""
+
+import csv
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import real_file, write
+from hypothesis import given
+from hypothesis import strategies as st
+
+import polyprobe as pp
+from polyprobe.disambiguation.stimuli import list_stimuli
+from polyprobe.disambiguation.uses import sample_uses
+from polyprobe.errors import InputWarning
+
+pytestmark = pytest.mark.filterwarnings("ignore::polyprobe.errors.InputWarning")
+
+USES = {
+    "a": ('"Two  seals," she said.', "6:11"),
+    "b": ("  A wax seal [[sic]].", "8:12"),
+    "c": ('"Seal it"', "1:5"),
+}
+MARKED = ['"Two [[seals]]," she said.', "A wax [[seal]] [ [sic] ].", '"[[Seal]] it"']
+JUDGMENTS = [("a", "b", "x", 1), ("b", "a", "y", 2.0), ("a", "b", "z", 0), ("b", "c", "x", 4)]
+
+
+def save(path, header, rows, quoted=False):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        options = {} if quoted else {"quoting": csv.QUOTE_NONE, "quotechar": None}
+        csv.writer(file, delimiter="\t", **options).writerows([header.split(), *rows])
+    return path
+
+
+def dwug(folder, uses=USES, judgments=JUDGMENTS, suffix="csv", quoted=False):
+    word = folder / "data" / "seal_nn"
+    rows = [("seal_nn", key, *use) for key, use in uses.items()]
+    save(word / f"uses.{suffix}", "lemma identifier context indexes_target_token", rows, quoted)
+    header, rows = "identifier1 identifier2 annotator judgment comment", judgments
+    comments = ['"odd"', 'a "b"', "", ""] + [""] * len(rows)
+    save(word / f"judgments.{suffix}", header, map(lambda r, c: (*r, c), rows, comments), quoted)
+    return folder
+
+
+def targets(pairs):
+    stimuli, sides = list_stimuli(pairs)
+    return [[stimuli[i].located.text[slice(*stimuli[i].located.target)] for i in p] for p in sides]
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_raters_are_averaged_and_their_agreement_is_that_of_a_plain_loop(tmp_path, named):
+    rng = np.random.default_rng(0)
+    matrix = (rng.normal(size=(8, 1)) + rng.normal(size=(8, 4)) * [0.2, 0.5, 1, 2]).round(2)
+    rows = pd.DataFrame(
+        ("bat", *[f"a bat {i}", "the bat"][:: 1 if j % 2 else -1], matrix[i, j], j)
+        for j in range(4)
+        for i in range(8)
+    ).set_axis(["word", "sentence1", "sentence2", "Rating", "Participant ID"], axis=1)
+    rows.iloc[:, : 4 + named].to_csv(tmp_path / "a.csv", index=False)
+    pairs = pp.read_pairs(tmp_path / "a.csv")
+    np.testing.assert_allclose(pairs.relatedness, matrix.mean(1))
+    assert list(pairs.ratings) == [4] * 8
+    others = np.stack([np.delete(matrix, j, 1).mean(1) for j in range(4)], 1)
+    each = np.mean([np.corrcoef(matrix[:, j], others[:, j])[0, 1] for j in range(4)])
+    pooled = np.corrcoef(matrix.flat, others.flat)[0, 1]
+    assert pairs.attrs["agreement"] == pytest.approx(each if named else pooled)
+
+
+def test_a_few_repeated_rows_give_no_agreement(tmp_path):
+    rows = [f"bat,a bat {i % 10},the bat,{i}" for i in range(13)]
+    sheet = write(tmp_path / "a.csv", "\n".join(["word,sentence1,sentence2,relatedness", *rows]))
+    assert "agreement" not in pp.read_pairs(sheet).attrs
+
+
+def test_a_users_columns_are_kept_and_follow_their_sentences(tmp_path):
+    text = """word;sentence1;sentence2;relatedness;item;rater;ms;length1;length2;note;note;ratings;n
+    bat;a bat;the bat;1;007;p1;400,5;5;7;null;;9;1,234
+    bat;the bat;a bat;2;007;p2;500,5;7;5;null;x;9;1,234
+    bat;a bat;one bat;4;008;p1;NA;5;7;true;;9;2
+    """
+    pairs = pp.read_pairs(write(tmp_path / "a.csv", text))
+    assert pairs.loc[:, "item":].astype(object).fillna("–").to_dict("list") == {
+        "item": ["007", "008"],
+        "rater": ["p1; p2", "p1"],
+        "ms": [450.5, "–"],
+        "length1": [5, 5],
+        "length2": [7, 7],
+        "note": ["null", "true"],
+        "note (11)": ["x", ""],
+        "ratings_own": [9, 9],
+        "n": ["1,234", "2"],
+        "ratings": [2, 1],
+    }
+
+
+@pytest.mark.parametrize(("suffix", "quoted"), [("csv", False), ("tsv", False), ("csv", True)])
+def test_a_dwug_folder_as_published_or_saved_again(tmp_path, suffix, quoted):
+    dwug(tmp_path / "misc", judgments=[("a", "c", "x", 1)])
+    with pytest.warns(InputWarning, match="1 judgments are 0"):
+        pairs = pp.read_pairs(dwug(tmp_path, suffix=suffix, quoted=quoted))
+    assert pairs[["sentence1", "sentence2", "relatedness", "ratings"]].values.tolist() == [
+        [MARKED[0], MARKED[1], 1.5, 2],
+        [MARKED[1], MARKED[2], 4, 1],
+    ]
+    pd.testing.assert_frame_equal(pp.read_pairs(tmp_path / f"data/seal_nn/uses.{suffix}"), pairs)
+
+
+AROUND = st.text('ab é\u0301"[]{}<银\xa0', max_size=12)
+
+
+@given(AROUND, AROUND, st.booleans())
+def test_whatever_surrounds_a_target_its_span_finds_it(tmp_path_factory, before, after, quoted):
+    span = f"{len(before) + 1}:{len(before) + 6}"
+    uses = USES | {"a": (f"{before}[seals]{after}", span)}
+    pairs = pp.read_pairs(dwug(tmp_path_factory.getbasetemp() / "around", uses, quoted=quoted))
+    assert targets(pairs) == [["seals", "seal"], ["seal", "Seal"]]
+
+
+@pytest.mark.parametrize(
+    ("span", "kept", "told"),
+    [
+        ("40:44", None, "marks no word"),
+        ("", None, "marks no word"),
+        ("7:10", None, "is no whole word"),
+        ("2:5", "sea", "cuts through a word"),
+        ("8:12", "swam", "looks unlike the lemma"),
+    ],
+)
+def test_a_span_that_does_not_fit_is_counted_and_placed(tmp_path, span, kept, told):
+    with pytest.warns(InputWarning, match=rf"in 1 of 3 uses .* {told}.*uses\.csv, row 4"):
+        pairs = pp.read_pairs(dwug(tmp_path, USES | {"c": ("A seals swam.", span)}))
+    assert targets(pairs)[1:] == [["seal", kept]] * bool(kept)
+
+
+def test_a_judgment_of_an_unlisted_use_is_counted(tmp_path):
+    with pytest.warns(InputWarning, match=r"1 judgments name a use .*judgments\.csv, row 6"):
+        assert len(pp.read_pairs(dwug(tmp_path, judgments=[*JUDGMENTS, ("a", "d", "x", 3)]))) == 2
+
+
+def test_comedis_splits_are_pooled_and_its_languages_are_not(tmp_path):
+    def split(folder, word):
+        uses = [(key, word, f'"{key}"\n{word}', f"4:{4 + len(word)}") for key in "ab"]
+        save(folder / "uses.tsv", "identifier lemma context indices_target_token", uses, True)
+        header = "identifier1 identifier2 lemma median_cleaned judgments"
+        save(folder / "labels.tsv", header, [("a", "b", word, 3.0, "[4, 3, 3]")], True)
+
+    split(tmp_path / "dev/english", "bat")
+    split(tmp_path / "train/english", "seal")
+    pairs = pp.read_pairs(tmp_path)
+    assert list(pairs.sentence2) == ['"b" [[bat]]', '"b" [[seal]]']
+    assert (list(pairs.relatedness), list(pairs.ratings)) == ([3, 3], [3, 3])
+    split(tmp_path / "train/german", "Bank")
+    with pytest.raises(pp.InputError, match="holds english, german. Name one"):
+        pp.read_pairs(tmp_path)
+
+
+def test_wic_counts_words_and_keeps_every_row(tmp_path):
+    row = 'bat\tN\t1-2\t" Bats fly "\tHe has bats .\r\n'
+    path = write(tmp_path / "dev.data.txt", row * 2)
+    with pytest.raises(pp.InputError, match=r"Put dev\.gold\.txt beside it"):
+        pp.read_pairs(path)
+    write(tmp_path / "dev.gold.txt", "T\n")
+    with pytest.raises(pp.InputError, match="has 2 rows, and .* has 1"):
+        pp.read_pairs(path)
+    write(tmp_path / "dev.gold.txt", "\ufeffT\r\nF")
+    pairs = pp.read_pairs(path)
+    assert targets(pairs) == [["Bats", "bats"]] * 2 and list(pairs.relatedness) == [1, 0]
+
+
+def test_mcl_wic_within_and_across_languages(tmp_path):
+    one = {"id": "0", "lemma": "bank", "sentence1": "Two banks.", "sentence2": "我去银行取款"}
+    records = [
+        one | {"id": "1", "sentence2": "A bank", "start1": "4", "end1": "9"},
+        one | {"ranges1": "4-9", "ranges2": "0-1,2-4"},
+    ]
+    records[0] |= {"start2": "2", "end2": "6"}
+    (tmp_path / "test").mkdir()
+    path = write(tmp_path / "test/test.en-zh.data", json.dumps(records))
+    labels = [{"id": "0", "tag": "T"}, {"id": "1", "tag": "F"}]
+    write(tmp_path / "test.en-zh.gold", json.dumps(labels))
+    with pytest.warns(InputWarning, match="in 1 of 4 uses .* several parts"):
+        pairs = pp.read_pairs(path)
+    assert targets(pairs) == [["banks", "bank"], ["banks", "银行"]]
+    assert list(pairs.same) == [False, True]
+    with pytest.raises(pp.InputError, match=r"en-zh\.data is no JSON list"):
+        pp.read_pairs(write(path, json.dumps(records)[:-9]))
+
+
+def test_cosimlex_marks_come_in_either_order(tmp_path):
+    header = "word1 word2 context1 context2 sim1 sim2 "
+    header += "word1_context1 word2_context1 word1_context2 word2_context2"
+    contexts = [
+        "A <strong>cup</strong>, two <strong>mugs</strong>.",
+        "<strong>Mug</strong> or <strong>cups</strong>?",
+    ]
+    row = ["cup", "mug", *contexts, 8.5, 7, "cup", "mugs", "cups", "mug"]
+    pairs = pp.read_pairs(save(tmp_path / "cosimlex_en.csv", header, [row]))
+    assert pairs[["word", "sentence1", "sentence2", "relatedness"]].values.tolist() == [
+        ["cup/mug", "A [[cup]], two mugs.", "A cup, two [[mugs]].", 8.5],
+        ["cup/mug", "Mug or [[cups]]?", "[[Mug]] or cups?", 7],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "message"),
+    [
+        ("judgments.csv", lambda text: text.replace("\t4\t", "\thigh\t"), "row 5: .* no number"),
+        ("uses.csv", lambda text: text.replace("\tc\t", "\ta\t"), "row 4: row 2 has the same"),
+        ("uses.csv", lambda text: text.replace("context", "text"), "no column context"),
+    ],
+)
+def test_a_bad_dwug_file_is_named(tmp_path, file, change, message):
+    path = dwug(tmp_path) / "data/seal_nn" / file
+    write(path, change(path.read_text("utf-8")))
+    with pytest.raises(pp.InputError, match=f"{re.escape(file)}.*{message}"):
+        pp.read_pairs(tmp_path)
+
+
+def test_the_published_chinese_comedi():
+    real_file("comedi/zh")
+    pairs = pp.read_pairs("comedi-zh")
+    assert (len(pairs), pairs.word.nunique()) == (10_833 + 2_532 + 3_240, 40)
+    assert targets(pairs) == [[word, word] for word in pairs.word]
+
+
+@given(st.lists(st.tuples(*[st.integers(0, n) for n in (2, 7, 7)]), min_size=1), st.integers(1, 20))
+def test_a_sample_keeps_every_word_and_all_pairs_among_its_uses(rows, uses):
+    pairs = pd.DataFrame(rows, columns=["word", "sentence1", "sentence2"]).astype(str)
+    sample = sample_uses(pairs, uses)
+    assert set(sample.word) == set(pairs.word)
+    for word, kept in sample.groupby("word"):
+        taken = {*kept.sentence1, *kept.sentence2}
+        assert len(taken) <= max(uses // pairs.word.nunique(), 2)
+        among = (pairs.word == word) & pairs.sentence1.isin(taken) & pairs.sentence2.isin(taken)
+        assert len(kept) == among.sum()
