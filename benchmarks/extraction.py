@@ -74,10 +74,8 @@ def at_size(copies: int, partners: int) -> str:
     pairs = pd.DataFrame({"sentence1": np.tile(uses, partners), "sentence2": others})
     pairs = pairs.assign(word="any", relatedness=pairs.index % 4, window_tokens=40)
     seconds, measured = timed(SMALL, pairs)
-    return (
-        f"{len(uses):,} uses, {len(pairs):,} pairs: {seconds:.1f} s, "
-        f"peak {peak_gb() * 1e3:.0f} MB, of which vectors {measured._pass.targets.nbytes / 1e6:.0f} MB"
-    )
+    memory = f"peak {peak_gb() * 1e3:.0f} MB, vectors {measured._pass.targets.nbytes / 1e6:.0f} MB"
+    return f"{len(uses):,} uses, {len(pairs):,} pairs: {seconds:.1f} s, {memory}"
 
 
 def size() -> None:

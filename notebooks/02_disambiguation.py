@@ -234,7 +234,7 @@ def apart(one: str, other: str) -> np.ndarray:
 
 
 # %%
-late = ["The bank was muddy.", "The bank was bankrupt."]
+late = ["The bank was muddy.", "The bank was robbed."]
 twice = [f"<|endoftext|>{sentence} {sentence}" for sentence in late]
 readouts = pd.DataFrame({"in place": apart(*late), "repeated": apart(*twice)})
 readouts.rename_axis("layer").round(3).abs().loc[::3]

@@ -379,10 +379,9 @@ for row in natural.itertuples():
 # weights = torch.cat(output.attentions)  # layer, head, from, to
 # layer, head = np.unravel_index(int(weights[:, :, target, cue].argmax()), weights.shape[:2])
 # to_previous = weights[layer, head].diagonal(-1)
-# print(to_previous)
-# assert to_previous.median() > 0.5
+# assert (to_previous > 0.5).float().mean() > 0.5
 # ```
 #
-# Yes: most tokens give the one before them over half of this head's attention. It tracks position,
-# so its "attention to the cue" reflects the design of the stimuli.
+# Often it does: over half of the tokens give the one before them most of this head's attention. So
+# its "attention to the cue" is at least partly a matter of position, and of the stimuli's design.
 # </details>

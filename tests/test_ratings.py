@@ -96,10 +96,24 @@ def test_a_users_columns_are_kept_and_follow_their_sentences(tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    ("rating", "cell", "read"),
+    [("2,5", "1,200", 1.2), ("2,5", "1.200", "1.200"), ("2.5", "1.200", 1.2), ("2,5", "1.5", 1.5)],
+)
+def test_what_could_be_thousands_stays_text(tmp_path, rating, cell, read):
+    text = f"word;sentence1;sentence2;relatedness;count\nbat;a bat;the bat;{rating};{cell}"
+    assert pp.read_pairs(write(tmp_path / "a.csv", text))["count"][0] == read
+
+
+def test_accents_that_were_taken_apart_move_no_span(tmp_path):
+    pairs = pp.read_pairs(dwug(tmp_path, USES | {"c": ("E\u0301te\u0301 seal", "4:8")}))
+    assert pairs.sentence2[1] == "Été [[seal]]"
+
+
 @pytest.mark.parametrize(("suffix", "quoted"), [("csv", False), ("tsv", False), ("csv", True)])
 def test_a_dwug_folder_as_published_or_saved_again(tmp_path, suffix, quoted):
     dwug(tmp_path / "misc", judgments=[("a", "c", "x", 1)])
-    with pytest.warns(InputWarning, match="1 judgments are 0"):
+    with pytest.warns(InputWarning, match=r"0 or empty are left out \(1\)"):
         pairs = pp.read_pairs(dwug(tmp_path, suffix=suffix, quoted=quoted))
     assert pairs[["sentence1", "sentence2", "relatedness", "ratings"]].values.tolist() == [
         [MARKED[0], MARKED[1], 1.5, 2],
@@ -136,7 +150,7 @@ def test_a_span_that_does_not_fit_is_counted_and_placed(tmp_path, span, kept, to
 
 
 def test_a_judgment_of_an_unlisted_use_is_counted(tmp_path):
-    with pytest.warns(InputWarning, match=r"1 judgments name a use .*judgments\.csv, row 6"):
+    with pytest.warns(InputWarning, match=r"not listed are left out \(1\).*judgments\.csv, row 6"):
         assert len(pp.read_pairs(dwug(tmp_path, judgments=[*JUDGMENTS, ("a", "d", "x", 3)]))) == 2
 
 

@@ -107,7 +107,7 @@ def _label(written: str, where: str) -> dict[str, Any]:
 
 
 def _nth_word(text: str, place: int) -> Span | None:
-    words = [word.span() for word in re.finditer(r"[^ ]+", text)]
+    words = [word.span() for word in re.finditer(r"\S+", text)]
     return words[place] if place < len(words) else None
 
 

@@ -27,14 +27,20 @@ def parse_rating(text: str, where: str) -> float:
     return float(written)
 
 
-def typed(column: pd.Series) -> pd.Series:
-    """A user's own column: numbers if all its cells plainly are, and otherwise text as written."""
+def typed(column: pd.Series, decimal_comma: bool) -> pd.Series:
+    """A user's own column: numbers if all its cells plainly are, and otherwise text as written.
+
+    1,200 is plain only where the ratings have a `decimal_comma`, and 1.200 only where they do not.
+    """
     if not pd.api.types.is_string_dtype(column):
         return column
     cells = column[column.notna() & ~column.isin(["", "NA", "N/A", "NaN"])].str.replace("−", "-")
-    with_comma = cells[cells.str.contains(",")]
-    if not with_comma.str.fullmatch(THOUSANDS).all() and not cells.str.contains(r"\.").any():
-        cells = cells.str.replace(",", ".")
+    mark, other = (",", ".") if decimal_comma else (".", ",")
+    if len(odd := cells[cells.str.contains(other, regex=False)]):
+        mixed = cells.str.contains(mark, regex=False).any()
+        if mixed or odd.str.replace(".", ",").str.fullmatch(THOUSANDS).all():
+            return column
+    cells = cells.str.replace(",", ".")
     if cells.empty or not cells.str.fullmatch(_NUMBER).all():
         return column
     return pd.to_numeric(cells).reindex(column.index)

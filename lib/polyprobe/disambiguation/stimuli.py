@@ -102,14 +102,14 @@ def read_pairs(source: str | os.PathLike[str], encoding: str | None = None) -> p
     """
     name = os.fspath(source)
     files = [file for reference in references(name) for file in sources.locate(reference)]
-    rows, places, notes = _read(name, files, encoding)
+    rows, places, notes, decimal_comma = _read(name, files, encoding)
     pairs = pd.DataFrame(
         [BLANK | row | {"target": row.get("target") or row["word"]} for row in rows]
     )
     pairs["same"] = pairs["same"].astype("boolean")
     own = [column for column in pairs if column not in BLANK]
     for column in own:
-        pairs[column] = typed(pairs[column])
+        pairs[column] = typed(pairs[column], decimal_comma)
     _, sides = list_stimuli(pairs, places)  # a bad row is found now, not after a model has loaded
     pairs["word"] = _one_spelling(pairs["word"], name, notes)
     # WiC's rows are labels, and the mean of two would be neither yes nor no.
@@ -245,8 +245,8 @@ def _read(name: str, files: list[Path], charset: str | None) -> Rated:
             row.update({f"cue{side}": cues.get(row[f"sentence{side}"], "") for side in "12"})
     places = [f"{path}, row {number}" for number, _ in rows]
     pairs = [_pair(row, where) for (_, row), where in zip(rows, places, strict=True)]
-    _refuse_thousands([row["relatedness"] for _, row in rows], places)
-    return Rated(pairs, places, [])
+    _refuse_thousands(ratings := [row["relatedness"] for _, row in rows], places)
+    return Rated(pairs, places, [], any("," in rating for rating in ratings))
 
 
 def _pair(row: Row, where: str) -> dict[str, Any]:

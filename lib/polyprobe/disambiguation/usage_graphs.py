@@ -21,7 +21,7 @@ USES = {
 ABOUT_A_USE: dict[str, list[str]] = {"pos": [], "date": [], "grouping": []}
 JUDGMENTS = {"identifier1": [], "identifier2": [], "judgment": ["median_cleaned"]}
 ABOUT_A_JUDGMENT: dict[str, list[str]] = {"lemma": [], "annotator": [], "judgments": []}
-UNDECIDED = ("", "-", "nan", "na")  # and 0
+UNDECIDED = ("", "-", "nan", "na", "n/a")  # and 0
 COMEDI = {"chinese", "english", "german", "norwegian", "russian", "spanish", "swedish"}
 
 type Uses = dict[str, list[tuple[Use, Row]]]  # by identifier, which several words may share
@@ -88,10 +88,10 @@ def read_graphs(name: str, files: Sequence[Path], charset: str | None) -> Rated:
         raise InputError(f"{unknown[0]}: no use has this identifier. Check the file of uses.")
     rated = pair_up(name, listed)
     if undecided:
-        rated.notes.append(f"{name}: {undecided:,} judgments are 0 or empty, and are left out.")
+        rated.notes.append(f"{name}: judgments that are 0 or empty are left out ({undecided:,}).")
     if unknown:
         rated.notes.append(
-            f"{name}: {len(unknown):,} judgments name a use that is not listed, and are left out. "
+            f"{name}: judgments of a use that is not listed are left out ({len(unknown):,}). "
             f"The first is in {unknown[0]}."
         )
     return rated

@@ -39,10 +39,19 @@ class Rated(NamedTuple):
     rows: list[dict[str, Any]]
     places: list[str]
     notes: list[str]
+    decimal_comma: bool = False
 
 
 def mark(context: str, span: Span | None, lemma: str, file: Path, row: int) -> Use:
     """`span` counts the characters of the context as written. Without a lemma, any word fits."""
+    use, composed = _mark(context, span, lemma, file, row), unicodedata.normalize("NFC", context)
+    if use.misfit and composed != context:  # an editor may have taken the accents apart since
+        again = _mark(composed, span, lemma, file, row)
+        return use if again.misfit else again
+    return use
+
+
+def _mark(context: str, span: Span | None, lemma: str, file: Path, row: int) -> Use:
     start, end = span or (0, 0)
     form = context[start:end] if start >= 0 else ""
     if not regex.search(r"[\p{L}\p{N}\p{S}]", form):
