@@ -18,6 +18,7 @@ from polyprobe.book import kernel, provenance
 from polyprobe.book.binding import Book
 from polyprobe.book.contents import CHAPTERS, OWNER, STUDIES, STUDY
 from polyprobe.book.results import as_table, write_csv
+from polyprobe.disambiguation.ratings import set_apart
 from polyprobe.engine.computing import TRIED
 from polyprobe.errors import InputError, require_one_of
 from polyprobe.files import atomic, read_json, write_json, write_text
@@ -113,6 +114,12 @@ class Chapter(Book):
         if copy := self.results.write(table, frame, self.codes(STUDY[table])):
             say(f"The {table}.csv of other settings is kept as {copy.relative_to(self.folder)}.")
         return as_table(table, frame)
+
+    def export_pairs(self, code: str, pairs: pd.DataFrame) -> None:
+        """For joining a user's own columns to `distances`. No notebook reads them."""
+        folder = self.folder / ("trials" if self.is_trial() else "results") / "pairs"
+        numbered = set_apart(pairs, ["pair"]).reset_index(names="pair")
+        write_csv(numbered, folder / f"{code}.csv")
 
     def read(self, table: str) -> pd.DataFrame:
         """An earlier notebook's table. If rows are missing or stale, say what to run."""

@@ -22,6 +22,7 @@ from polyprobe.studies.settings import declared_models
 EXAMPLE_MODELS = (
     "distilbert/distilbert-base-uncased",
     "distilbert/distilbert-base-multilingual-cased",
+    "openai-community/gpt2",
 )
 
 
@@ -37,6 +38,8 @@ def run_profile(run: Book, only: str | None, executor: str, force: bool, dry_run
     studies = {name for part in parts if not part.gathers for name in (part.study or "all").split()}
     if "disambiguation" in studies:
         _find_models(run)
+    if "natural_text" in studies:
+        run.find_natural_models()
     if "positions" in studies:
         run.find_frozen_models()
     since, units = time.time() if force else 0, run.units(*parts)
@@ -72,8 +75,9 @@ def run_profile(run: Book, only: str | None, executor: str, force: bool, dry_run
 
 def prepare(run: Book) -> list[Unit]:
     """Fetch and check the small inputs, and give every unit of the run."""
-    _read_inputs(run, {"all"})
+    _read_inputs(run, {"all", "natural_text"})
     _find_models(run)
+    run.find_natural_models()
     run.find_frozen_models()
     for code in run.treebanks:
         for file in run.settings.treebanks[code].files:
@@ -85,7 +89,7 @@ def fetch(run: Book) -> int:
     """Download all that the run needs. Streamed text goes into the run's folder."""
     units = prepare(run)
     fetching.tell_room_for_text(run, units)
-    examples = EXAMPLE_MODELS if run.stimuli else ()
+    examples = EXAMPLE_MODELS if run.stimuli or run.codes("natural_text") else ()
     fetching.fetch_models(run, [*fetching.models_of(units), *examples])
     _note_lacking(run, run.told["skipped"])
     try:
@@ -101,7 +105,7 @@ def fetch(run: Book) -> int:
 
 
 def _find_models(run: Book) -> None:
-    lacking = run.find_models(run.models, run.stimuli)
+    lacking = run.find_models([*run.models, *run.decoders], run.stimuli)
     _note_lacking(run, [model.name for model in run.models if model.label in lacking])
 
 
@@ -130,6 +134,8 @@ def _read_inputs(run: Book, studies: set[str]) -> None:
         for entry in run.published():
             for table in entry.tables.ALWAYS:
                 sources.locate(entry.tables.reference(table))
+    if "natural_text" in studies:
+        run.fetch_natural_text()
     if studies & {"all", "positions"} and run.languages:
         run.splits()
         for table in ("values", "languages") if run.settings.grambank else ():
