@@ -5,6 +5,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import answers
 import pandas as pd
 import pytest
 import torch
@@ -143,13 +144,19 @@ def tiny_bert(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def demo(tmp_path_factory, r):
+def answered(tmp_path_factory):
+    """The folder in which the demo's notebooks say how their exercises' answers fared."""
+    return tmp_path_factory.mktemp("answers")
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory, r, answered):
     """The folder of a whole demo run, made as a user without the mirror would."""
     for model in ("distilbert/distilbert-base-uncased", "google-bert/bert-base-cased"):
         real_model(model)
     place = tmp_path_factory.mktemp("demo")
     environment = os.environ | {"POLYPROBE_MIRROR": "", "POLYPROBE_CACHE": str(place / "cache")}
-    done = polyprobe("run", cwd=place, env=environment)
+    done = polyprobe("run", cwd=place, env=environment | answers.environment(answered))
     assert done.returncode == 0, done.stderr
     assert done.stdout.endswith(f"Report: {place / 'runs/demo/report.html'}\n")
     assert [path.name for path in place.iterdir()] == ["runs"]  # and no data set was downloaded

@@ -36,14 +36,16 @@ def _parser() -> argparse.ArgumentParser:
     run = commands.add_parser("run", help="run a profile's notebooks, and write a report")
     fetch = commands.add_parser("fetch", help="download now, to run offline later")
     score = commands.add_parser("score", help="R² by layer for your own stimuli, as CSV")
+    figures = commands.add_parser("figures", help="redraw a run's figures of the papers, for print")
 
-    for command in (run, fetch):
+    for command in (run, fetch, figures):
         command.add_argument(
             "profile", nargs="?", default="demo", help="demo, laptop, paper or a .yml file"
         )
         command.add_argument(
             "--out", metavar="DIR", help="the run's folder (default: runs/PROFILE)"
         )
+    for command in (run, fetch):
         command.add_argument("--language", metavar="CODE", action="append", help="may be repeated")
     run.add_argument("--only", metavar="02,03", help="these notebooks only, or a range: 02-05")
     run.add_argument("--executor", choices=["local", "slurm"], default="local")
@@ -54,6 +56,16 @@ def _parser() -> argparse.ArgumentParser:
         "--model", metavar="NAME_OR_FOLDER", nargs="+", action="extend", required=True
     )
     score.add_argument("--encoding", help="of the file, if not UTF-8: cp1252, utf-16, ...")
+    figures.add_argument(
+        "--width", choices=["column", "page"], default="page", help="ACL's: 7.7 or 16 cm"
+    )
+    figures.add_argument(
+        "--stamp",
+        choices=["figure", "caption"],
+        default="figure",
+        help="where the profile is named",
+    )
+    figures.set_defaults(command=_figures)
     run.set_defaults(command=_run)
     fetch.set_defaults(command=_fetch)
     score.set_defaults(command=_score)
@@ -77,6 +89,13 @@ def _fetch(options: argparse.Namespace) -> int:
     from polyprobe.book.pipeline import fetch
 
     return fetch(Book(options.profile, options.language, options.out))
+
+
+def _figures(options: argparse.Namespace) -> int:
+    from polyprobe.book.binding import Book
+    from polyprobe.book.redraw import redraw
+
+    return redraw(Book(options.profile, None, options.out), options.width, options.stamp)
 
 
 def _score(options: argparse.Namespace) -> int:

@@ -1,4 +1,4 @@
-"""The process that runs one notebook with papermill, and saves it as .ipynb and .html.
+"""The process that runs one notebook with papermill, and saves it with its outputs.
 
 It prints what went wrong, if anything did. It ends, with its kernel, when its input closes.
 """
@@ -19,9 +19,7 @@ from polyprobe.files import write_text
 
 def execute(source: str, stem: str, profile: str, language: str, out: str) -> None:
     import jupytext
-    import nbformat
     import papermill
-    from nbconvert import HTMLExporter
 
     parameters = {"profile": profile, "language": language, "out": out}
     quiet = {"progress_bar": False, "request_save_on_cell_execute": False}
@@ -32,14 +30,7 @@ def execute(source: str, stem: str, profile: str, language: str, out: str) -> No
             papermill.execute_notebook(jupytext.read(source), executed, parameters, **quiet)
         finally:
             if executed.is_file() and executed.stat().st_size:
-                notebook, about = (
-                    nbformat.read(executed, 4),
-                    {"metadata": {"name": Path(stem).name}},
-                )
-                write_text(Path(f"{stem}.ipynb"), nbformat.writes(notebook))
-                write_text(
-                    Path(f"{stem}.html"), HTMLExporter().from_notebook_node(notebook, about)[0]
-                )
+                write_text(Path(f"{stem}.ipynb"), executed.read_text(encoding="utf-8"))
 
 
 def _end_with_parent() -> None:

@@ -16,12 +16,13 @@ from IPython.display import HTML, Image, Markdown, display
 from polyprobe import sources
 from polyprobe.book import kernel, provenance
 from polyprobe.book.binding import Book
-from polyprobe.book.contents import CHAPTERS, OWNER, STUDIES, STUDY
+from polyprobe.book.contents import CHAPTERS, OWNER, PAPERS_FIGURES, STUDIES, STUDY
 from polyprobe.book.results import as_table, write_csv
 from polyprobe.engine.computing import TRIED
 from polyprobe.errors import InputError, require_one_of
 from polyprobe.files import atomic, read_json, write_json, write_text
 from polyprobe.plots.fonts import find_fonts
+from polyprobe.plots.recipes import recipe
 from polyprobe.plots.style import SOURCES, Drawing, name, sign, style
 from polyprobe.stats.claims import Claims
 from polyprobe.stats.mixed import r_problem, r_versions
@@ -140,9 +141,10 @@ class Chapter(Book):
         if drawing is None:
             return self.skip(f"figure {name}", "This run has no data for it.")
         stem, picture = self._figures() / name, io.BytesIO()
+        origin, key = self._origin(drawing.table, source), os.path.join("+".join(self.chosen), name)
         with style(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # said in words below
-            sign(drawing.figure, self._origin(drawing.table, source))
+            sign(drawing.figure, origin)
             if lacking := find_fonts(drawing.figure):
                 why = f"No font here has {lacking}, which are drawn as boxes. Install one."
                 self.note(f"figure {name}", why)
@@ -153,7 +155,10 @@ class Chapter(Book):
         with atomic(stem.with_suffix(".png")) as scratch:
             scratch.write_bytes(picture.getvalue())
         write_csv(drawing.table.assign(profile=self.name), stem.with_suffix(".csv"))
-        self._captions[os.path.join("+".join(self.chosen), name)] = caption
+        if PAPERS_FIGURES.match(name) and not self.is_trial():
+            stored = self.folder / "records/figures" / f"{key}.json"
+            write_text(stored, recipe(drawing.figure, origin) or "{}")
+        self._captions[key] = caption
         self._save_record()
         width = round(90 * drawing.figure.get_figwidth())
         display(Image(picture.getvalue(), width=width, alt=caption))
@@ -210,10 +215,10 @@ class Chapter(Book):
 
 
 def _as_text(text: str) -> str:
-    escaped = re.sub(
-        r"[\\`*_\[\]#|~]", r"\\\g<0>", html.escape(" ".join(text.split()), quote=False)
-    )
-    return escaped.replace("$", "<span>&#36;</span>")
+    # Either of these two could open a formula, even behind a backslash.
+    plain = {"$": "<span>&#36;</span>", "\\": "&#92;"}
+    escaped = html.escape(" ".join(text.split()), quote=False)
+    return re.sub(r"[\\$`*_\[\]#|~]", lambda sign: plain.get(sign[0], f"\\{sign[0]}"), escaped)
 
 
 def _in_words(wide: pd.DataFrame) -> pd.DataFrame:

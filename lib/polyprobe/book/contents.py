@@ -1,6 +1,7 @@
 """The table of chapters: the one place that knows a notebook's number, and what it asks for."""
 
 import ast
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -164,6 +165,7 @@ TABLES = {name: table for part in CHAPTERS.values() for name, table in part.tabl
 OWNER = {name: part for part in CHAPTERS.values() for name in part.tables}
 STUDY = {name: table.study or OWNER[name].study for name, table in TABLES.items()}
 STUDIES = {"disambiguation": "Trott & Rivière", "positions": "Tatariya, Poelman & de Lhoneux"}
+PAPERS_FIGURES = re.compile("[dp]_fig")  # how their names start
 
 
 def choose(only: str | None) -> list[Part]:

@@ -1,9 +1,12 @@
 """The palette, the names, and the grid of panels that every figure is drawn on."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import wraps
+from itertools import product
 from typing import Any, Concatenate, NamedTuple
+from weakref import WeakKeyDictionary
 
 import matplotlib
 import pandas as pd
@@ -71,6 +74,21 @@ NAMES = SOURCES | {
     "loss": "validation loss",
 }
 FOOTER = 0.22  # inches
+TEXT, SMALL_TEXT = 9.5, 7  # points: on a screen, and in print
+TALLEST = 8.4  # inches, which leaves room for a caption on ACL's page
+
+
+class Sheet(NamedTuple):
+    """The room that a figure has in print."""
+
+    width: float  # inches
+    across: int  # the most panels in a row
+    stamped: bool
+
+
+SHEET: ContextVar[Sheet | None] = ContextVar("sheet", default=None)
+PLOTS: dict[str, Callable[..., "Drawing | None"]] = {}  # by name
+CALLS: WeakKeyDictionary[Figure, tuple[str, tuple[Any, ...], dict[str, Any]]] = WeakKeyDictionary()
 
 
 class Drawing(NamedTuple):
@@ -90,10 +108,13 @@ def look(value: Any, among: Iterable[Any] = ()) -> dict[str, Any]:
     return {"color": color, "marker": marker, "label": name(value)}
 
 
-def style() -> AbstractContextManager[None]:
+@contextmanager
+def style(sheet: Sheet | None = None) -> Iterator[None]:
+    """The house style. With a `sheet`, all that is drawn meanwhile is drawn for print."""
+    sheet = sheet or SHEET.get()
     settings = seaborn.axes_style("ticks") | {
         "font.family": "DejaVu Sans",
-        "font.size": 9.5,
+        "font.size": TEXT,
         "axes.titlesize": 10,
         "axes.spines.top": False,
         "axes.spines.right": False,
@@ -104,7 +125,19 @@ def style() -> AbstractContextManager[None]:
         "pdf.fonttype": 42,  # journals refuse Type 3 fonts
         "text.parse_math": False,  # a $ in a user's label is a dollar sign
     }
-    return matplotlib.rc_context(settings)
+    if sheet:
+        settings |= dict.fromkeys(["font.size", "axes.titlesize"], SMALL_TEXT)
+        settings |= {"axes.linewidth": 0.5, "grid.linewidth": 0.5, "axes.titlepad": 3}
+        settings |= {"legend.columnspacing": 1, "legend.handletextpad": 0.4, "axes.labelpad": 2}
+        for axis in "xy":
+            ticks = {"size": 2, "width": 0.5, "pad": 2}
+            settings |= {f"{axis}tick.major.{key}": value for key, value in ticks.items()}
+    before = SHEET.set(sheet)
+    try:
+        with matplotlib.rc_context(settings):
+            yield
+    finally:
+        SHEET.reset(before)
 
 
 def plot[**P](
@@ -127,24 +160,34 @@ def plot[**P](
             if set(entries) <= set(LOOKS):
                 entries = {label: entries[label] for label in LOOKS if label in entries}
             if len(entries) > 1:
-                fit = int(drawing.figure.get_figwidth() / (0.6 + 0.075 * max(map(len, entries))))
+                room = drawing.figure.get_figwidth() * TEXT / matplotlib.rcParams["font.size"]
+                fit = int(room / (0.6 + 0.075 * max(map(len, entries))))
                 drawing.figure.legend(
                     entries.values(), entries, loc="outside upper center", ncols=max(fit, 1)
                 )
+        CALLS[drawing.figure] = draw.__name__, (table, *args), kwargs  # to draw it again for print
         return drawing
 
+    PLOTS[draw.__name__] = styled
     return styled
 
 
 def canvas(width: float, height: float) -> Figure:
-    figure = Figure((max(width, 6.4), height + 0.6))
-    margin = FOOTER / figure.get_figheight()
+    size, footer = (max(width, 6.4), height + 0.6), FOOTER
+    if sheet := SHEET.get():
+        # Panels shrink less in height than in width, since their text hardly shrinks at all.
+        scale = min(max(1.2 * sheet.width / width, 0.55), SMALL_TEXT / TEXT)
+        footer = 0.15 * sheet.stamped
+        size = sheet.width, min(height * scale + 0.35 + footer, TALLEST)
+    figure = Figure(size)
+    margin = footer / figure.get_figheight()
     figure.set_layout_engine("constrained", rect=(0, margin, 1, 1 - margin))
     return figure
 
 
 def sign(figure: Figure, origin: str) -> None:
-    figure.text(0.995, 0.008, origin, ha="right", va="bottom", size=7.5, color="#666666")
+    size = 5.5 if SHEET.get() else 7.5
+    figure.text(0.995, 0.008, origin, ha="right", va="bottom", size=size, color="#666666")
 
 
 class Panels:
@@ -164,9 +207,19 @@ class Panels:
         rows = list(table[row].unique()) if row else [None]
         cells = [{column: c, row: r} for r in rows for c in columns]
         across = len(columns) if row else min(len(columns), 4)
+        whole, across = across, min(across, sheet.across if (sheet := SHEET.get()) else across)
         down = -(-len(cells) // across)
         self.figure = canvas(size[0] * across, size[1] * down)
-        grid = self.figure.subplots(down, across, sharex=sharex, sharey=sharey, squeeze=False)
+        shares = {"sharex": sharex, "sharey": sharey}
+        # Where print breaks a row in two, matplotlib's rows and columns are no longer ours.
+        broken = {k: how for k, how in shares.items() if across < whole and how in ("row", "col")}
+        grid = self.figure.subplots(
+            down, across, **shares | dict.fromkeys(broken, False), squeeze=False
+        )
+        for (share, how), number in product(broken.items(), range(len(cells))):
+            first = number - number % whole if how == "row" else number % whole
+            if first != number:
+                getattr(grid.flat[number], share)(grid.flat[first])
         for number in range(len(cells), grid.size):
             grid.flat[number].remove()
             grid.flat[number - across].tick_params(labelbottom=True)

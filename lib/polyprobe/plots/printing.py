@@ -1,0 +1,100 @@
+"""Draw a figure at the width of an ACL column or page, in type that can be read there."""
+
+import textwrap
+import warnings
+from itertools import combinations
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.text import Text
+
+from polyprobe.files import atomic
+from polyprobe.plots.fonts import find_fonts
+from polyprobe.plots.recipes import follow
+from polyprobe.plots.style import SMALL_TEXT, Sheet, sign, style
+
+WIDTHS = {"column": 7.7 / 2.54, "page": 16 / 2.54}  # inches
+NARROWEST = 0.75  # inches: a panel any narrower shows nothing
+
+
+def print_figure(recipe: str, width: str, stamped: bool, path: Path) -> tuple[str, list[str]]:
+    """Save it as PDF, with as many panels in a row as fit. Give its stamp, and what is amiss."""
+    tried = []
+    with warnings.catch_warnings():  # what these say is among the flaws
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently|constrained_layout")
+        for across in (4, 3, 2, 1) if width == "page" else (2, 1):
+            sheet = Sheet(WIDTHS[width], across, stamped)
+            with style(sheet):
+                figure, origin = follow(recipe)
+                if stamped:
+                    sign(figure, origin)
+                lacking = find_fonts(figure)
+                _fit(figure)
+                tried.append((flaws(figure), figure))
+            if not tried[-1][0]:
+                break
+        amiss, figure = min(tried, key=lambda attempt: len(attempt[0]))
+        with style(sheet), atomic(path) as scratch:
+            figure.savefig(scratch, metadata={"CreationDate": None})
+    return origin, amiss + [f"no font here has {lacking}"] * bool(lacking)
+
+
+def _fit(figure: Figure) -> None:
+    """Shrink what a plot has sized for a screen, and break labels that outgrow their panels."""
+    FigureCanvasAgg(figure)
+    for text in figure.findobj(Text):
+        text.set_fontsize(min(float(text.get_fontsize()), SMALL_TEXT))
+    for line in figure.findobj(Line2D):
+        line.set(markersize=min(line.get_markersize(), 3.2), linewidth=min(line.get_linewidth(), 1))
+    figure.draw_without_rendering()
+    for axes in figure.axes:
+        for label, side in [(axes.title, 0), (axes.xaxis.label, 0), (axes.yaxis.label, 1)]:
+            _wrap(label, 1.1 * axes.bbox.size[side] / (label.get_window_extent().size[side] or 1))
+    for text in figure.texts:
+        _wrap(text, 0.98 * figure.bbox.width / (text.get_window_extent().width or 1))
+    figure.draw_without_rendering()
+
+
+def _wrap(text: Text, share: float) -> None:
+    lines = text.get_text().splitlines()
+    if lines and share < 1:
+        room = max(int(share * max(map(len, lines))), 8)
+        text.set_text("\n".join(textwrap.fill(n, room, break_long_words=False) for n in lines))
+
+
+def flaws(figure: Figure) -> list[str]:
+    """Text that is cut off or runs into other text, and panels that are too narrow."""
+    texts = [*figure.texts, *(text for legend in figure.legends for text in legend.texts)]
+    texts += [text for axes in figure.axes for text in _labels(axes)]
+    # A text's box has some air around its letters, which may overlap.
+    boxes = [
+        (text.get_text(), Text.get_window_extent(text).padded(-figure.dpi / 72))
+        for text in texts
+        if text.get_visible() and text.get_text() and text.get_rotation() % 90 == 0
+    ]
+    found = [
+        f"{words!r} is cut off"
+        for words, box in boxes
+        if (box.min < 0).any() or (box.max > figure.bbox.max).any()
+    ]
+    found += [
+        f"{first!r} runs into {second!r}"
+        for (first, one), (second, other) in combinations(boxes, 2)
+        if one.overlaps(other)
+    ]
+    panels = [axes for axes in figure.axes if axes.get_label() != "<colorbar>"]
+    return found + [
+        "a panel is too small" for axes in panels if axes.bbox.width < NARROWEST * figure.dpi
+    ]
+
+
+def _labels(axes: Axes) -> list[Text]:
+    texts = [axes.title, *axes.texts]
+    for axis in (axes.xaxis, axes.yaxis) if axes.axison else ():
+        low, high = sorted(axis.get_view_interval())
+        texts += [t.label1 for t in axis.get_major_ticks() if low <= t.get_loc() <= high]
+        texts.append(axis.label)
+    return texts
