@@ -10,12 +10,12 @@ import textwrap
 import traceback
 from pathlib import Path
 
+from IPython.utils.capture import capture_output
 
-def find(source):
+
+def find(notebook):
     """The code of each answer. One that has none gives an empty string."""
-    import jupytext
-
-    prose = "\n".join(c.source for c in jupytext.read(source).cells if c.cell_type == "markdown")
+    prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
     found = []
     for text in re.findall("<details.*?</details>", prose, re.DOTALL):
         blocks = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
@@ -30,37 +30,35 @@ def ends_with_a_check(code):
     return isinstance(last, ast.Assert) and any(type(n) is ast.Name for n in ast.walk(last.test))
 
 
-def attempt(code, names):
-    from IPython.utils.capture import capture_output
+def environment(folder, notebooks):
+    """The variables under which these notebooks, by number, report on their answers to `folder`."""
+    plan = {
+        number: [[c.source for c in book.cells if c.cell_type == "code"][-1].strip(), find(book)]
+        for number, book in notebooks.items()
+    }
+    startup = folder / "profile_default" / "startup"
+    startup.mkdir(parents=True)
+    load = f"__import__('runpy').run_path({__file__!r})['watch']"
+    (startup / "answers.py").write_text(f"{load}(get_ipython(), {plan!a}, {str(folder)!a})")
+    return {"IPYTHONDIR": str(folder)}
 
+
+def watch(shell, plan, folder):
+    def after_cell(result):
+        run = shell.user_ns.get("run")
+        last, answers = plan[run.part.number] if hasattr(run, "part") else (None, [])
+        if result.success and result.info.raw_cell.strip() == last:
+            run._trial = True  # whatever an answer writes goes to trials/
+            outcomes = [attempt(code, shell.user_ns) for code in answers]
+            Path(folder, f"{run.part.number}.json").write_text(json.dumps(outcomes))
+
+    shell.events.register("post_run_cell", after_cell)
+
+
+def attempt(code, names):
     try:
         with capture_output():  # or it would land on the page, under the last cell
             exec(code, names)
     except Exception:
         return f"{code}\n{traceback.format_exc()}"
     return ""
-
-
-def watch(shell, folder):
-    last = []
-
-    def after_cell(result):
-        run = shell.user_ns.get("run")
-        if not hasattr(run, "part") or not result.success:
-            return
-        last[:] = last or [run.part.cells()[-1].source]
-        if result.info.raw_cell.strip() == last[0].strip():
-            run._trial = True  # whatever an answer writes goes to trials/
-            outcomes = [attempt(code, shell.user_ns) for code in find(run.part.source)]
-            Path(folder, f"{run.part.number}.json").write_text(json.dumps(outcomes))
-
-    shell.events.register("post_run_cell", after_cell)
-
-
-def environment(folder):
-    """The variables under which notebooks run their answers, and report to `folder`."""
-    startup = folder / "profile_default" / "startup"
-    startup.mkdir(parents=True)
-    load = f"__import__('runpy').run_path({__file__!r})['watch'](get_ipython(), {str(folder)!r})"
-    (startup / "answers.py").write_text(load)
-    return {"IPYTHONDIR": str(folder)}

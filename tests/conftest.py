@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import answers
+import jupytext
 import pandas as pd
 import pytest
 import torch
@@ -14,6 +15,7 @@ from transformers import BertConfig, BertModel, BertTokenizer
 
 from polyprobe import pretrained, sources
 from polyprobe.book.binding import Book
+from polyprobe.book.contents import CHAPTERS
 from polyprobe.errors import Unavailable
 from polyprobe.plots.style import name
 from polyprobe.positions.reported import MAIN_METRIC, reported_scores
@@ -156,7 +158,8 @@ def demo(tmp_path_factory, r, answered):
         real_model(model)
     place = tmp_path_factory.mktemp("demo")
     environment = os.environ | {"POLYPROBE_MIRROR": "", "POLYPROBE_CACHE": str(place / "cache")}
-    done = polyprobe("run", cwd=place, env=environment | answers.environment(answered))
+    notebooks = {number: jupytext.read(part.source) for number, part in CHAPTERS.items()}
+    done = polyprobe("run", cwd=place, env=environment | answers.environment(answered, notebooks))
     assert done.returncode == 0, done.stderr
     assert done.stdout.endswith(f"Report: {place / 'runs/demo/report.html'}\n")
     assert [path.name for path in place.iterdir()] == ["runs"]  # and no data set was downloaded

@@ -104,4 +104,6 @@ def test_the_wheel_carries_what_a_run_needs(tmp_path):
         "assert len(pp.read_pairs('demo-es')) == 120 and profile.load_profile('paper').positions"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
-    assert (tmp_path / "site/polyprobe/book/report.html").is_file()
+    templates = [path.name for path in (ROOT / "lib/polyprobe/book").glob("*.[hc]*")]
+    assert {"report.html", "site.css"} < set(templates)
+    assert all((tmp_path / "site/polyprobe/book" / name).is_file() for name in templates)

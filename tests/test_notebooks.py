@@ -4,16 +4,20 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import nbformat
 import numpy as np
 import pandas as pd
 import pytest
+import reader
 from conftest import ROOT, assert_table6_holds, polyprobe, real_file, real_model, write
 
 import polyprobe as pp
-from polyprobe.book.contents import TABLES
+from polyprobe.book.contents import CHAPTERS, TABLES
 from polyprobe.book.results import read_csv
+from polyprobe.files import read_json
+from polyprobe.plots import recipes
 
 pytestmark = pytest.mark.slow
 
@@ -96,15 +100,38 @@ def test_the_demo_leaves_every_table_figure_and_record(demo):
     assert claims.set_index("claim").verdict["More case lowers the cost in parsing"] == "supported"
     pictures = list((demo / "figures").glob("*.png"))
     assert all(path.with_suffix(kind).is_file() for path in pictures for kind in (".pdf", ".csv"))
-    page = (demo / "report.html").read_text()
-    assert page.count("<img") == len(pictures) > 30 and not re.search('(src|href)="http', page)
-    assert all((demo / link).is_file() for link in re.findall('href="([^#"]+)"', page))
+    assert len(reader.parse(demo / "report.html").select("details img")) == len(pictures) > 30
     provenance = json.loads((demo / "provenance.json").read_text())
     assert re.fullmatch("[0-9a-f]{40}", provenance["models"]["google-bert/bert-base-cased"])
     assert {"torch", "R", "lme4"} <= set(provenance["versions"]) and provenance["data"]["demo-en"]
     for path in (demo / "notebooks").glob("*.ipynb"):
         outputs = [o for cell in nbformat.read(path, 4).cells for o in cell.get("outputs", ())]
         assert outputs and not [o for o in outputs if o.get("name") == "stderr"], path
+
+
+def test_the_demos_site_is_whole_and_says_what_each_study_found(demo):
+    assert reader.faults(demo, demo.parents[1], ROOT, sys.prefix, Path.home() / ".cache") == []
+    assert len(list(demo.glob("notebooks/*.html"))) == 9
+    front = reader.parse(demo / "report.html")
+    assert [len(s.select("h2, img")) for s in front.select(".studies section")] == [2, 2]
+    assert "neither support nor contradict" in front.select_one(".notice").text
+    # A link lacks its section if a claim names a heading that has since been reworded.
+    links = front.select('#Findings a[href^="notebooks/"]')
+    assert links and [link.text for link in links if "#" not in link["href"]] == []
+
+
+@pytest.mark.parametrize("number", CHAPTERS)
+def test_every_exercises_answer_holds(demo, answered, number):
+    outcomes = read_json(answered / f"{number}.json")
+    assert outcomes and not any(outcomes), "\n".join(outcomes)
+
+
+def test_the_demo_stores_what_redraws_the_papers_figures(demo):
+    drawn = list(demo.glob("figures/[dp]_fig*.pdf"))
+    assert len(drawn) > 15
+    for path in drawn:
+        figure, origin = recipes.follow((demo / f"records/figures/{path.stem}.json").read_text())
+        assert figure.axes and origin.startswith("profile demo")
 
 
 def test_a_repeated_demo_recomputes_nothing(demo):

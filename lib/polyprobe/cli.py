@@ -77,6 +77,10 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(options: argparse.Namespace) -> int:
+    from polyprobe.execute_notebook import spare_nbformat
+
+    spare_nbformat()
+
     from polyprobe.book.binding import Book
     from polyprobe.book.pipeline import run_profile
 

@@ -33,6 +33,11 @@ def execute(source: str, stem: str, profile: str, language: str, out: str) -> No
                 write_text(Path(f"{stem}.ipynb"), executed.read_text(encoding="utf-8"))
 
 
+def spare_nbformat() -> None:
+    """Where it finds one, it spends seconds on a parser of web addresses that it never uses."""
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+
+
 def _end_with_parent() -> None:
     os.read(0, 1)
     for child in psutil.Process().children(recursive=True):
@@ -45,6 +50,7 @@ if __name__ == "__main__":
     for ending in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM):  # the kernel would outlive us
         signal.signal(ending, lambda *_: None)
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    spare_nbformat()
     try:
         execute(*sys.argv[1:])
     except Exception as error:

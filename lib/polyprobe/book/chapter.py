@@ -23,7 +23,7 @@ from polyprobe.errors import InputError, require_one_of
 from polyprobe.files import atomic, read_json, write_json, write_text
 from polyprobe.plots.fonts import find_fonts
 from polyprobe.plots.recipes import recipe
-from polyprobe.plots.style import SOURCES, Drawing, name, sign, style
+from polyprobe.plots.style import SOURCES, Drawing, lay_out, name, sign, style
 from polyprobe.stats.claims import Claims
 from polyprobe.stats.mixed import r_problem, r_versions
 from polyprobe.studies.penalty import Entry
@@ -148,8 +148,8 @@ class Chapter(Book):
             if lacking := find_fonts(drawing.figure):
                 why = f"No font here has {lacking}, which are drawn as boxes. Install one."
                 self.note(f"figure {name}", why)
+            lay_out(drawing.figure, dpi=130)
             drawing.figure.savefig(picture, format="png", dpi=130)
-            drawing.figure.set_layout_engine("none")  # laid out once is enough
             with atomic(stem.with_suffix(".pdf")) as scratch:
                 drawing.figure.savefig(scratch, metadata={"CreationDate": None})
         with atomic(stem.with_suffix(".png")) as scratch:

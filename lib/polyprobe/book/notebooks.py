@@ -20,6 +20,12 @@ from polyprobe.engine.store import Outcome
 from polyprobe.errors import plainly
 from polyprobe.files import write_json, write_text
 
+START_UP = [
+    f"__import__('gc').set_threshold({local.GC_THRESHOLD})",
+    # So that a kernel ends without one last search for garbage.
+    "__import__('atexit').register(__import__('gc').freeze)",
+]
+
 
 def execute(
     run: Book, parts: list[Part], tried: dict[str, Outcome]
@@ -32,7 +38,7 @@ def execute(
     with tempfile.TemporaryDirectory() as scratch:
         # Our own kernel, lest a `python3` that the user once registered point elsewhere.
         kernel = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-        kernel += [f"--IPKernelApp.exec_lines=__import__('gc').set_threshold({local.GC_THRESHOLD})"]
+        kernel += [f"--IPKernelApp.exec_lines={line}" for line in START_UP]
         spec = {"argv": kernel, "display_name": "Python 3", "language": "python"}
         write_json(Path(scratch, "kernels", "python3", "kernel.json"), spec)
         write_json(Path(scratch, "tried.json"), tried)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from latex2mathml.converter import convert
+from math_core import LatexError, LatexToMathML
 from mistune import import_plugin
 from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 
@@ -29,7 +29,9 @@ class Prose(IPythonRenderer):
         self.headings: list[Heading] = []
         # Not the plugin that links every address: one may be a user's label.
         plugins = [import_plugin(name) for name in ("strikethrough", "table", "def_list")]
-        self.to_html = MarkdownWithMath(self, plugins=plugins).render
+        markdown = MarkdownWithMath(self, plugins=plugins)
+        # nbconvert copies what it is given. A copied method would note its headings elsewhere.
+        self.to_html = lambda source: markdown.render(source)
 
     def heading(self, text: str, level: int, **attrs: Any) -> str:
         words = html.unescape(re.sub("<[^>]+>", "", text))
@@ -49,17 +51,17 @@ class Prose(IPythonRenderer):
         return super().link(text, url, title)
 
     def inline_math(self, body: str) -> str:
-        return _mathml(body, "inline")
+        return _mathml(body, display=False)
 
     def block_math(self, body: str) -> str:
-        return _mathml(body, "block")
+        return _mathml(body, display=True)
 
     def latex_environment(self, name: str, body: str) -> str:
         return self.block_math(rf"\begin{{{name}}}{body}\end{{{name}}}")
 
 
-def _mathml(latex: str, display: str) -> str:
+def _mathml(latex: str, display: bool) -> str:
     try:
-        return convert(latex, display=display)
-    except Exception:  # a reader may have written anything between two dollar signs
+        return LatexToMathML().convert_with_local_state(latex, displaystyle=display)
+    except LatexError:  # a reader may have written anything between two dollar signs
         return f'<code class="latex">{html.escape(latex)}</code>'

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from polyprobe.plots.charts import intervals
-from polyprobe.plots.style import Drawing, Panels, look, name, plot
+from polyprobe.plots.style import SHEET, Drawing, Panels, look, name, plot
 
 BARS = {"baseline": ("best baseline", "#bbbbbb"), "pretrained": ("ceiling", "#0072B2")}
 
@@ -67,7 +67,7 @@ def _against_proxy(table: pd.DataFrame) -> Drawing:
             axes.errorbar(rows["proxy"], rows["value"], rows["sd"], linewidth=0.7, **look(encoding))
         places = part.groupby("language")["proxy"].first().sort_values()
         whole = table.loc[table["measure"] == part["measure"].iloc[0], "proxy"]
-        gap = 0.075 * (whole.max() - whole.min() or 1)
+        gap = (0.12 if SHEET.get() else 0.075) * (whole.max() - whole.min() or 1)
         for (code, x), clear in zip(places.items(), _apart(places.to_numpy(), gap), strict=True):
             axes.annotate(
                 code,

@@ -2,10 +2,11 @@
 
 import textwrap
 import warnings
-from itertools import combinations
+from itertools import combinations, pairwise
 from pathlib import Path
 
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis, Tick
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -48,14 +49,24 @@ def _fit(figure: Figure) -> None:
     for text in figure.findobj(Text):
         text.set_fontsize(min(float(text.get_fontsize()), SMALL_TEXT))
     for line in figure.findobj(Line2D):
-        line.set(markersize=min(line.get_markersize(), 3.2), linewidth=min(line.get_linewidth(), 1))
+        line.set(markersize=0.75 * line.get_markersize(), linewidth=0.7 * line.get_linewidth())
     figure.draw_without_rendering()
     for axes in figure.axes:
+        _thin_ticks(axes)
         for label, side in [(axes.title, 0), (axes.xaxis.label, 0), (axes.yaxis.label, 1)]:
             _wrap(label, 1.1 * axes.bbox.size[side] / (label.get_window_extent().size[side] or 1))
     for text in figure.texts:
         _wrap(text, 0.98 * figure.bbox.width / (text.get_window_extent().width or 1))
     figure.draw_without_rendering()
+
+
+def _thin_ticks(axes: Axes) -> None:
+    """Where the numbers along x touch, keep every other one. Words must all stay."""
+    ticks = [tick for tick in _ticks(axes.xaxis) if tick.label1.get_visible()]
+    boxes = [tick.label1.get_window_extent().padded(axes.figure.dpi / 72) for tick in ticks]
+    numbers = not any(c.isalpha() for tick in ticks for c in tick.label1.get_text())
+    if numbers and any(one.overlaps(other) for one, other in pairwise(boxes)):
+        axes.set_xticks([tick.get_loc() for tick in ticks[::2]])
 
 
 def _wrap(text: Text, share: float) -> None:
@@ -94,7 +105,10 @@ def flaws(figure: Figure) -> list[str]:
 def _labels(axes: Axes) -> list[Text]:
     texts = [axes.title, *axes.texts]
     for axis in (axes.xaxis, axes.yaxis) if axes.axison else ():
-        low, high = sorted(axis.get_view_interval())
-        texts += [t.label1 for t in axis.get_major_ticks() if low <= t.get_loc() <= high]
-        texts.append(axis.label)
+        texts += [axis.label, *(tick.label1 for tick in _ticks(axis))]
     return texts
+
+
+def _ticks(axis: Axis) -> list[Tick]:
+    low, high = sorted(axis.get_view_interval())
+    return [tick for tick in axis.get_major_ticks() if low <= tick.get_loc() <= high]

@@ -185,6 +185,14 @@ def canvas(width: float, height: float) -> Figure:
     return figure
 
 
+def lay_out(figure: Figure, dpi: float) -> None:
+    """Once and for all. Each saving would otherwise lay it out twice, and draw it twice."""
+    if engine := figure.get_layout_engine():
+        figure.set_dpi(dpi)
+        engine.execute(figure)
+    figure.set_layout_engine(None)
+
+
 def sign(figure: Figure, origin: str) -> None:
     size = 5.5 if SHEET.get() else 7.5
     figure.text(0.995, 0.008, origin, ha="right", va="bottom", size=size, color="#666666")

@@ -1,0 +1,223 @@
+"""A run's pages, built from notebooks and tables that are made up here, so that none need run."""
+
+import shutil
+from unittest.mock import patch
+
+import jupytext
+import nbformat
+import pandas as pd
+import pytest
+import reader
+from conftest import TINY, open_run, write
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
+
+from polyprobe import plots
+from polyprobe.book import Chapter, chapter, provenance
+from polyprobe.book.contents import CHAPTERS
+from polyprobe.book.report import write_report
+from polyprobe.book.results import Results
+from polyprobe.engine.computing import TRIED
+from polyprobe.files import read_json, write_json
+from polyprobe.stats.claims import UNTESTED
+
+HERE, REFIT = "measured here (en)", "authors' measurements (RAW-C)"
+
+
+@pytest.fixture
+def run(tmp_path):
+    (tmp_path / "my work").mkdir()
+    run = open_run(tmp_path / "my work")
+    (run.folder / "notebooks").mkdir(parents=True)
+    provenance.record(run, [])
+    return run
+
+
+def store(run, name, *cells):
+    """An executed notebook. A string is a cell of Markdown."""
+    cells = [new_markdown_cell(cell) if isinstance(cell, str) else cell for cell in cells]
+    nbformat.write(new_notebook(cells=cells), run.folder / "notebooks" / f"{name}.ipynb")
+
+
+def claim(text, verdict="supported", source=HERE, **more):
+    row = {"study": "positions", "claim": text, "paper_value": 1.0, "run_value": 1.0}
+    row |= {"interval": "", "source": source, "verdict": verdict, "scope": "paper", "rule": ""}
+    return row | {"profile": "laptop", "reason": ""} | more
+
+
+def front_page(run, *claims):
+    """The claims go in as they are, so that a column can be missing."""
+    with patch.object(Results, "read", return_value=(pd.DataFrame(claims), {""})):
+        return reader.parse(write_report(run))
+
+
+def under(page, heading):
+    """The lines of the table below a heading, each as its cells' words."""
+    table = page.find(id=heading).find_next_sibling(["table", "h2"])
+    return [[c.text.strip() for c in r.select("td")] for r in table.select("tr:has(td)")]
+
+
+def test_the_books_own_text_makes_a_site_that_can_be_moved(run, tmp_path):
+    for part in CHAPTERS.values():
+        store(run, part.source.stem, *jupytext.read(part.source).cells)
+    write_report(run)
+    moved = shutil.move(run.folder, tmp_path / "moved")
+    assert reader.faults(moved, tmp_path) == []
+    pages = sorted(moved.glob("notebooks/*.html"))
+    names = [None, *(path.name for path in pages), None]
+    for path, before, after in zip(pages, names, names[2:], strict=False):
+        page = reader.parse(path)
+        links = [page.select_one(f"a[rel={way}]") for way in ("prev", "next")]
+        assert [link and link["href"] for link in links] == [before, after]
+        contents = [link.text for link in page.select('nav.contents a[href^="#"]')]
+        assert contents == [heading.text for heading in page.select("h2, h3")] != []
+        assert page.select('a[href="../report.html"]') and not page.select("script")
+    assert len(pages) == 9 and reader.parse(pages[2]).select("math mfrac")
+
+
+@pytest.mark.parametrize(
+    ("html", "fault"),
+    [
+        ('<a href="gone.html">x</a>', "a dead link"),
+        ('<a href="#gone">x</a>', "no section"),
+        ('<script src="https://example.org/x.js"></script>', "it loads"),
+        ("<style>@font-face { src: url(//example.org/x) }</style>", "it loads"),
+        ('<img src="data:," alt="d_fig1">', "no description"),
+        ("<pre> 50%|██  | 1/2</pre>", "a progress bar"),
+        (r"<p>$\frac{1}{2}$</p>", "raw LaTeX"),
+        ("<p>/home/ada/x</p>", "the path"),
+    ],
+)
+def test_the_reader_notices_each_kind_of_fault(tmp_path, html, fault):
+    write(tmp_path / "report.html", html)
+    (found,) = reader.faults(tmp_path, "/home/ada")
+    assert fault in found
+
+
+def test_a_partial_run_has_no_dead_link_and_a_later_run_joins_it(run):
+    links = (
+        "[earlier](02_disambiguation.ipynb), [later](07_tasks.ipynb#Gates), [docs](../docs/x.md)"
+    )
+    for code in ("fixed-nocase", "free-case"):
+        store(run, f"05_typology.{code}", "# Five", links)
+        store(run, f"07_tasks.{code}", "# Seven", "## Gates")
+    write(run.folder / "notebooks/06_pretraining.ipynb", '{"cells": [')
+    assert not front_page(run, claim("a", section="04#Gone")).select_one(".findings td").a
+    assert reader.faults(run.folder) == []
+    five = run.folder / "notebooks/05_typology.free-case.html"
+    assert [a["href"] for a in reader.parse(five).select(".prose a, header [rel]")] == [
+        "07_tasks.free-case.html",
+        "07_tasks.free-case.html#Gates",
+    ]
+    store(run, "06_pretraining", "# Six")
+    write_report(run)
+    assert reader.parse(five).select_one("[rel=next]")["href"] == "06_pretraining.html"
+
+
+def test_a_finding_leads_to_its_section_or_else_to_the_verdicts(run):
+    store(run, "04_interventions", "# Four", "## Cut `it` up: why?", "## Cut `it` up: why?")
+    store(run, "09_mixed_models", "# Nine", "## Gates")
+    sections = {
+        "04#Cut it up: why?": "04_interventions.html#Cut-it-up:-why?",
+        "04#Reworded": "04_interventions.html",
+        "07#Gates": "09_mixed_models.html",
+        None: "09_mixed_models.html",
+    }
+    page = front_page(run, *(claim(str(section), section=section) for section in sections))
+    links = [link["href"] for link in page.select(".findings td:first-child a")]
+    assert links == [f"notebooks/{address}" for address in sections.values()]
+    assert reader.faults(run.folder) == []
+
+
+def test_a_claim_gets_one_line_with_refits_apart(run):
+    page = front_page(
+        run,
+        *[claim("both"), claim("both", source=REFIT)],
+        *[claim("theirs", UNTESTED), claim("theirs", source="paper's tables")],
+        *[claim("split"), claim("split", "contradicted", REFIT)],
+        *[claim("unsure", "inconclusive"), claim("unsure", source=REFIT)],
+        claim("<b>gated</b>", UNTESTED, reason="The gate failed."),
+        claim("ours", scope="beyond the papers"),
+    )
+    assert under(page, "agrees") == [
+        ["both", "supported", "supported"],
+        ["theirs", "not tested", "supported"],
+    ]
+    assert "own numbers alone" in page.find(string="theirs").find_parent("tbody").th.text
+    assert under(page, "disagrees") == [["split", "supported", "contradicted"]]
+    assert under(page, "open") == [["unsure", "inconclusive", "supported"]]
+    untested = page.find(id="untested").find_next("li").text
+    assert "<b>gated</b>" in untested and "The gate failed." in untested
+    assert page.find(id="beyond").find_next("td").text.strip() == "ours"
+    assert len(page.select(".claims tbody tr")) == 10 and not page.select(".notice")
+
+
+@pytest.mark.parametrize("marked", [{"illustration": True}, {"profile": "demo"}])
+def test_an_illustration_neither_supports_nor_contradicts(run, marked):
+    page = front_page(run, claim("for", **marked), claim("against", "contradicted", **marked))
+    assert not page.select(".findings") and "illustrates" in page.select_one(".notice").text
+    assert "supported" not in page.text and "contradicted" not in page.text
+
+
+def test_an_answer_stands_above_the_first_of_its_figures_that_exists(run, monkeypatch, tmp_path):
+    monkeypatch.setenv(TRIED, str(write(tmp_path / "tried.json", "{}")))
+    notebook = Chapter("06", run.source, None, str(run.folder))
+    for name in ("third", "second"):
+        drawing = plots.intervals(pd.DataFrame({"x": ["a"], "estimate": 1}), "x", "")
+        notebook.figure(name, drawing, f"The {name} figure, of one dot.")
+    notebook.answer("positions", "Is it so?", "For <i>x</i>, yes.", ["first", "second", "third"])
+    shown = front_page(run).select_one(".studies section")
+    assert shown.h2.text == "Is it so?" and "For <i>x</i>, yes." in shown.text
+    assert shown.img["alt"].startswith("The second") and reader.faults(run.folder) == []
+
+    store(run, "06_pretraining", "# Six")
+    other = open_run(run.folder.parent, TINY.replace("steps: 20", "steps: 9"))
+    assert "Is it so?" not in front_page(other).text
+    assert "other settings" in reader.parse(run.folder / "notebooks/06_pretraining.html").text
+
+
+def test_a_record_from_before_answers_keeps_its_figures(run, monkeypatch):
+    monkeypatch.setattr(chapter.kernel, "is_edited", lambda part: False)
+    notebook, path = (
+        Chapter("06", run.source, None, str(run.folder)),
+        run.folder / "records/06.json",
+    )
+    notebook.note("a", "b")
+    old = {key: value for key, value in read_json(path).items() if key != "answers"}
+    write_json(path, old | {"figures": {"kept": "A caption."}})
+    notebook.answer("positions", "Is it so?", "Yes.")
+    assert read_json(path)["figures"] == {"kept": "A caption."} and read_json(path)["answers"]
+
+
+def test_no_page_shows_the_machine(run):
+    own = f"{run.folder.parent}/models/mine"
+    bar = "\rComputing:   0%|    | 0/2 [00:00<?, ?unit/s]\rComputing: 100%|██| 2/2 [00:09<00:00,  4.5s/unit]"  # noqa: E501
+    warning = "/usr/lib/x.py:12: InputWarning: Two words are unknown.\n  warnings.warn(note)\n"
+    outputs = [
+        new_output("stream", text=f"{bar}\nkept: /ba/ and/or 1/2, https://example.org/tmp/x\n"),
+        new_output("stream", name="stderr", text=warning),
+        new_output("display_data", {"text/markdown": chapter._as_text(f"No {own}.")}),
+        new_output("error", ename="OSError", evalue="/home/ada/a.csv", traceback=["In[1], line 2"]),
+    ]
+    injected = new_code_cell(f'out = "{run.folder}"', metadata={"tags": ["injected-parameters"]})
+    store(run, "05_typology", injected, new_code_cell("f()", outputs=outputs))
+    write_json(
+        run.folder / "records/run.json", {"failed": {own: f"(log: {run.folder}/logs/a.log)"}}
+    )
+    assert "…/mine: (log: logs/a.log)" in front_page(run).text
+    assert reader.faults(run.folder, "my work", "/usr/lib", "/home/ada") == []
+    page = reader.parse(run.folder / "notebooks/05_typology.html")
+    assert [output.text.strip() for output in page.select(".output_area")] == [
+        "kept: /ba/ and/or 1/2, https://example.org/tmp/x",
+        "Take care: Two words are unknown.",
+        "No …/mine.",
+        "OSError: …/a.csv",
+    ]
+
+
+@pytest.mark.parametrize("label", ["$x$ <b>", r"\(x\) \begin{a}b\end{a}", "https://example.org"])
+def test_a_users_label_stays_text(run, label):
+    said = new_output("display_data", {"text/markdown": chapter._as_text(label)})
+    store(run, "05_typology", new_code_cell(outputs=[said]))
+    write_report(run)
+    shown = reader.parse(run.folder / "notebooks/05_typology.html").select_one(".said")
+    assert shown.text.strip() == label and not shown.select("math, code, b, a")
