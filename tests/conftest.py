@@ -5,6 +5,8 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import answers
+import jupytext
 import pandas as pd
 import pytest
 import torch
@@ -13,6 +15,7 @@ from transformers import BertConfig, BertModel, BertTokenizer
 
 from polyprobe import pretrained, sources
 from polyprobe.book.binding import Book
+from polyprobe.book.contents import CHAPTERS
 from polyprobe.errors import Unavailable
 from polyprobe.plots.style import name
 from polyprobe.positions.reported import MAIN_METRIC, reported_scores
@@ -143,13 +146,20 @@ def tiny_bert(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def demo(tmp_path_factory, r):
+def answered(tmp_path_factory):
+    """The folder in which the demo's notebooks say how their exercises' answers fared."""
+    return tmp_path_factory.mktemp("answers")
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory, r, answered):
     """The folder of a whole demo run, made as a user without the mirror would."""
     for model in ("distilbert/distilbert-base-uncased", "google-bert/bert-base-cased"):
         real_model(model)
     place = tmp_path_factory.mktemp("demo")
     environment = os.environ | {"POLYPROBE_MIRROR": "", "POLYPROBE_CACHE": str(place / "cache")}
-    done = polyprobe("run", cwd=place, env=environment)
+    notebooks = {number: jupytext.read(part.source) for number, part in CHAPTERS.items()}
+    done = polyprobe("run", cwd=place, env=environment | answers.environment(answered, notebooks))
     assert done.returncode == 0, done.stderr
     assert done.stdout.endswith(f"Report: {place / 'runs/demo/report.html'}\n")
     assert [path.name for path in place.iterdir()] == ["runs"]  # and no data set was downloaded

@@ -37,14 +37,16 @@ def _parser() -> argparse.ArgumentParser:
     fetch = commands.add_parser("fetch", help="download now, to run offline later")
     rehearse = commands.add_parser("rehearse", help="try each kind of unit, and estimate the run")
     score = commands.add_parser("score", help="R² by layer for your own stimuli, as CSV")
+    figures = commands.add_parser("figures", help="redraw a run's figures of the papers, for print")
 
-    for command in (run, fetch, rehearse):
+    for command in (run, fetch, rehearse, figures):
         command.add_argument(
             "profile", nargs="?", default="demo", help="demo, laptop, paper or a .yml file"
         )
         command.add_argument(
             "--out", metavar="DIR", help="the run's folder (default: runs/PROFILE)"
         )
+    for command in (run, fetch, rehearse):
         command.add_argument("--language", metavar="CODE", action="append", help="may be repeated")
     run.add_argument("--only", metavar="02,03", help="these notebooks only, or a range: 02-05")
     for command in (run, rehearse):
@@ -70,6 +72,16 @@ def _parser() -> argparse.ArgumentParser:
         "--window", metavar="TOKENS", type=int, help="read only so many on each side of the target"
     )
     score.add_argument("--items", metavar="FILE", help="also write each pair's distances here")
+    figures.add_argument(
+        "--width", choices=["column", "page"], default="page", help="ACL's: 7.7 or 16 cm"
+    )
+    figures.add_argument(
+        "--stamp",
+        choices=["figure", "caption"],
+        default="figure",
+        help="where the profile is named",
+    )
+    figures.set_defaults(command=_figures)
     run.set_defaults(command=_run)
     fetch.set_defaults(command=_fetch)
     rehearse.set_defaults(command=_rehearse)
@@ -82,6 +94,10 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(options: argparse.Namespace) -> int:
+    from polyprobe.execute_notebook import spare_nbformat
+
+    spare_nbformat()
+
     from polyprobe.book.binding import Book
     from polyprobe.book.pipeline import run_profile
 
@@ -102,6 +118,13 @@ def _rehearse(options: argparse.Namespace) -> int:
 
     run = Book(options.profile, options.language, options.out)
     return rehearse(run, options.executor, options.steps)
+
+
+def _figures(options: argparse.Namespace) -> int:
+    from polyprobe.book.binding import Book
+    from polyprobe.book.redraw import redraw
+
+    return redraw(Book(options.profile, None, options.out), options.width, options.stamp)
 
 
 def _score(options: argparse.Namespace) -> int:
