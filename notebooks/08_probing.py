@@ -150,7 +150,7 @@ arcs = run.write("arcs", run.parse_arcs(treebanks))
 arcs = arcs[arcs.language.isin((real if len(real) else costs).language) & (arcs.arcs >= 20)]
 wide = arcs.query("words == 'forms'").pivot_table("value", ["by", "group", "language"], "order")
 lost = wide.reindex(columns=["intact", "none"]).eval("lost = 100 * (intact - none)").reset_index()
-lost = lost.merge(about).assign(languages=lambda t: np.where(t.case > 0.5, "with case", "others"))
+lost = lost.merge(about).assign(languages=lambda t: plots.case_kind(t.case))
 lost = lost[lost.groupby("group").language.transform("size") > 0.6 * lost.language.nunique()]
 means = pd.DataFrame(
     {"arcs": f"{by}: {group}", "languages": kind} | stats.mean_with_interval(rows.lost)
@@ -338,13 +338,28 @@ for (task, encoding), rows in gates[gates.encoding != "none"].groupby(["task", "
 # and much once they are taken away.
 
 # %%
-shown = real if len(real) else costs
-for cell, rows in shown.groupby(["instrument", "measure"]):
-    kinds = np.where(rows.case > 0.5, "with case", "with little or no case")
+shown = (real if len(real) else costs).assign(kind=lambda rows: plots.case_kind(rows.case))
+shown = shown.sort_values("measure", key=lambda names: names != "role", kind="stable")
+groups = shown.groupby(["instrument", "measure", "kind"], sort=False)
+means = pd.DataFrame(
+    {"asked": plots.INSTRUMENTS[instrument, measure], "languages": kind, "words": words}
+    | stats.mean_with_interval(rows[column])
+    for column, words in {"forms": "With morphology", "lemmas": "Morphology taken away"}.items()
+    for (instrument, measure, kind), rows in groups
+)
+run.figure(
+    "tradeoff_summary",
+    plots.intervals(means, "asked", "Points lost by shuffling", "languages", "words"),
+    "What shuffling the words costs: the mean over languages, with 95% intervals that ignore "
+    "kinship. Where case stands in for order, its point lies near zero on the left only.",
+)
+
+# %%
+for cell, rows in shown.groupby(["instrument", "measure"], sort=False):
     parts = [
         f"{own.forms.mean():.0f} points in the {len(own)} {'' if len(real) else 'generated '}"
         f"languages {kind} ({own.lemmas.mean():.0f} once morphology is taken away)"
-        for kind, own in rows.groupby(kinds)
+        for kind, own in rows.groupby("kind")
     ]
     say(f"Shuffling costs {' and '.join(parts)}.", f"{plots.INSTRUMENTS[cell]}.")
 

@@ -112,14 +112,14 @@ SIZES = {
 }
 apart = {plots.name(code): rows for code, rows in data.layers.groupby("language")}
 penalties = []
-for language, rows in ({"Pooled": data.layers} | apart).items():
+for place, rows in ({"Pooled": data.layers} | apart).items():
     for size, formula in SIZES.items():
         found = Pooled(formula, rows).term("multilingual")
         penalties += [
-            (s, language, size, f["estimate"], f["low"], f["high"]) for s, f in found.items()
+            (s, place, size, f["estimate"], f["low"], f["high"]) for s, f in found.items()
         ]
-        if (language == "Pooled") != (formula == PENALTY):  # one change from the paper at a time
-            where = size if language == "Pooled" else f"in {language}"
+        if (place == "Pooled") != (formula == PENALTY):  # one change from the paper at a time
+            where = size if place == "Pooled" else f"in {place}"
             first.add(f"Multilingual models have lower R² {where}", "negative", found)
 
 # %%
@@ -294,7 +294,6 @@ run.table(
 # in notebook 07, beating both an untrained model and the best baseline. If that leaves fewer than
 # three languages, the claim is not tested, and its `reason` gives the numbers. The paper has no
 # such controls, so its tables are taken as they are.
-
 #
 # A proxy has one value for each language, so *languages* are the observations, however many tasks
 # and seeds we run. The random effects say so. We standardise each proxy, which makes its slope the
@@ -523,6 +522,9 @@ if "Pooled" in found.index:
         f"multilingual changes R² by {pooled.estimate:+.2f} [{pooled.low:.2f}, {pooled.high:.2f}]: "
         f"{' and '.join(f'{value:+.2f} in {name}' for name, value in apart.items())}."
     )
+if len(natural := run.read("natural_text")):
+    clear = ", ".join(map(plots.name, natural.language[natural.low > 0])) or "none"
+    answer += f" Of {len(natural)} languages' natural text, the penalty is clear in {clear}."
 question = "Are multilingual models worse at telling a word's senses apart?"
 run.answer("disambiguation", question, answer, ["sibling_gaps", "penalty_by_language"])
 
@@ -590,6 +592,7 @@ run.answer("positions", question, answer, ["tradeoff_summary", "p_fig3_scores"])
 # %%
 penalty_checks.add_aics(first, data, BASELINE)
 fitted = penalty_checks.add_regressions(first, data)
+penalty_checks.add_natural_text(first, data)
 penalty_checks.add_interventions(first, data)
 run.table("second_look", fitted, "The other regressions; a dash cannot be estimated")
 

@@ -15,7 +15,8 @@ from jupytext.config import load_jupytext_config
 from polyprobe.book import contents, kernel
 from polyprobe.files import write_json
 
-TABLES = ("claims", "scores", "controls", "gates", "losses", "phenomena", "tradeoff", "treebanks")
+TABLES = ["claims", "claim_checks", "natural_text", "whole_words", "scores", "controls", "gates"]
+TABLES += ["losses", "phenomena", "tradeoff", "treebanks"]
 ROOT = Path(__file__).resolve().parents[1]
 
 

@@ -60,6 +60,16 @@ def test_the_books_own_cells_are_on_record():
     assert read_json(kernel.CELLS) == present, "Run `python scripts/refresh_book.py`."
 
 
+def test_each_committed_claim_names_a_heading_that_exists():
+    headings = {
+        f"{source.name[:2]}#{line.lstrip('# ')}"
+        for source in SOURCES
+        for line in source.read_text("utf-8").splitlines()
+        if line.startswith("# ##")
+    }
+    assert set(read_csv(ROOT / "figures/claims.csv").section) - headings == set()
+
+
 def test_the_book_is_whole_and_small():
     files = [*(ROOT / "notebooks").glob("*.ipynb"), *(ROOT / "figures").iterdir()]
     assert len(SOURCES) == 9 and sum(path.stat().st_size for path in files) < 15e6

@@ -53,6 +53,19 @@ def test_the_transforms_of_vectors():
         np.testing.assert_allclose(target_vectors(tokens, counts, change), expected, atol=1e-9)
 
 
+def test_a_control_on_vectors_moves_them_as_far_as_its_intervention():
+    noise = torch.randn(200, 64, generator=torch.manual_seed(1)).double()
+    x, ones = noise * torch.linspace(0.2, 3, 64) + torch.arange(64) / 8, torch.ones(200, dtype=int)
+    center, remove = pp.Intervention("center"), pp.Intervention("remove_components", 3)
+    shifts = [(x - target_vectors(x, ones, change))[0] for change in (center, center.control)]
+    torch.testing.assert_close(*(shift.sort().values for shift in shifts))
+    assert not torch.allclose(*shifts)
+    real, control = (target_vectors(x, ones, c) for c in (remove, remove.control))
+    lost, lost_at_random = (x.var(0).sum() - left.var(0).sum() for left in (real, control))
+    assert lost <= lost_at_random < 1.2 * lost
+    assert torch.linalg.matrix_rank(control, atol=1e-4) < torch.linalg.matrix_rank(real, atol=1e-4)
+
+
 def test_transforms_need_no_second_pass_and_ignore_ratings(tiny_bert, monkeypatch):
     direct = pp.measure(tiny_bert, PAIRS, "standardize")
     plain = pp.measure(tiny_bert, PAIRS.assign(relatedness=-(PAIRS.relatedness**2)))
@@ -114,6 +127,9 @@ def test_splitting_matches_the_siblings_counts(part):
     split = pp.measure(mono, PAIRS, pp.Intervention(f"split_{part}", like=multi))
     assert (theirs > own).any()
     assert list(split.tokens[f"{part}_tokens"]) == list(np.maximum(own, theirs))
+    control = pp.measure(mono, PAIRS, pp.Intervention(f"split_{part}", like=multi).control).tokens
+    assert list(control[f"{part}_tokens"]) == list(own)
+    assert list(control.sentence_tokens) == list(split.tokens.sentence_tokens)
 
 
 @pytest.mark.parametrize(

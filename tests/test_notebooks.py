@@ -183,7 +183,7 @@ def published(tmp_path_factory, r):
     profile = write(
         folder / "p.yml", "extends: laptop\npositions: null\ndisambiguation: {models: []}"
     )
-    done = polyprobe("run", profile, "--out", folder, "--only", "02,03,09")
+    done = polyprobe("run", profile, "--out", folder, "--only", "02-04,09")
     assert done.returncode == 0, done.stderr
     return folder
 
@@ -217,6 +217,21 @@ def test_the_published_coefficients(published):
         "Singular fit",
     ]:
         assert words in shown
+
+
+def test_the_published_findings_under_a_closer_look(published):
+    claims = table(published, "claims").set_index("claim")
+    for where, value in {
+        "in English": -0.24,
+        "in Spanish": -0.09,
+        "whatever their size": -0.10,
+    }.items():
+        assert claims.run_value[f"Multilingual models have lower R² {where}"].round(2) == value
+    bounded = claims.loc["CI is lower even with n/(n − 1) controlled"]
+    assert bounded.verdict == "inconclusive" and "turns without XLM-R" in bounded.reason
+    whole = table(published, "whole_words").query("quantity == 'gap' and model == 'All pairs'")
+    spanish = whole.set_index("language").loc["es"]
+    assert [spanish.plain, spanish.estimate] == pytest.approx([0.124, -0.150], abs=0.001)
 
 
 def test_the_published_changes_in_aic(published):

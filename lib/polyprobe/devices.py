@@ -165,7 +165,8 @@ class _Bf16Products(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func in (linear, torch.addmm) and not kwargs:
-            x, weight, bias = (*args, None)[:3] if func is linear else (*args[1:], args[0])
+            given: Any = (*args, None)[:3] if func is linear else (*args[1:], args[0])
+            x, weight, bias = given
             if isinstance(weight, torch.nn.Parameter):
                 if weight not in self.weights:
                     self.weights[weight] = (weight.T if func is linear else weight).bfloat16()

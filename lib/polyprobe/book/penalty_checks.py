@@ -82,10 +82,23 @@ def add_families(claims: Claims, data: PenaltyData, formula: str) -> pd.DataFram
     refits = pd.DataFrame(found, columns=["source", "stimuli", "models", "estimate", "low", "high"])
     worst = stats.weakest(refits, "negative")
     claims.add("The penalty survives dropping any family (weakest refit)", "negative", worst)
-    claims.section = section("siblings", "Sibling against sibling")
+    claims.section = section("siblings", "Does a model beat its multilingual sibling?")
     worst = stats.weakest(data.run.read("siblings"), "positive")
     claims.add("Every monolingual model beats its sibling (weakest pair)", "positive", worst)
     return refits.dropna()
+
+
+def add_natural_text(claims: Claims, data: PenaltyData) -> None:
+    """Each language has one pair of models, so it stands alone, with an interval over words."""
+    claims.section = section("natural_text", "Is there a penalty in natural text?")
+    found = {
+        f"measured here ({row['stimuli']}, {plots.name(row['language'])})": row
+        | {"caveat": f"It rests on {row['words']} words, and on one pair of models."}
+        for row in data.run.read("natural_text").to_dict("records")
+    }
+    claims.add("In natural text, a language's own model has higher R²", "positive", found)
+    alike = {source: row for source, row in found.items() if row["cut_alike"] > 0.95}
+    claims.add("It has higher R² even where both cut the target alike", "positive", alike)
 
 
 def add_interventions(claims: Claims, data: PenaltyData) -> None:

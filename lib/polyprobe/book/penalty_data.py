@@ -55,7 +55,7 @@ class PenaltyData:
         return np.nan if fit.coefficients["estimate"].isna().any() else fit.aic
 
     def _load(self, table: str) -> pd.DataFrame:
-        frame = self.run.read(table)
+        frame = self.run.read(table).query("kind != 'decoder'")  # the paper is about encoders
         order = sorted(self.run.stimuli, key=lambda code: code != "en")
         return frame.assign(language=pd.Categorical(frame["language"], order))
 

@@ -15,4 +15,4 @@ from polyprobe.plots.natural_text import natural_text
 from polyprobe.plots.pictures import heat_maps, parses, word_pieces
 from polyprobe.plots.positions import scores_by_proxy, scores_by_task
 from polyprobe.plots.style import SOURCES, name
-from polyprobe.plots.tradeoff import INSTRUMENTS, order_cost_by_language
+from polyprobe.plots.tradeoff import INSTRUMENTS, case_kind, order_cost_by_language

@@ -89,7 +89,7 @@ def flaws(figure: Figure) -> list[str]:
     found = [
         f"{words!r} is cut off"
         for words, box in boxes
-        if (box.min < 0).any() or (box.max > figure.bbox.max).any()
+        if not all(figure.bbox.contains(*corner) for corner in (box.min, box.max))
     ]
     found += [
         f"{first!r} runs into {second!r}"

@@ -30,6 +30,8 @@ LOOKS = {
     "measured": ("#333333", "o"),
     "published": ("#CC79A7", "D"),
     "paper": ("#CC79A7", "D"),
+    "with case": ("#332288", "o"),  # these two are Paul Tol's
+    "with little or no case": ("#999933", "s"),
 }
 SPARE = [
     ("#333333", "o"),
@@ -218,12 +220,11 @@ class Panels:
         whole, across = across, min(across, sheet.across if (sheet := SHEET.get()) else across)
         down = -(-len(cells) // across)
         self.figure = canvas(size[0] * across, size[1] * down)
-        shares = {"sharex": sharex, "sharey": sharey}
+        shares: dict[str, Any] = {"sharex": sharex, "sharey": sharey}
         # Where print breaks a row in two, matplotlib's rows and columns are no longer ours.
         broken = {k: how for k, how in shares.items() if across < whole and how in ("row", "col")}
-        grid = self.figure.subplots(
-            down, across, **shares | dict.fromkeys(broken, False), squeeze=False
-        )
+        shares |= dict.fromkeys(broken, False)
+        grid = self.figure.subplots(down, across, **shares, squeeze=False)
         for (share, how), number in product(broken.items(), range(len(cells))):
             first = number - number % whole if how == "row" else number % whole
             if first != number:

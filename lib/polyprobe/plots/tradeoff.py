@@ -3,14 +3,17 @@
 import numpy as np
 import pandas as pd
 
-from polyprobe.plots.style import Drawing, Panels, name, plot
+from polyprobe.plots.style import Drawing, Panels, look, name, plot
 
 INSTRUMENTS = {
     ("frozen", "role"): "Roles, frozen model",
     ("parser", "role"): "Roles, parser",
     ("parser", "las"): "Attachment (LAS), parser",
 }
-KINDS = {True: ("with case", "#0072B2", "o"), False: ("with little or none", "#D55E00", "s")}
+
+
+def case_kind(case: pd.Series) -> pd.Series:
+    return (case > 0.5).map({True: "with case", False: "with little or no case"})
 
 
 @plot
@@ -29,11 +32,11 @@ def order_cost_by_language(costs: pd.DataFrame) -> Drawing:
     panels = Panels(table, "panel", size=(3.2, 0.9 + 0.165 * len(case)))
     for axes, part in panels:
         axes.axvline(0, color="#888888", linewidth=0.8)
-        for has_case, rows in part.groupby(part["case"] > 0.5):
-            (label, color, marker), y = KINDS[bool(has_case)], place[rows["language"]]
-            axes.hlines(y, rows["forms"], rows["lemmas"], color, linewidth=1)
-            axes.plot(rows["lemmas"], y, marker, color=color, markerfacecolor="white")
-            axes.plot(rows["forms"], y, marker, color=color, label=label)
+        for kind, rows in part.groupby(case_kind(part["case"])):
+            marks, y = look(kind) | {"linestyle": ""}, place[rows["language"]]
+            axes.hlines(y, rows["forms"], rows["lemmas"], marks["color"], linewidth=1)
+            axes.plot(rows["lemmas"], y, **marks | {"label": None}, markerfacecolor="white")
+            axes.plot(rows["forms"], y, **marks)
         axes.plot(
             [], [], "o", color="#777777", markerfacecolor="white", label="morphology taken away"
         )

@@ -54,10 +54,10 @@ def parse(
     rng, test = random.Random(0), list(splits["test"]) * (2 if order == "shuffled" else 1)
     orders = {}
     for name, trees in {**splits, "test": test}.items():
-        places = (range(len(tree.words)) for tree in trees)
+        intact = (range(len(tree.words)) for tree in trees)
         orders[name] = [
             (t, rng.sample(p, len(p)) if order == "shuffled" else p)
-            for t, p in zip(trees, places, strict=True)
+            for t, p in zip(trees, intact, strict=True)
         ]
     shown = {name: [shuffled(*pair) for pair in pairs] for name, pairs in orders.items()}
 
@@ -65,7 +65,7 @@ def parse(
         given = tree.features if features and tree.features else ["_"] * len(tree.tags)
         return [(tag, *f.split("|") * (f != "_")) for tag, f in zip(tree.tags, given, strict=True)]
 
-    ids = {(token,): i for i, token in enumerate(SPECIAL)}
+    ids: dict[tuple[str, ...], int] = {(token,): i for i, token in enumerate(SPECIAL)}
     pieces = {
         name: [
             Pieces(
@@ -77,7 +77,7 @@ def parse(
         for name, trees in shown.items()
     }
     seen = {part for tree in shown["train"] for bundle in bundles(tree) for part in bundle}
-    encoder = new_model(SIZE, "none" if order == "none" else "relative", 1, 0, "local").encoder
+    encoder: Any = new_model(SIZE, "none" if order == "none" else "relative", 1, 0, "local").encoder
     encoder.words = Bundles(list(ids), [*SPECIAL, *sorted(seen)])
     settings = Finetuning(epochs, 16, learning_rate=5e-3, warmup_steps=20, schedule="linear")
     found, parser = train_head(encoder.to(device), pieces, "ud", shown, settings, seed=0)
@@ -124,7 +124,7 @@ def summary(words: pd.DataFrame) -> dict[str, Any]:
 
     nouns = words.dropna()
     measures = {
-        "role": sum(resampled(nouns[nouns["relation"] == role], "role") for role in ROLES) / 2,
+        "role": np.mean([resampled(nouns[nouns["relation"] == r], "role") for r in ROLES], axis=0),
         "las": resampled(words, "right"),
     }
     lengths = pd.cut(

@@ -170,6 +170,7 @@ class Penalty(Workspace):
         """How each intervention moves the siblings' best R² and their gap: from the plain run, from
         a `control`, or with `control=True` from its own. Only monolingual siblings are split."""
         changes, pairs = _changes(interventions), self._siblings(models, stimuli)
+        starts: dict[Intervention, Intervention | None]
         if control is True:
             starts = {change: change.control for change in changes if change.control}
         else:

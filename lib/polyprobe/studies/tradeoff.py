@@ -34,8 +34,9 @@ class TradeoffStudy(ControlledStudy):
             own = self.settings.treebanks[code]
             family = own.family or languages().get(own.repeats or code, {}).get("family", code)
             about = {"language": code, "family": family, "repeats": own.repeats or ""}
-            about |= {"generated": bool(own.generated)}
-            steps.append(Step(about, units.Describe(code, trees)))
+            steps.append(
+                Step({**about, "generated": bool(own.generated)}, units.Describe(code, trees))
+            )
         return self._frame(steps, lambda found: [found], TREEBANKS)
 
     def probe_roles(self, treebanks: Any = None, model: str | None = None) -> pd.DataFrame:
