@@ -361,9 +361,9 @@ for row in natural.itertuples():
 # <details><summary>Answer</summary>
 #
 # ```python
-# for n in (6, 12):
-#     noise = torch.randn(n, 768)
-#     assert abs(mean_cosine_distance(noise - noise.mean(0)) - n / (n - 1)) < 0.005
+# noise = [torch.randn(n, 768) for n in (6, 12)]
+# found = [mean_cosine_distance(x - x.mean(0)) for x in noise]
+# assert np.allclose(found, [6 / 5, 12 / 11], atol=0.005)
 # ```
 #
 # About 1.20 and 1.09, the bounds. Nothing changed but the number of tokens.

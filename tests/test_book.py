@@ -91,6 +91,7 @@ def test_links_lead_somewhere(page):
 
 def test_every_setting_and_table_is_documented():
     schema, manual = Profile.model_json_schema(), (ROOT / "docs/profiles.md").read_text("utf-8")
+    manual += (ROOT / "docs/clusters.md").read_text("utf-8")  # Slurm's
     keys = {
         key for part in [schema, *schema["$defs"].values()] for key in part.get("properties", ())
     }

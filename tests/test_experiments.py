@@ -58,7 +58,9 @@ def test_the_plan_follows_the_notebooks_own_conditions(siblings, tmp_path, monke
     monkeypatch.setattr(contents, "NOTEBOOKS", tmp_path)
     write(part.source, source.replace("for dose in (1, 2)", "for dose in (1, 5)"))
     assert before ^ set(map(str, siblings.units(part))) == {
-        f"intervene mono en split_target {dose} all" for dose in (2, 5)
+        f"intervene mono en {name} {dose} all"
+        for name in ("split_target", "split_target_other")
+        for dose in (2, 5)
     }
 
 

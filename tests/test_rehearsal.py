@@ -10,10 +10,10 @@ from polyprobe import cli, sources
 from polyprobe.book.binding import Book
 from polyprobe.book.contents import choose
 from polyprobe.corpora.grammar import Grammar
-from polyprobe.engine.rehearsing import RehearsingStore
 from polyprobe.engine.units import with_needs
 from polyprobe.files import write_json
 from polyprobe.studies import abridging
+from polyprobe.studies.rehearsing import RehearsingStore
 
 OWN = """
 disambiguation: null

@@ -15,7 +15,7 @@ from polyprobe import plots
 from polyprobe.book import Chapter, chapter, provenance
 from polyprobe.book.contents import CHAPTERS
 from polyprobe.book.report import write_report
-from polyprobe.book.results import Results
+from polyprobe.book.results import Results, write_csv
 from polyprobe.engine.computing import TRIED
 from polyprobe.files import read_json, write_json
 from polyprobe.stats.claims import UNTESTED
@@ -46,6 +46,7 @@ def claim(text, verdict="supported", source=HERE, **more):
 
 def front_page(run, *claims):
     """The claims go in as they are, so that a column can be missing."""
+    write_csv(pd.DataFrame(claims), run.folder / "results/claims.csv")
     with patch.object(Results, "read", return_value=(pd.DataFrame(claims), {""})):
         return reader.parse(write_report(run))
 

@@ -16,8 +16,8 @@ from polyprobe.book.binding import Book
 from polyprobe.book.contents import choose
 from polyprobe.engine import slurm
 from polyprobe.engine.computing import compute
-from polyprobe.engine.rehearsing import RehearsingStore
 from polyprobe.engine.units import with_needs
+from polyprobe.studies.rehearsing import RehearsingStore
 
 pytestmark = pytest.mark.slow
 PROFILE = "execution: {checkpoint_seconds: 0.2, slurm: {partition: small, units_per_job: 20}}"

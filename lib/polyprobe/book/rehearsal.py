@@ -13,13 +13,13 @@ from polyprobe.book.fetching import in_bytes
 from polyprobe.corpora.bookmark import TRAIN
 from polyprobe.engine import local, slurm
 from polyprobe.engine.computing import compute
-from polyprobe.engine.rehearsing import RehearsingStore
 from polyprobe.engine.store import Outcome, Store
 from polyprobe.engine.units import Input, Unit, with_needs
 from polyprobe.errors import InputError
 from polyprobe.locks import locked
 from polyprobe.studies import abridging
 from polyprobe.studies.position_units import Pretrain, Text
+from polyprobe.studies.rehearsing import RehearsingStore
 
 
 def rehearse(real: Book, executor: str, steps: int) -> int:

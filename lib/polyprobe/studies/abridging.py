@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from polyprobe.engine.rehearsing import RehearsingStore
 from polyprobe.engine.units import Input, Unit, with_needs
 from polyprobe.studies.control_units import Ceiling, CountPairs, WordProbe
 from polyprobe.studies.position_units import (
@@ -19,6 +18,7 @@ from polyprobe.studies.position_units import (
     Tokenize,
     Typology,
 )
+from polyprobe.studies.rehearsing import RehearsingStore
 from polyprobe.studies.task_data import read_splits, read_task
 from polyprobe.studies.tradeoff_units import ParseTags
 
