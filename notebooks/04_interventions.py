@@ -154,17 +154,18 @@ run.figure(
 # ### Words that both keep whole
 #
 # A gentler test harms neither model: score both on only the words that **both keep whole**. If
-# cutting the target causes the penalty, the gap should shrink there. This needs no model to be run,
-# so where a profile has the authors' measurements we can ask it in both their languages.
+# cutting causes the penalty, the gap should shrink there. We ask it of the target, and then of the
+# target and the cue together, which leaves far fewer pairs. This needs no model to be run, so where
+# a profile has the authors' measurements we can ask it in both their languages.
 
 # %%
 whole_words = run.write("whole_words", run.keep_whole_words(run.models, run.stimuli, True))
 narrowed = whole_words.query("quantity == 'gap'")
 run.figure(
     "gap_on_whole_words",
-    plots.intervals(narrowed, "{language}: {model}", "Change in the gap", "source"),
+    plots.intervals(narrowed, "{language}: {model}", "Change in the gap", "source", "condition"),
     "How the gap between siblings changes when only whole words are scored, with paired 95% "
-    "intervals. Left of zero, cutting the target accounts for some of the penalty.",
+    "intervals. Left of zero, cutting accounts for some of the penalty.",
 )
 
 # %% [markdown]
@@ -270,7 +271,7 @@ for row in narrowed.query("model == 'All pairs'").itertuples():
     say(
         f"The mean gap goes from {row.plain:.2f} to {row.plain + row.estimate:.2f}, a change of "
         f"{row.estimate:+.2f} [{row.low:.2f}, {row.high:.2f}].",
-        f"Whole words in {plots.name(row.language)} ({row.stimuli}; {plots.name(row.source)}).",
+        f"{plots.name(row.language)} ({row.stimuli}; {plots.name(row.source)}), {row.condition}.",
     )
 
 # %% [markdown]

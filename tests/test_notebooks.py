@@ -230,8 +230,12 @@ def test_the_published_findings_under_a_closer_look(published):
     bounded = claims.loc["CI is lower even with n/(n − 1) controlled"]
     assert bounded.verdict == "inconclusive" and "turns without XLM-R" in bounded.reason
     whole = table(published, "whole_words").query("quantity == 'gap' and model == 'All pairs'")
-    spanish = whole.set_index("language").loc["es"]
-    assert [spanish.plain, spanish.estimate] == pytest.approx([0.124, -0.150], abs=0.001)
+    spanish = whole.query("language == 'es'").set_index("condition").eval("left = plain + estimate")
+    assert spanish.plain.round(3).unique() == [0.124]
+    assert spanish.left.round(3).to_dict() == {
+        "whole words only": 0.071,
+        "whole targets and cues only": -0.026,
+    }
 
 
 def test_the_published_changes_in_aic(published):

@@ -12,6 +12,7 @@ from polyprobe.book.penalty_data import PenaltyData
 from polyprobe.files import DATA
 from polyprobe.stats.claims import Claims
 from polyprobe.stats.robustness import subsets
+from polyprobe.studies.penalty import WHOLE_CUES, WHOLE_TARGETS
 
 NET = ", minus control"
 INTERVENTIONS = {  # the condition, and what it should lower
@@ -24,7 +25,8 @@ INTERVENTIONS = {  # the condition, and what it should lower
     "splitting another word",
     ("split the cue" + NET, "monolingual"): "Splitting the cue costs more R² than splitting "
     "another word",
-    ("whole words only", "gap"): "The gap is narrower on words that both keep whole",
+    (WHOLE_TARGETS, "gap"): "The gap is narrower on words that both keep whole",
+    (WHOLE_CUES, "gap"): "The gap is narrower where both keep the target and the cue whole",
     ("boost cue", "gap"): "Boosting attention to the cue narrows the gap",
     ("boost cue" + NET, "gap"): "Boosting the cue narrows the gap more than boosting another word",
     ("block cue" + NET, "monolingual"): "Blocking the cue costs more R² than blocking the next "
@@ -107,7 +109,7 @@ def add_interventions(claims: Claims, data: PenaltyData) -> None:
     changes = pd.concat([data.run.read("interventions"), theirs])
     several = changes.groupby("source")["language"].nunique() > 1
     for (condition, quantity), text in INTERVENTIONS.items():
-        whole = condition == "whole words only"
+        whole = condition in (WHOLE_TARGETS, WHOLE_CUES)
         heading = "Words that both keep whole" if whole else "How much of the gap does each close?"
         claims.section, found = section("interventions", heading), {}
         for key, effect in stats.effect_findings(changes, condition, quantity).items():

@@ -28,6 +28,7 @@ from polyprobe.studies.penalty_units import Measure
 from polyprobe.studies.settings import Model, Stimuli, declared_models, validated
 from polyprobe.studies.workspace import Step, Workspace, several
 
+WHOLE_TARGETS, WHOLE_CUES = "whole words only", "whole targets and cues only"
 KINDS = {False: "monolingual", True: "multilingual", None: "undeclared"}
 TABLES = ("r2", "distances", "isotropy", "spread", "attention", "tokens")
 HOW = {"readout", "precision"}  # what a model's entry in a profile says about its unit
@@ -197,18 +198,29 @@ class Penalty(Workspace):
     def keep_whole_words(
         self, models: Any = None, stimuli: Any = None, published: bool = False
     ) -> pd.DataFrame:
-        """As `intervene`, for leaving out the words that either sibling cuts. The draws stay.
+        """As `intervene`, for leaving out the targets that either sibling cuts, and then the cues
+        too. The draws stay.
 
         It needs no model, so it can be done on the authors' `published` measurements too.
         """
         pairs, effects = self._siblings(models, stimuli), Effects()
         pairs += siblings(self.published(stimuli)) if published else []
         for pair in pairs if self._planned is None else ():
-            cut = {w for entry in pair for w in entry.tables.tokens.query("target_tokens > 1").word}
-            if (kept := ~pair[0].pairs["word"].isin(cut).to_numpy()).sum() >= 3:
-                after = [best_r2(e.tables.distances, e.pairs, self.resamples, kept) for e in pair]
-                before = [self._best(entry) for entry in pair]
-                effects.add("tokenization", "whole words only", pair, before, after)
+            tokens, rated = pd.concat(entry.tables.tokens for entry in pair), pair[0].pairs
+            whole = ~rated["word"].isin(tokens["word"][tokens["target_tokens"] > 1])
+            samples = {WHOLE_TARGETS: whole}
+            if (tokens["cue_tokens"] > 0).any():
+                cut = list(tokens["sentence"][tokens["cue_tokens"] > 1])
+                with_cut_cue = rated[["sentence1", "sentence2"]].isin(cut).any(axis=1)
+                samples[WHOLE_CUES] = whole & ~with_cut_cue
+            before = [self._best(entry) for entry in pair]
+            for condition, kept in samples.items():
+                if kept.sum() >= 3:
+                    after = [
+                        best_r2(entry.tables.distances, rated, self.resamples, kept.to_numpy())
+                        for entry in pair
+                    ]
+                    effects.add("tokenization", condition, pair, before, after)
         return effects.table()
 
     def vocabulary_parameters(self) -> dict[str, int]:
