@@ -513,18 +513,22 @@ found = penalties.query("models == 'at equal size'")
 found = found[found.source == found.source.max()].set_index("language")  # the authors', if at hand
 answer = "This run has too few models of both kinds to say."
 if "Pooled" in found.index:
-    pooled, apart = found.loc["Pooled"], found.drop("Pooled").estimate
+    pooled, apart = found.loc["Pooled"], found.drop("Pooled")
+    parts = [
+        f"{row.estimate:+.2f} in {name}" + " (not clearly under zero)" * (row.high >= 0)
+        for name, row in apart.iterrows()
+    ]
     count = data.layers.model[data.layers.source == pooled.source].nunique()
     word = "Yes." if pooled.high < 0 else "No." if pooled.low > 0 else "Not clearly."
     word = "This run only shows the method." if "model-labelled" in data.stimuli else word
     answer = (
         f"{word} Over {count} models ({plots.name(pooled.source)}; {data.stimuli}), being "
         f"multilingual changes R² by {pooled.estimate:+.2f} [{pooled.low:.2f}, {pooled.high:.2f}]: "
-        f"{' and '.join(f'{value:+.2f} in {name}' for name, value in apart.items())}."
+        f"{' and '.join(parts)}."
     )
 if len(natural := run.read("natural_text")):
     clear = ", ".join(map(plots.name, natural.language[natural.low > 0])) or "none"
-    answer += f" Of {len(natural)} languages' natural text, the penalty is clear in {clear}."
+    answer += f" In natural text of {len(natural)} languages, it is clear in: {clear}."
 question = "Are multilingual models worse at telling a word's senses apart?"
 run.answer("disambiguation", question, answer, ["sibling_gaps", "penalty_by_language"])
 

@@ -33,13 +33,13 @@ LOOKS = {
     "with case": ("#332288", "o"),  # these two are Paul Tol's
     "with little or no case": ("#999933", "s"),
 }
-SPARE = [
+SPARE = [  # after the first, Paul Tol's, so that none is mistaken for one of the above
     ("#333333", "o"),
-    ("#56B4E9", "s"),
-    ("#CC79A7", "D"),
-    ("#009E73", "^"),
-    ("#E69F00", "v"),
-    ("#999999", "P"),
+    ("#44AA99", "s"),
+    ("#882255", "D"),
+    ("#6699CC", "^"),
+    ("#999999", "v"),
+    ("#661100", "P"),
 ]
 SOURCES = {
     "measured": "measured here",
