@@ -341,17 +341,20 @@ for (task, encoding), rows in gates[gates.encoding != "none"].groupby(["task", "
 shown = (real if len(real) else costs).assign(kind=lambda rows: plots.case_kind(rows.case))
 shown = shown.sort_values("measure", key=lambda names: names != "role", kind="stable")
 groups = shown.groupby(["instrument", "measure", "kind"], sort=False)
+few = groups.size().min() < 5  # too few languages for an interval, so we show their range
 means = pd.DataFrame(
     {"asked": plots.INSTRUMENTS[instrument, measure], "languages": kind, "words": words}
     | stats.mean_with_interval(rows[column])
+    | ({"low": rows[column].min(), "high": rows[column].max()} if few else {})
     for column, words in {"forms": "With morphology", "lemmas": "Morphology taken away"}.items()
     for (instrument, measure, kind), rows in groups
 )
 run.figure(
     "tradeoff_summary",
     plots.intervals(means, "asked", "Points lost by shuffling", "languages", "words"),
-    "What shuffling the words costs: the mean over languages, with 95% intervals that ignore "
-    "kinship. Where case stands in for order, its point lies near zero on the left only.",
+    "What shuffling the words costs: the mean over languages, with "
+    f"{'their range' if few else '95% intervals that ignore kinship'}. Where case stands in for "
+    "order, its point lies near zero on the left only.",
 )
 
 # %%
@@ -382,18 +385,17 @@ for cell, rows in shown.groupby(["instrument", "measure"], sort=False):
 # that a parser can learn is to ignore it.
 # </details>
 #
-# **2.** What should Bigram Shift score in `free-case`, given a perfect model?
+# **2.** Should a swap be easier to detect in a language of fixed order, or of free order?
 #
 # <details><summary>Answer</summary>
 #
 # ```python
-# found = run.probe(["free-case", "fixed-case"]).groupby("language").accuracy.max()
-# assert 0.5 < found["free-case"] < found["fixed-case"]  # the demo's best models
+# found = run.probe_words(["fixed-case", "free-case"]).groupby("language").accuracy.max()
+# assert found["fixed-case"] > found["free-case"] + 0.05  # the demo's best models
 # ```
 #
-# Somewhat above 0.5, and well below 1. A swap inside a phrase gives another good sentence, which
-# nothing can detect. A swap across two phrases often breaks them up, which never happens in the
-# language.
+# Of fixed order. In `free-case`, a swap inside a phrase gives another good sentence, which nothing
+# can detect. So a probe's accuracy is about the language as much as about the model.
 # </details>
 #
 # **3.** With 200 test sentences, how high can a coin-tossing probe score, if we report the best of

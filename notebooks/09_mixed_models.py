@@ -530,6 +530,7 @@ if len(natural := run.read("natural_text")):
     clear = ", ".join(map(plots.name, natural.language[natural.low > 0])) or "none"
     answer += f" In natural text of {len(natural)} languages, it is clear in: {clear}."
 question = "Are multilingual models worse at telling a word's senses apart?"
+answer = answer.replace("-0.", "−0.")
 run.answer("disambiguation", question, answer, ["sibling_gaps", "penalty_by_language"])
 
 # %%

@@ -178,4 +178,4 @@ def test_untrained_models_get_no_supported_verdict(tmp_path, r):
     )
     first = ours[ours.claim.str.startswith("1.")].iloc[0]
     assert json.loads(first.interval)[0] > 0, "Without its gates, this claim would be supported."
-    assert "The gate for ud failed in fixed-nocase, fixed1, fixed2" in first.reason
+    assert "The gate for Parsing (LAS) failed in fixed-nocase, fixed1, fixed2" in first.reason

@@ -63,10 +63,10 @@ class PositionData:
     def gated(self, tasks: Any = None, encodings: Any = None) -> stats.Gated:
         """By default, for every task and for both of the paper's kinds of position."""
         usual = [e for e in ("absolute", "relative") if e in self.run.encodings] or ["relative"]
-        return stats.Gated(self._gates, tasks, encodings or usual)
+        return stats.Gated(self._gates, tasks, encodings or usual, plots.name)
 
     def passing(self, instruments: Any) -> stats.Gated:
-        return stats.Gated(self._instrument_gates, instruments, ["intact"])
+        return stats.Gated(self._instrument_gates, instruments, ["intact"], plots.name)
 
     def over_treebanks(self, formula: str, rows: pd.DataFrame) -> dict[str, Any]:
         """A formula's one term, over the languages that passed their gates, allowing for kin."""

@@ -38,7 +38,10 @@ def gates(scores: pd.DataFrame, controls: pd.DataFrame) -> pd.DataFrame:
 class Gated:
     """The gates that a claim about some tasks and encodings needs. Only our own runs have any."""
 
-    def __init__(self, table: pd.DataFrame, tasks: Any, encodings: Iterable[str]) -> None:
+    def __init__(
+        self, table: pd.DataFrame, tasks: Any, encodings: Iterable[str], name: Any = str
+    ) -> None:
+        self.name = name  # words a task's or a language's code for readers
         self.tasks, self.encodings = None if tasks is None else list(tasks), list(encodings)
         wanted = table["encoding"].isin(self.encodings)
         self.table = table[wanted & table["task"].isin(self.tasks or table["task"])]
@@ -74,8 +77,9 @@ class Gated:
         failed, said = own[~own["passed"].astype(bool)], []
         for task, part in failed.groupby("task", sort=False):
             score, twin, baseline, margin = 100 * part.loc[:, "score":"margin"].mean()
+            where = ", ".join(map(self.name, part["language"].unique()))
             said.append(
-                f"The gate for {task} failed in {', '.join(part['language'].unique())}, where "
+                f"The gate for {self.name(task)} failed in {where}, where "
                 f"pretrained models average {score:.1f}, against {twin:.1f} untrained and "
                 f"{baseline:.1f} for the baseline, and must lead by {margin:.1f}."
             )

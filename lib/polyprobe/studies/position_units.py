@@ -19,10 +19,9 @@ from polyprobe.devices import choose_device
 from polyprobe.engine.store import CHECKPOINT, Job, reading
 from polyprobe.engine.units import LIGHT, Demand, Input, Unit
 from polyprobe.errors import Unavailable
-from polyprobe.positions import finetuning, subwords
+from polyprobe.positions import subwords
 from polyprobe.positions.settings import Architecture, Finetuning, Pretraining
 from polyprobe.positions.tasks import TASKS
-from polyprobe.positions.training import Checkpoint
 from polyprobe.studies.settings import MinimalPairs
 from polyprobe.studies.task_data import read_splits, read_task, sample
 from polyprobe.typology.subword_measures import corpus_measures, read_subwords
@@ -170,6 +169,8 @@ class Finetune(Unit):
     seed: int
 
     def compute(self, job: Job) -> None:
+        from polyprobe.positions import finetuning
+
         encoder, splits = self.model.load(job), read_splits(self.task, self.files, self.settings)
         if self.zeroed:
             finetuning.zero_positions(encoder)
@@ -231,5 +232,7 @@ class Probe(Unit):
         )
 
 
-def _checkpoint(job: Job) -> Checkpoint:
+def _checkpoint(job: Job) -> Any:
+    from polyprobe.positions.training import Checkpoint
+
     return Checkpoint(job.folder / CHECKPOINT, job.store.execution.checkpoint_seconds)
