@@ -67,7 +67,9 @@ class Chapter(Book):
             self._save_provenance([], versions=r_versions())
 
     def _repr_markdown_(self) -> str:
-        languages = _as_text(", ".join(self.codes(self.part.study)))
+        codes = self.codes(self.part.study)
+        listed = self.chosen or len(codes) <= 12
+        languages = _as_text(", ".join(codes)) if listed else "all its languages"
         return f"The outputs below come from profile **{_as_text(self.name)}** ({languages})."
 
     def is_trial(self) -> bool:
