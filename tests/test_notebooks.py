@@ -14,6 +14,7 @@ import reader
 from conftest import ROOT, assert_table6_holds, polyprobe, real_file, real_model, write
 
 import polyprobe as pp
+from polyprobe.book.binding import Book
 from polyprobe.book.contents import CHAPTERS, TABLES
 from polyprobe.book.results import read_csv
 from polyprobe.files import read_json
@@ -138,9 +139,9 @@ def test_the_demo_stores_what_redraws_the_papers_figures(demo):
 
 def test_a_repeated_demo_recomputes_nothing(demo):
     assert polyprobe("run", "--out", demo, "--dry-run").stdout.endswith(" done, 0 to do.\n")
-    before = (demo / "results/probing.csv").read_bytes()
-    assert "Units: 0 computed" in polyprobe("run", "--out", demo, "--only", "08").stdout
-    assert (demo / "results/probing.csv").read_bytes() == before
+    before = (demo / "results/typology.csv").read_bytes()
+    assert "Units: 0 computed" in polyprobe("run", "--out", demo, "--only", "05").stdout
+    assert (demo / "results/typology.csv").read_bytes() == before
 
 
 @pytest.mark.parametrize(
@@ -183,7 +184,7 @@ def published(tmp_path_factory, r):
     profile = write(
         folder / "p.yml", "extends: laptop\npositions: null\ndisambiguation: {models: []}"
     )
-    done = polyprobe("run", profile, "--out", folder, "--only", "02-04,09")
+    done = polyprobe("run", profile, "--out", folder, "--only", "02,03,09")
     assert done.returncode == 0, done.stderr
     return folder
 
@@ -229,7 +230,8 @@ def test_the_published_findings_under_a_closer_look(published):
         assert claims.run_value[f"Multilingual models have lower R² {where}"].round(2) == value
     bounded = claims.loc["CI is lower even with n/(n − 1) controlled"]
     assert bounded.verdict == "inconclusive" and "turns without XLM-R" in bounded.reason
-    whole = table(published, "whole_words").query("quantity == 'gap' and model == 'All pairs'")
+    run = Book(str(published / "p.yml"), out=str(published))
+    whole = run.keep_whole_words(published=True).query("quantity == 'gap' and model == 'All pairs'")
     spanish = whole.query("language == 'es'").set_index("condition").eval("left = plain + estimate")
     assert spanish.plain.round(3).unique() == [0.124]
     assert spanish.left.round(3).to_dict() == {

@@ -14,11 +14,11 @@ from conftest import ROOT, polyprobe, real_model
 from release import observe
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
-import polyprobe.positions.encoder  # noqa: F401
 from polyprobe import sources
 from polyprobe.book.binding import Book
 from polyprobe.book.contents import choose
 from polyprobe.book.results import read_csv
+from polyprobe.positions import encoder  # noqa: F401  (registers our models)
 
 PROFILE = "profile/small.yml"
 NAMES_NOW = {"demo": "demo", "laptop": "laptop-1", "paper": "paper"}
@@ -50,6 +50,8 @@ def assert_holds(now, then, where="", tolerance=1e-4):
 
 def assert_same_rows(now, then):
     labels = [name for name in then if then[name].dtype != float and name != "interval"]
+    if then.duplicated(labels).any():  # a dial's setting is a label too, though it is a fraction
+        labels += [name for name in ("freedom", "setting") if name in then]
     found = then[labels].merge(now, "left", labels, validate="one_to_one")
     numbers = list(then.select_dtypes(float))
     pd.testing.assert_frame_equal(found[numbers], then[numbers], atol=1e-3, check_dtype=False)

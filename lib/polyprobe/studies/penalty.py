@@ -107,7 +107,8 @@ class Penalty(Workspace):
             for pairs, (title, by, published) in [(self.pairs(own), dataset(own))]
             for agreement in [pairs.attrs.get("agreement", published)]
         ]
-        return _stack(frames or [pd.DataFrame(columns=["language", "stimuli", "rated_by"])])
+        labels = ["language", "stimuli", "rated_by", "agreement"]
+        return _stack(frames or [pd.DataFrame(columns=labels)])
 
     def papers_models(self) -> pd.DataFrame:
         """The paper's 24, with their sizes where the authors' measurements are at hand."""
