@@ -305,14 +305,13 @@ class Penalty(Workspace):
     def _models(self, given: Any) -> list[Model]:
         known = {model.name: model for model in self.models}
         given = [given] if isinstance(given, Model | Mapping) else several(given, self.models)
-        named = [validated(Model, str(m) if isinstance(m, Path) else m, self.here) for m in given]
-        models = several(
-            [
-                known.get(m.name, m) if isinstance(g, str) else m
-                for g, m in zip(given, named, strict=True)
-            ],
-            (),
-        )
+
+        def described(one: Any) -> Model:
+            """A bare name of one of the profile's models keeps what the profile says of it."""
+            model = validated(Model, str(one) if isinstance(one, Path) else one, self.here)
+            return known.get(one) or known.get(model.name, model) if isinstance(one, str) else model
+
+        models = several([*map(described, given)], ())
         if len({model.label for model in models}) < len(models):
             raise InputError("Two models have one label. Write {'name': ..., 'label': ...}.")
         return models
