@@ -166,9 +166,8 @@ gates = run.write(
     "gates", stats.gates(reported.main_metric(scores), reported.main_metric(controls))
 )
 gates["lead"] = 100 * (gates.score - gates[["untrained", "baseline"]].max(axis=1))
-gates["shown"] = gates.lead.map("{:+.1f}".format).astype(str) + np.where(
-    gates.passed, " passed", ""
-)
+leads = gates.lead.map("{:.1f}".format).astype(str).str.replace("-", "−")
+gates["shown"] = leads + np.where(gates.passed, " passed", "")
 run.table(
     "gate_leads",
     gates.pivot(index=["language", "encoding"], columns="task", values="shown").fillna("–"),

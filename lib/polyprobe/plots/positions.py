@@ -9,7 +9,7 @@ import pandas as pd
 from polyprobe.plots.charts import intervals
 from polyprobe.plots.style import SHEET, Drawing, Panels, look, name, plot
 
-BARS = {"baseline": ("best baseline", "#bbbbbb"), "pretrained": ("ceiling", "#0072B2")}
+BARS = {"baseline": ("best baseline", "#bbbbbb"), "pretrained": ("ceiling", "#D55E00")}
 
 
 def _with_spread(scores: pd.DataFrame) -> pd.DataFrame:

@@ -32,6 +32,7 @@ LOOKS = {
     "paper": ("#CC79A7", "D"),
     "with case": ("#332288", "o"),  # these two are Paul Tol's
     "with little or no case": ("#999933", "s"),
+    "without case": ("#999933", "s"),
 }
 SPARE = [  # after the first, Paul Tol's, so that none is mistaken for one of the above
     ("#333333", "o"),
