@@ -45,10 +45,13 @@ def cluster():
 
 
 def test_slurm_gives_the_local_results_though_a_job_is_requeued(cluster, demo, tmp_path):
-    """Set POLYPROBE_SLURM_ALL=1 to send every unit of the demo, and not two languages' only."""
+    """Set POLYPROBE_SLURM_ALL=1 to send every unit of the demo, and not one of each kind."""
     languages = None if os.environ.get("POLYPROBE_SLURM_ALL") else "es,fixed-nocase"
     run = Book(str(write(tmp_path / "p.yml", PROFILE)), languages, str(tmp_path))
     units = run.units(*choose("04,07,08"))
+    if languages:  # and every pretraining, so that there are some to interrupt
+        first = {unit.kind: unit for unit in reversed(units)}
+        units = with_needs([*first.values(), *(u for u in units if u.kind == "pretrain")])
 
     def checkpoints():
         return set(glob(f"{tmp_path}/units/pretrain/*.partial/checkpoint.pt"))
