@@ -33,10 +33,10 @@ def order_cost_by_language(costs: pd.DataFrame) -> Drawing:
     for axes, part in panels:
         axes.axvline(0, color="#888888", linewidth=0.8)
         for kind, rows in part.groupby(case_kind(part["case"])):
-            marks, y = look(kind) | {"linestyle": ""}, place[rows["language"]]
+            marks, y = look(kind), place[rows["language"]]
             axes.hlines(y, rows["forms"], rows["lemmas"], marks["color"], linewidth=1)
-            axes.plot(rows["lemmas"], y, **marks | {"label": None}, markerfacecolor="white")
-            axes.plot(rows["forms"], y, **marks)
+            axes.plot(rows["lemmas"], y, marks["marker"], color=marks["color"], mfc="white")
+            axes.plot(rows["forms"], y, linestyle="", **marks)
         axes.plot(
             [], [], "o", color="#777777", markerfacecolor="white", label="morphology taken away"
         )
