@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.nn.utils.rnn import pad_sequence
 
 from polyprobe.corpora.conllu import Tree
 from polyprobe.corpora.tasks import Labelled, Tagged
@@ -47,12 +46,15 @@ class Parser(nn.Module):
 
     def forward(self, batch: Sequence[Pieces]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Arc scores [sentence, dependent, head], the vectors for relations, and the real words."""
+        vectors = word_vectors(self.encoder, batch)
         lengths = [len(sentence.counts) for sentence in batch]
-        words = pad_sequence(list(word_vectors(self.encoder, batch).split(lengths)), True)
+        place = torch.arange(1 + max(lengths), device=vectors.device)
+        present = place <= torch.tensor(lengths, device=vectors.device)[:, None]
+        # In one step: pad_sequence would copy each sentence apart, forward and backward.
+        words = vectors.new_zeros(len(batch), max(lengths), vectors.shape[-1])
+        words[present[:, 1:]] = vectors
         words = torch.cat([self.root.expand(len(batch), 1, -1), words], dim=1)
         dependent, head, *for_relations = self.project(words).split(self.sizes, dim=-1)
-        place = torch.arange(words.shape[1], device=words.device)
-        present = place <= torch.tensor(lengths, device=words.device)[:, None]
         arcs = (self.arc(dependent) @ head.mT).masked_fill(~present[:, None], -torch.inf)
         return arcs, for_relations[0], for_relations[1], present & (place > 0)
 

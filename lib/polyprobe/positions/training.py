@@ -137,7 +137,8 @@ class Trainer:
             for group in optimizer.param_groups:
                 group["lr"] = rate * self._share_of_rate()
             optimizer.step()
-            optimizer.zero_grad()
+        for weight in self.weights:
+            weight.grad = None
 
     def _share_of_rate(self) -> float:
         warmup = self.settings.warmup_steps
