@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from polyprobe.book.contents import OWNER, STUDY, TABLES, Part
+from polyprobe.book.contents import GATHERED, OWNER, STUDY, TABLES, Part
 from polyprobe.book.migration import first_release_stamp
 from polyprobe.book.results import Results
 from polyprobe.engine.units import Unit, describe, with_needs
@@ -43,7 +43,7 @@ class Book(Run):
 
     def _stamp(self, name: str, code: str) -> str:
         if OWNER[name].gathers:
-            others = {n: e for n, e in self.results.listing().items() if not OWNER[n].gathers}
+            others = {n: e for n, e in self.results.listing().items() if n in GATHERED}
             return digest(
                 {
                     other: [

@@ -25,6 +25,7 @@ class Table(NamedTuple):
     columns: str
     made_from: Request = _nothing
     study: str | None = None  # whose languages it has, where its chapter covers two
+    gathered: bool = True  # whether the claims rest on it
 
 
 class Part(NamedTuple):
@@ -34,7 +35,7 @@ class Part(NamedTuple):
     tables: Mapping[str, Table] = {}
     also: Request = _nothing  # what it shows, but writes to no table
     reads: tuple[str, ...] = ()  # other chapters' tables
-    gathers: bool = False  # it reads every table, for whichever languages have been run
+    gathers: bool = False  # it reads the GATHERED tables, for whichever languages have been run
 
     @property
     def source(self) -> Path:
@@ -139,7 +140,7 @@ CHAPTERS = {part.number: part for part in [
         "typology": Table("language measure value low high", Run.typology),
     }),
     Part("06", "pretraining", "positions", also=_starts, tables={
-        "losses": Table("language encoding step loss", Run.pretrain),
+        "losses": Table("language encoding step loss", Run.pretrain, gathered=False),
     }),
     Part("07", "tasks", "positions", also=_parses, reads=("typology",), tables={
         "scores": Table("language encoding task seed metric value", _scores),
@@ -169,6 +170,7 @@ CHAPTERS = {part.number: part for part in [
 # fmt: on
 TABLES = {name: table for part in CHAPTERS.values() for name, table in part.tables.items()}
 OWNER = {name: part for part in CHAPTERS.values() for name in part.tables}
+GATHERED = [name for name, table in TABLES.items() if table.gathered and not OWNER[name].gathers]
 STUDY = {name: table.study or OWNER[name].study for name, table in TABLES.items()}
 STUDIES = {"disambiguation": "Trott & Rivière", "positions": "Tatariya, Poelman & de Lhoneux"}
 PAPERS_FIGURES = re.compile("[dp]_fig")  # how their names start

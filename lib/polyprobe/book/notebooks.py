@@ -11,7 +11,7 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from polyprobe.book.binding import Book
-from polyprobe.book.contents import OWNER, Part
+from polyprobe.book.contents import GATHERED, OWNER, Part
 from polyprobe.engine import local
 from polyprobe.engine.computing import TRIED
 from polyprobe.engine.store import Outcome
@@ -48,7 +48,7 @@ def execute(
         stopped = threading.Event()
 
         def after_earlier(part: Part) -> str | None:
-            for earlier in map(OWNER.__getitem__, OWNER if part.gathers else part.reads):
+            for earlier in map(OWNER.__getitem__, GATHERED if part.gathers else part.reads):
                 if earlier.number < part.number and earlier.number in futures:
                     futures[earlier.number].result()
             # Of runs that share the folder, the last to gather must be the last to write.
@@ -57,8 +57,9 @@ def execute(
 
         pool = ThreadPoolExecutor(workers)
         try:
-            # One that writes no table can run beside the one that waits for all the others.
-            for part in sorted(parts, key=lambda part: not part.tables):
+            # Those that no chapter waits for go last, to run beside the one that waits for most.
+            awaited = {OWNER[table].number for table in GATHERED}
+            for part in sorted(parts, key=lambda p: not (p.gathers or p.number in awaited)):
                 futures[part.number] = pool.submit(after_earlier, part)
             for part in parts:
                 yield part.source.stem, futures[part.number].result()
