@@ -62,12 +62,12 @@ def test_participants_are_averaged_by_pair(tmp_path):
     pd.testing.assert_frame_equal(pairs, pp.read_pairs(write(tmp_path / "b.csv", "\n".join(means))))
 
 
-def test_letter_case_makes_no_new_word(tmp_path):
-    words = ["içki", "İçki", "Maße", "Masse", "MASSE", "Mas\xadse"]
+def test_letter_case_or_a_full_stop_makes_no_new_word(tmp_path):
+    words = ["içki", "İçki", "Maße", "Masse", "MASSE", "Mas\xadse", "Masse."]
     rows = [f"{word},{i} [[x]],[[x]] {i},{i}" for i, word in enumerate(words)]
     with pytest.warns(InputWarning, match="letter case"):
         pairs = pp.read_pairs(write(tmp_path / "a.csv", "\n".join([HEADER, *rows])))
-    assert list(pairs.word) == ["içki", "içki", "Maße", "Masse", "Masse", "Masse"]
+    assert list(pairs.word) == ["içki", "içki", "Maße", *["Masse"] * 4]
 
 
 def test_a_soft_hyphen_does_not_end_a_word():

@@ -193,11 +193,11 @@ def _one_spelling(words: pd.Series, name: str, notes: list[str]) -> pd.Series:
     for word in words.unique():
         # Not casefold, which makes one word of Maße and Masse. İ is lowered to i with a second dot.
         plain = visible(word).lower().replace("i\u0307", "i").replace("’", "'")
-        spelling[word] = first.setdefault(plain, word)
+        spelling[word] = first.setdefault(plain.rstrip(".,;:!?") or plain, word)
     if others := [word for word in spelling if spelling[word] != word]:
         notes.append(
-            f"{name}: spellings that differ only in letter case or in unseen characters count as "
-            f"one word, such as {spelling[others[0]]!r} and {others[0]!r}."
+            f"{name}: spellings that differ only in letter case, in final punctuation or in unseen "
+            f"characters count as one word, such as {spelling[others[0]]!r} and {others[0]!r}."
         )
     return words.map(spelling)
 
