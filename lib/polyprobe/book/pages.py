@@ -1,6 +1,7 @@
 """The executed notebooks in a run's folder, as pages that lead to one another."""
 
 import re
+import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -48,6 +49,8 @@ def read_pages(folder: Path, stale: set[str]) -> list[Page]:
         template_name="basic",
         template_file="cells.html",
         extra_template_paths=[str(Path(__file__).parent)],
+        # A virtual environment that borrows its base's nbconvert does not see its templates.
+        extra_template_basedirs=[f"{sys.base_prefix}/share/jupyter/nbconvert/templates"],
         exclude_input_prompt=True,
         exclude_output_prompt=True,
         optimistic_validation=True,
