@@ -63,6 +63,11 @@ def test_what_cannot_be_redrawn_is_named(run, capsys):
     assert "none of the papers' figures" in capsys.readouterr().err
 
 
+def test_figures_of_other_settings_are_not_dropped_in_silence(run, capsys):
+    write(run.folder / "records/05.json", '{"stamps": {"free-case": "other"}}')
+    assert redraw(run) == 0 and "notebook 05 were made under other" in capsys.readouterr().err
+
+
 def test_a_recipe_draws_the_same_numbers():
     table = LOSSES.astype({"encoding": pd.CategoricalDtype(["relative", "none"])})
     first = plots.lines(table, "step", "loss", "encoding", ("x", "y"), column="language").figure

@@ -18,7 +18,7 @@ ESCAPES |= {"\\": r"\textbackslash{}", "<": "$<$", ">": "$>$", "|": "$|$"}
 
 
 def redraw(run: Book, width: str, stamp: str) -> int:
-    captions = read_records(run).figures.items()
+    captions = (records := read_records(run)).figures.items()
     captions_of = {name: text for name, text in captions if PAPERS_FIGURES.match(Path(name).name)}
     if not captions_of:
         raise InputError(
@@ -39,6 +39,12 @@ def redraw(run: Book, width: str, stamp: str) -> int:
         print(path, flush=True)
         if amiss:
             print(f"Note: in {name}, {'; '.join([*dict.fromkeys(amiss)][:3])}.", file=sys.stderr)
+    if records.stale:
+        print(
+            f"Note: the figures of notebook {', '.join(sorted(records.stale))} were made under "
+            "other settings, and are left out. Run it again to draw them.",
+            file=sys.stderr,
+        )
     if lacking:
         print(
             f"polyprobe: this run has not stored what is needed to draw {', '.join(lacking)}. "
