@@ -160,7 +160,8 @@ run.figure(
 
 # %%
 whole_words = run.write("whole_words", run.keep_whole_words(run.models, run.stimuli, True))
-narrowed = whole_words.query("quantity == 'gap'")
+narrowed = whole_words.query("quantity == 'gap'").eval("pooled = model == 'All pairs'")
+narrowed = narrowed.sort_values(["language", "pooled"]).drop(columns="pooled")
 run.figure(
     "gap_on_whole_words",
     plots.intervals(narrowed, "{language}: {model}", "Change in the gap", "source", "condition"),
@@ -270,8 +271,9 @@ for (code, factor), rows in overall.groupby(["language", "factor"], sort=False):
 for row in narrowed.query("model == 'All pairs'").itertuples():
     say(
         f"The mean gap goes from {row.plain:.2f} to {row.plain + row.estimate:.2f}, a change of "
-        f"{row.estimate:+.2f} [{row.low:.2f}, {row.high:.2f}].",
-        f"{plots.name(row.language)} ({row.stimuli}; {plots.name(row.source)}), {row.condition}.",
+        f"{row.estimate:+z.2f} [{row.low:z.2f}, {row.high:z.2f}].",
+        f"{plots.name(row.language)} ({row.stimuli}; {plots.name(row.source)}), "
+        f"{plots.name(row.condition)}.",
     )
 
 # %% [markdown]

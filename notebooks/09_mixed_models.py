@@ -23,7 +23,7 @@ import scipy.stats
 
 import polyprobe as pp
 from polyprobe import plots, stats
-from polyprobe.book import Chapter, penalty_checks, position_checks, say
+from polyprobe.book import Chapter, answers, penalty_checks, position_checks, say
 from polyprobe.stats import Pooled, try_fit
 
 # %% tags=["parameters"]
@@ -337,7 +337,8 @@ run.figure(
     plots.intervals(slopes, "measure", "Change in cost per SD of the proxy", "source", "tasks"),
     "How the cost of removing positions changes with each proxy, with 95% intervals. The trade-off "
     "hypothesis predicts points left of zero. The width of the intervals matters as much as their "
-    "place.",
+    "place. A point is missing where a source lacks the proxy, or under four languages pass their "
+    "gates.",
 )
 
 # %%
@@ -441,6 +442,10 @@ for instrument, rows in {"Frozen": frozen, "Parser, on gold features": roles}.it
     test(f"{instrument}: they save more with more case", "positive", "saved ~ case", rows)
     test(f"{instrument}: roles need order less with more case", "negative", "forms ~ case", rows)
 
+# %% [markdown]
+# Is attachment another matter? In the languages with case, we ask whether it still needs order. We
+# also compare the two directly, by the *share* of the cost of shuffling that the features save.
+
 # %%
 both = attachment.query("case > 0.5").merge(roles, on="language", suffixes=("", "_roles"))
 both["lead"] = both.saved_roles / both.lemmas_roles - both.saved / both.lemmas
@@ -449,7 +454,19 @@ test("Parser: with case, attachment still needs order", "positive", "forms ~ 1",
 test(
     "Parser: with case, features save roles more than LAS, as a share", "positive", "lead ~ 1", both
 )
-third.frame()[["claim", "run_value", "interval", "verdict"]].round(1)
+tests = third.frame().filter(["claim", "run_value", "interval", "verdict"])
+run.table(
+    "tradeoff_tests",
+    tests.rename(columns={"run_value": "estimate"}),
+    "In points, but for the share. A slope on case runs from no case to full case",
+)
+if len(both):
+    exceptions = ", ".join(map(plots.name, both.language[both.lead <= 0])) or "none"
+    say(
+        f"The share is larger for roles in {(both.lead > 0).sum()} of {len(both)} languages with "
+        f"case (exceptions: {exceptions}). They belong to {both.family.nunique()} families, and "
+        "the test weighs those more than their members."
+    )
 
 # %% [markdown]
 # Accuracy in points can mislead near its ceiling, and each answer is really right or wrong. So here
@@ -458,13 +475,13 @@ third.frame()[["claim", "run_value", "interval", "verdict"]].round(1)
 # share their clauses, which this model does not use; that errs on the side of caution.)
 
 # %%
-answers = positions.tradeoff.query("instrument == 'frozen' and order != 'none'")
-answers = positions.passing(["frozen"]).keep(answers.merge(positions.about))
-answers["right"] = (answers.value * run.instruments.clauses).round()
-answers["wrong"] = run.instruments.clauses - answers.right
-answers = answers.eval("shuffled = order == 'shuffled'").eval("forms = words == 'forms'")
+counts = positions.tradeoff.query("instrument == 'frozen' and order != 'none'")
+counts = positions.passing(["frozen"]).keep(counts.merge(positions.about))
+counts["right"] = (counts.value * run.instruments.clauses).round()
+counts["wrong"] = run.instruments.clauses - counts.right
+counts = counts.eval("shuffled = order == 'shuffled'").eval("forms = words == 'forms'")
 ANSWERS = "cbind(right, wrong) ~ shuffled {} forms + (1 + shuffled + forms|language) + (1|family)"
-additive, full = (try_fit(ANSWERS.format(sign), answers, family="binomial") for sign in "+*")
+additive, full = (try_fit(ANSWERS.format(sign), counts, family="binomial") for sign in "+*")
 found = {"treebanks": full.term("shuffledTRUE:formsTRUE")}
 third.section = "09#5. Can morphology stand in for order?"
 third.add("Frozen: forms save roles from shuffling, in log odds", "positive", found)
@@ -509,49 +526,22 @@ for panel, rows in by_proxy.groupby("panel", sort=False) if len(by_proxy) else (
 # ## What we found
 
 # %%
-found = penalties.query("models == 'at equal size'")
-found = found[found.source == found.source.max()].set_index("language")  # the authors', if at hand
-answer = "This run has too few models of both kinds to say."
-if "Pooled" in found.index:
-    pooled, apart = found.loc["Pooled"], found.drop("Pooled")
-    parts = [
-        f"{row.estimate:+.2f} in {name}" + " (not clearly under zero)" * (row.high >= 0)
-        for name, row in apart.iterrows()
-    ]
-    count = data.layers.model[data.layers.source == pooled.source].nunique()
-    word = "Yes." if pooled.high < 0 else "No." if pooled.low > 0 else "Not clearly."
-    word = "This run only shows the method." if "model-labelled" in data.stimuli else word
-    answer = (
-        f"{word} Over {count} models ({plots.name(pooled.source)}; {data.stimuli}), being "
-        f"multilingual changes R² by {pooled.estimate:+.2f} [{pooled.low:.2f}, {pooled.high:.2f}]: "
-        f"{' and '.join(parts)}."
-    )
-if len(natural := run.read("natural_text")):
-    clear = ", ".join(map(plots.name, natural.language[natural.low > 0])) or "none"
-    answer += f" In natural text of {len(natural)} languages, it is clear in: {clear}."
-question = "Are multilingual models worse at telling a word's senses apart?"
-answer = answer.replace("-0.", "−0.")
-run.answer("disambiguation", question, answer, ["sibling_gaps", "penalty_by_language"])
+as_in_the_paper = penalties.query("models == 'at equal size'")
+run.answer(
+    "disambiguation",
+    "Are multilingual models worse at telling a word's senses apart?",
+    answers.on_penalty(as_in_the_paper, data.layers, run.read("natural_text")),
+    ["sibling_gaps", "penalty_by_language"],
+)
 
 # %%
-real = len(positions.about) > 0
-shown = (
-    positions.losses if real else stats.order_costs(positions.tradeoff).merge(positions.treebanks)
+verdicts = third.frame().set_index("claim").verdict
+answer = answers.on_tradeoff(
+    positions.losses if len(positions.about) else positions.all_losses,
+    across=verdicts.filter(like="roles need order less"),
+    within=verdicts.filter(like="forms save roles"),
+    attachment=verdicts.filter(like="attachment still needs order"),
 )
-lost = shown.groupby(["instrument", "measure", shown.case > 0.5]).forms.mean()
-WHAT = {
-    ("frozen", "role"): "A frozen encoder, asked who did what to whom,",
-    ("parser", "role"): "A parser with gold features, asked who did what to whom,",
-    ("parser", "las"): "Asked also which word attaches where, it",
-}
-parts = [
-    f"{who} loses {lost[*key, True]:.0f} points with case and {lost[*key, False]:.0f} without."
-    for key, who in WHAT.items()
-    if (*key, True) in lost and (*key, False) in lost
-]
-scope = f"{shown.language.nunique()} {'real' if real else 'generated'} languages"
-opening = "This run only shows the method. " * (not real) + f"We shuffle the words of {scope}."
-answer = " ".join([opening, *parts]) if parts else "This run has too few treebanks to say."
 question = "Can morphology stand in for word order?"
 run.answer("positions", question, answer, ["tradeoff_summary", "p_fig3_scores"])
 

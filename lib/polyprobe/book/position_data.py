@@ -23,6 +23,7 @@ class PositionData:
     | proxies | source, language and measure | proxy, in standard deviations |
     | about | real treebank | case, family, the proxies |
     | losses | those, instrument and measure | forms, lemmas, saved |
+    | all_losses | the same, with the generated languages | the same |
     """
 
     def __init__(self, run: Chapter) -> None:
@@ -49,6 +50,7 @@ class PositionData:
         self.about = self.treebanks.query("generated == False and repeats == ''")
         self.about = self.about.assign(source="measured")
         self.losses = stats.order_costs(self.tradeoff).merge(self.about)
+        self.all_losses = stats.order_costs(self.tradeoff).merge(self.treebanks)
         self._instrument_gates = run.read("tradeoff_gates")
 
         measured = ", ".join(scores["language"][scores["source"] == "measured"].unique())

@@ -1,5 +1,6 @@
 """The palette, the names, and the grid of panels that every figure is drawn on."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -25,7 +26,7 @@ LOOKS = {
     "none": ("#333333", "X"),
     "absolute": ("#E69F00", "o"),
     "relative": ("#009E73", "s"),
-    "rotary": ("#CC79A7", "D"),
+    "rotary": ("#7B3294", "^"),
     "zeroed": ("#56B4E9", "v"),
     "measured": ("#333333", "o"),
     "published": ("#CC79A7", "D"),
@@ -69,6 +70,7 @@ NAMES = SOURCES | {
     "between_sentence_similarity": "Between-sentence similarity",
     "target_tokens": "Tokens in the target",
     "cue_tokens": "Tokens in the cue",
+    "whole words only": "whole targets only",
     "r2": "R²",
     "bigram_shift": "Bigram Shift",
     "out_of_place": "A word out of place",
@@ -164,9 +166,10 @@ def plot[**P](
                 entries = {label: entries[label] for label in LOOKS if label in entries}
             if len(entries) > 1:
                 room = drawing.figure.get_figwidth() * TEXT / matplotlib.rcParams["font.size"]
-                fit = int(room / (0.6 + 0.075 * max(map(len, entries))))
+                fit = max(int(room / (0.6 + 0.075 * max(map(len, entries)))), 1)
+                across = math.ceil(len(entries) / math.ceil(len(entries) / fit))  # even rows
                 drawing.figure.legend(
-                    entries.values(), entries, loc="outside upper center", ncols=max(fit, 1)
+                    entries.values(), entries, loc="outside upper center", ncols=across
                 )
         CALLS[drawing.figure] = draw.__name__, (table, *args), kwargs  # to draw it again for print
         return drawing
