@@ -46,6 +46,13 @@ def test_a_claim_owed_to_one_model_or_one_family_is_inconclusive(r, effects, cul
     assert f"It turns {culprit}" in claim.reason
 
 
+@pytest.mark.parametrize(("others", "verdict"), [(2, "contradicted"), (-0.1, "inconclusive")])
+def test_evidence_against_a_claim_is_checked_too(r, others, verdict):
+    claim, _ = judged(models({"a": 3, "b": others, "c": others}))
+    assert claim.run_value > 0 and claim.verdict == verdict
+    assert claim.reason.startswith("The evidence against it holds in")
+
+
 def test_a_claim_owed_to_one_language_is_inconclusive(r):
     rows = models({"a": -1, "b": -1, "c": -1})
     rows.loc[rows.language == "es", "y"] *= -0.1

@@ -10,6 +10,7 @@ from scipy import stats
 from polyprobe.errors import InputError
 
 UNTESTED = "cannot be tested in this profile"
+DECIDED = ("supported", "contradicted")
 INTERVAL = ("estimate", "low", "high")
 RULES = {
     "positive": "supported if the 95% interval lies above 0, contradicted if below",
@@ -22,7 +23,7 @@ RULES = {
 
 # An estimate, and for most rules low and high. `gate` says why it cannot be judged, and `left_out`
 # which of its data failed their gates. `checks()` maps words such as "in Spanish" to a refit, and
-# is called only for a claim that is supported so far. A `caveat` ends its reason.
+# is called only for a claim that is DECIDED so far. A `caveat` ends its reason.
 type Finding = Mapping[str, Any]
 
 
@@ -78,7 +79,7 @@ class Claims:
         checks = {
             source: finding["checks"]()
             for source, finding in listed
-            if "checks" in finding and verdict(rule, *interval(finding)) == "supported"
+            if "checks" in finding and verdict(rule, *interval(finding)) in DECIDED
         }
         rows = pd.DataFrame(
             {
@@ -130,7 +131,7 @@ def _judged(rule: str, finding: Finding, checks: Mapping[str, Finding] | None) -
     ):
         reason = f"The smallest effect that it had an 80% chance of showing is {least:.2g}."
     if checks:
-        found, reason = _after_checks(rule, checks)
+        found, reason = _after_checks(rule, found, checks)
     if "gate" in finding:
         found, reason = UNTESTED, finding["gate"]
     elif "left_out" in finding:
@@ -140,14 +141,14 @@ def _judged(rule: str, finding: Finding, checks: Mapping[str, Finding] | None) -
     return {"run_value": estimate, "interval": shown, "verdict": found, "reason": reason}
 
 
-def _after_checks(rule: str, checks: Mapping[str, Finding]) -> tuple[str, str]:
-    """A supported claim stays so unless its sign turns in one of the refits."""
-    sign = 1 if rule in ("positive", "over 0") else -1
+def _after_checks(rule: str, so_far: str, checks: Mapping[str, Finding]) -> tuple[str, str]:
+    """A verdict, for the claim or against it, stands unless the sign turns in one of the refits."""
+    sign = 1 if (rule in ("positive", "over 0")) == (so_far == "supported") else -1
     faults: dict[str, list[str]] = {"turns": [], "is no longer clear": [], "cannot be checked": []}
     for subset, refit in checks.items():
         if (found := verdict(rule, *interval(refit))) == UNTESTED:
             faults["cannot be checked"].append(subset)
-        elif found != "supported":
+        elif found != so_far:
             fault = "turns" if sign * refit["estimate"] <= 0 else "is no longer clear"
             faults[fault].append(f"{subset} ({refit['estimate']:+.2g})")
     said = [
@@ -156,8 +157,9 @@ def _after_checks(rule: str, checks: Mapping[str, Finding]) -> tuple[str, str]:
         if where
     ]
     held = len(checks) - sum(map(len, faults.values()))
-    reason = " ".join([f"It holds in {held} of {len(checks)} checks.", *said])
-    return "inconclusive" if faults["turns"] else "supported", reason
+    what = "It" if so_far == "supported" else "The evidence against it"
+    reason = " ".join([f"{what} holds in {held} of {len(checks)} checks.", *said])
+    return "inconclusive" if faults["turns"] else so_far, reason
 
 
 def _detectable(finding: Finding) -> float:
