@@ -51,9 +51,8 @@ rng = np.random.default_rng(3)
 toy = pd.DataFrame({"model": np.repeat(list("abcdef"), 13), "multilingual": np.repeat([0, 1], 39)})
 toy["r2"] = np.repeat(rng.normal(0.3, 0.1, 6), 13) + rng.normal(0, 0.02, 78)
 formulas = ["r2 ~ multilingual", "r2 ~ multilingual + (1|model)"]
-pd.DataFrame({formula: try_fit(formula, toy).term("multilingual") for formula in formulas}).T.round(
-    3
-)
+terms = {formula: try_fit(formula, toy).term("multilingual") for formula in formulas}
+pd.DataFrame(terms).T.round(3)
 
 # %% [markdown]
 # The estimate is the same, but plain regression believes that it has 78 observations, and its
@@ -66,9 +65,10 @@ pd.DataFrame({formula: try_fit(formula, toy).term("multilingual") for formula in
 # little.
 #
 # R's lme4 does the fitting, through pymer4. `Pooled` fits one formula to each **source** of data:
-# the models measured here, and the authors' own measurements where the profile has them. A finding
-# over many models may be owed to one of them. So a claim that holds is then **checked**: refitted
-# in each language alone, without each model, and without each family's multilingual models.
+# the models `measured` here, and the authors' `published` measurements where the profile has them.
+# A finding over many models may be owed to one of them. So whatever speaks for a claim, or against
+# it, is then **checked**: refitted in each language alone, without each model, and without each
+# family's multilingual models.
 
 # %%
 data = penalty_checks.PenaltyData(run)  # the earlier tables, joined; `help(data)` lists them
@@ -274,6 +274,12 @@ within = Pooled("error ~ target_tokens + (1|language:word) + (1|language:word:ki
 first.add("Within a model, cut words are predicted worse", "positive", within.term("target_tokens"))
 within
 
+# %%
+for source, found in within.term("target_tokens").items():
+    if not np.isnan(found["estimate"]):
+        effect = "{estimate:+.2f} [{low:.2f}, {high:.2f}]".format(**found)
+        say(f"each further token changes a word's error by {effect}.", f"{data.sources[source]}:")
+
 # %% [markdown]
 # ## 4. Do some of seven languages need positions less?
 #
@@ -439,7 +445,7 @@ def test(claim: str, rule: str, formula: str, rows: pd.DataFrame) -> None:
 
 for instrument, rows in {"Frozen": frozen, "Parser, on gold features": roles}.items():
     test(f"{instrument}: forms save roles from shuffling", "positive", "saved ~ 1", rows)
-    test(f"{instrument}: they save more with more case", "positive", "saved ~ case", rows)
+    test(f"{instrument}: forms save more with more case", "positive", "saved ~ case", rows)
     test(f"{instrument}: roles need order less with more case", "negative", "forms ~ case", rows)
 
 # %% [markdown]
@@ -464,8 +470,8 @@ if len(both):
     exceptions = ", ".join(map(plots.name, both.language[both.lead <= 0])) or "none"
     say(
         f"The share is larger for roles in {(both.lead > 0).sum()} of {len(both)} languages with "
-        f"case (exceptions: {exceptions}). They belong to {both.family.nunique()} families, and "
-        "the test weighs those more than their members."
+        f"case (exceptions: {exceptions}). But relatives are not independent, and these make up "
+        f"only {both.family.nunique()} families."
     )
 
 # %% [markdown]
@@ -494,28 +500,26 @@ full
 # tokenizer.
 
 # %%
+panels = {"Roles, frozen": frozen, "Roles, parser": roles, "LAS, parser": attachment}
 by_proxy = pd.DataFrame(
     {"panel": panel, "proxy": proxy}
     | stats.across_families(f"forms ~ scale({proxy})", f"scale({proxy})", rows)
-    for panel, rows in {
-        "Roles, frozen": frozen,
-        "Roles, parser": roles,
-        "LAS, parser": attachment,
-    }.items()
+    for panel, rows in panels.items()
     for proxy in ("case", "so_roe", "hde", "roe", "av", "eta", "mattr")
     if len(rows) > 3
-)
+).reindex(columns=["panel", "proxy", "estimate", "se", "df", "p", "low", "high"])
 run.figure(
     "tradeoff_by_proxy",
     plots.intervals(by_proxy, "proxy", "Change in the cost, per SD", column="panel"),
     "How the points lost by shuffling change with each proxy, with 95% intervals that are not "
     "corrected for the number of tests. A trade-off lies left of zero.",
 )
-for panel, rows in by_proxy.groupby("panel", sort=False) if len(by_proxy) else ():
+
+# %%
+by_proxy["holm"] = stats.holm(by_proxy.p)
+for panel, rows in by_proxy.groupby("panel", sort=False):
     least = (rows.high - rows.low).median() / 1.4
-    clear = (
-        ", ".join(map(plots.name, rows.proxy[stats.holm(by_proxy.p)[rows.index] < 0.05])) or "none"
-    )
+    clear = ", ".join(map(plots.name, rows.proxy[rows.holm < 0.05])) or "none"
     say(
         f"This design detects about {least:.1f} points per SD, four times in five. "
         f"After Holm's correction, it finds: {clear}.",

@@ -79,6 +79,11 @@ def test_the_book_is_whole_and_small():
     )
 
 
+def test_no_committed_table_holds_an_object_or_a_path():
+    for path in (ROOT / "figures").glob("*.csv"):
+        assert not re.search(r" at 0x|/(home|root|tmp|work)/", path.read_text("utf-8")), path
+
+
 def test_table_6_holds_our_scores_and_the_papers():
     assert_table6_holds(ROOT / "figures", read_csv(ROOT / "figures/scores.csv"))
 

@@ -47,7 +47,7 @@ def test_each_language_is_given_its_own_answer():
 def test_the_trade_offs_verdicts_choose_the_first_word(across, attachment, word):
     said = answers.on_tradeoff(LOSSES, across, [YES, OPEN], attachment)
     assert said.startswith(f"{word} We shuffle the words of 4 languages")
-    assert "loses 0 points with case and 25 without" in said and said.endswith("is mixed.")
+    assert "loses 0 points with case and 25 without" in said and "is mixed." in said
 
 
 def test_made_up_data_give_no_verdict():

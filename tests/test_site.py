@@ -152,6 +152,14 @@ def test_a_claim_gets_one_line_with_refits_apart(run):
     assert len(page.select(".claims tbody tr")) == 10 and not page.select(".notice")
 
 
+def test_a_claim_is_worded_to_stand_alone(run):
+    page = front_page(run, claim("Their CI falls", study="disambiguation"), claim("Their lead"))
+    assert [line[0] for line in under(page, "agrees")] == [
+        "Multilingual models' centered isotropy falls",
+        "Their lead",
+    ]
+
+
 @pytest.mark.parametrize("marked", [{"illustration": True}, {"profile": "demo"}])
 def test_an_illustration_neither_supports_nor_contradicts(run, marked):
     page = front_page(run, claim("for", **marked), claim("against", "contradicted", **marked))

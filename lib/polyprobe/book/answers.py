@@ -70,7 +70,8 @@ def on_tradeoff(
         "mixed": ["Within a language, the evidence is mixed."],
         "inconclusive": ["Within a language, the evidence is unclear."],
     }.get(_all_of(within), [])
-    return " ".join([word, f"We shuffle the words of {count} languages.", *parts, *caveat])
+    paper = "The paper finds no trade-off, but its seven languages could show only a huge one."
+    return " ".join([word, f"We shuffle the words of {count} languages.", *parts, *caveat, paper])
 
 
 def _all_of(verdicts: Iterable[str]) -> str:

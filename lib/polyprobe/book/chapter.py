@@ -187,6 +187,8 @@ class Chapter(Book):
         display(Markdown(f"*{_as_text(caption)}*"))
         plain = ["tex2jax_ignore", "mathjax_ignore"]  # a $ in a cell is a dollar sign
         options = {"float_format": "{:.3f}".format, "na_rep": "–", "border": 0, "classes": plain}
+        if "stimuli" in frame and frame["stimuli"].nunique() == 1 < len(frame):
+            frame = frame.drop(columns="stimuli")  # the caption names them
         with pd.option_context("display.max_colwidth", None):
             display(HTML(frame.to_html(index=False, **options)))
 

@@ -1,5 +1,6 @@
 """The table of claims, sorted for a reader: one finding for each claim, with all its sources."""
 
+import re
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -15,6 +16,15 @@ WHY_ILLUSTRATION = (
     "These data only illustrate the method. Model-labelled words and generated languages neither "
     "support nor contradict a paper."
 )
+
+# The first study's claims are named for a table that is read from the top. Here each stands alone.
+IN_FULL = {
+    r"^They\b": "Multilingual models",
+    r"^Their\b": "Multilingual models'",
+    r"\btheir (?=strongest|mean)": "multilingual models' ",
+    r"^CI\b": "Multilingual models' CI",
+    r"\bCI\b": "centered isotropy",
+}
 
 
 class Finding(NamedTuple):
@@ -49,6 +59,8 @@ def as_rows(claims: pd.DataFrame) -> list[Row]:
     for number, row in enumerate(rows, 1):
         refit = row["source"].startswith((SOURCES["published"], SOURCES["paper"]))
         row |= {"number": number, "refit": refit}
+        for short, words in IN_FULL.items() if row["study"] == "disambiguation" else ():
+            row["claim"] = re.sub(short, words, row["claim"])
         marked = row.get("illustration", "")
         if marked == "":  # a table from before the column
             marked = row["profile"] == "demo" and not refit

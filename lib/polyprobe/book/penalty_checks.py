@@ -100,7 +100,9 @@ def add_natural_text(claims: Claims, data: PenaltyData) -> None:
     }
     claims.add("In natural text, a language's own model has higher R²", "positive", found)
     alike = {source: row for source, row in found.items() if row["cut_alike"] > 0.95}
-    claims.add("It has higher R² even where both cut the target alike", "positive", alike)
+    claims.add(
+        "A language's own model leads even where both cut the target alike", "positive", alike
+    )
 
 
 def add_interventions(claims: Claims, data: PenaltyData) -> None:
