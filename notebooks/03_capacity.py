@@ -130,7 +130,7 @@ run.figure(
 # CI was above 1 in our sentence. How high can it go? Let $u_1, \dots, u_n$ be the centred vectors,
 # scaled to length 1. The squared length of their sum cannot be negative:
 #
-# $$0 \le \Big\lVert \sum_i u_i \Big\rVert^2 = n + \sum_{i \ne j} u_i \cdot u_j .$$
+# $$0 \le \lVert u_1 + \dots + u_n \rVert^2 = n + \sum_{i \ne j} u_i \cdot u_j .$$
 #
 # The last sum has $n(n-1)$ terms, so the mean cosine is at least $-1/(n-1)$, and
 #
