@@ -6,15 +6,17 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pandas as pd
 import psutil
 import pytest
 from conftest import TINY, open_run, polyprobe, write
 
+from polyprobe.book import Chapter
 from polyprobe.book.contents import TABLES
 from polyprobe.book.results import Results, read_csv
-from polyprobe.engine.computing import compute
+from polyprobe.engine.computing import TRIED, compute
 from polyprobe.engine.units import with_needs
 
 # With dropout, so that the random state matters, and with frequent checkpoints.
@@ -94,13 +96,14 @@ def test_a_need_that_comes_out_otherwise_outdates_what_was_made_from_it(tmp_path
 
 def test_claims_go_stale_with_the_settings_and_tables_behind_them(tmp_path):
     run = open_run(tmp_path)
-    losses = pd.DataFrame([{"language": "free-case", "encoding": "none", "step": 1, "loss": 2}])
+    row = {"language": "free-case", "encoding": "none", "layer": 1, "accuracy": 1, "sentences": 9}
+    probed = pd.DataFrame([row])
     claims = pd.DataFrame([dict.fromkeys(TABLES["claims"].columns.split(), 1)])
-    run.results.write("losses", losses, ["free-case"])
+    run.results.write("probing", probed, ["free-case"])
     run.results.write("claims", claims, [])
     assert len(run.results.read("claims")[0]) == 1
     assert open_run(tmp_path, TINY.replace("steps: 20", "steps: 9")).results.read("claims")[0].empty
-    run.results.write("losses", losses.assign(loss=3), ["free-case"])
+    run.results.write("probing", probed.assign(accuracy=3), ["free-case"])
     assert run.results.read("claims")[0].empty
 
 
@@ -212,6 +215,20 @@ def test_two_languages_share_a_folder_at_once_and_09_gathers_them(tmp_path, r):
         "cannot be tested in this profile"
     }
     assert "Run notebook 05 first" in (run.folder / "report.html").read_text()
+
+
+def test_a_table_is_read_only_once_its_notebook_has_finished(tmp_path, monkeypatch):
+    monkeypatch.setenv(TRIED, str(write(tmp_path / "tried.json", "{}")))
+    run, pending = open_run(tmp_path), write(tmp_path / "05.pending", "")
+    five, seven = (Chapter(n, run.source, None, str(run.folder)) for n in ("05", "07"))
+
+    def finish(seconds):
+        five.write("token_order", pd.DataFrame([{"freedom": 0, "case": 0, "value": 0.5}]))
+        pending.unlink()
+
+    monkeypatch.setattr("polyprobe.book.notebooks.time", SimpleNamespace(sleep=finish))
+    assert five.read("token_order").empty  # a notebook does not wait for itself
+    assert list(seven.read("token_order").value) == [0.5]
 
 
 def test_stale_or_damaged_rows_are_never_read(tmp_path):

@@ -14,9 +14,9 @@ import pandas as pd
 from IPython.display import HTML, Image, Markdown, display
 
 from polyprobe import sources
-from polyprobe.book import kernel, provenance
+from polyprobe.book import kernel, notebooks, provenance
 from polyprobe.book.binding import Book
-from polyprobe.book.contents import CHAPTERS, OWNER, PAPERS_FIGURES, STUDIES, STUDY
+from polyprobe.book.contents import CHAPTERS, GATHERED, OWNER, PAPERS_FIGURES, STUDIES, STUDY
 from polyprobe.book.results import as_table, write_csv
 from polyprobe.disambiguation.ratings import set_apart
 from polyprobe.engine.computing import TRIED
@@ -114,6 +114,10 @@ class Chapter(Book):
         if self.is_trial():  # a reader's own columns are kept
             write_csv(frame, self.folder / "trials" / f"{table}.csv")
             return frame if len(frame) else as_table(table, frame)
+        if self.part.gathers:  # its stamps are made of those tables
+            for other in GATHERED:
+                notebooks.wait_for(OWNER[other])
+            self._save_record()
         if copy := self.results.write(table, frame, self.codes(STUDY[table])):
             say(f"The {table}.csv of other settings is kept as {copy.relative_to(self.folder)}.")
         return as_table(table, frame)
@@ -126,7 +130,10 @@ class Chapter(Book):
 
     def read(self, table: str) -> pd.DataFrame:
         """An earlier notebook's table. If rows are missing or stale, say what to run."""
-        (frame, fresh), owner = self.results.read(table), OWNER[table]
+        require_one_of("table", table, OWNER)
+        if (owner := OWNER[table]).number < self.part.number:
+            notebooks.wait_for(owner)
+        frame, fresh = self.results.read(table)
         if "language" not in frame:
             if not fresh and self.profile.positions:
                 self.skip(

@@ -34,7 +34,6 @@ class Part(NamedTuple):
     study: str | None
     tables: Mapping[str, Table] = {}
     also: Request = _nothing  # what it shows, but writes to no table
-    reads: tuple[str, ...] = ()  # other chapters' tables
     gathers: bool = False  # it reads the GATHERED tables, for whichever languages have been run
 
     @property
@@ -142,7 +141,7 @@ CHAPTERS = {part.number: part for part in [
     Part("06", "pretraining", "positions", also=_starts, tables={
         "losses": Table("language encoding step loss", Run.pretrain, gathered=False),
     }),
-    Part("07", "tasks", "positions", also=_parses, reads=("typology",), tables={
+    Part("07", "tasks", "positions", also=_parses, tables={
         "scores": Table("language encoding task seed metric value", _scores),
         "baselines": Table("language task metric value", _scores),
         "controls": Table(_CONTROLS, Run.controls),

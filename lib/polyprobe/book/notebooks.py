@@ -5,8 +5,9 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
@@ -44,30 +45,42 @@ def execute(
         environment = (
             os.environ | threads | {"JUPYTER_PATH": scratch, TRIED: f"{scratch}/tried.json"}
         )
-        futures: dict[str, Future[str | None]] = {}
+        awaited = {OWNER[table].number for table in GATHERED}
+        for number in awaited & {part.number for part in parts}:
+            Path(scratch, f"{number}.pending").touch()
         stopped = threading.Event()
 
-        def after_earlier(part: Part) -> str | None:
-            for earlier in map(OWNER.__getitem__, GATHERED if part.gathers else part.reads):
-                if earlier.number < part.number and earlier.number in futures:
-                    futures[earlier.number].result()
-            # Of runs that share the folder, the last to gather must be the last to write.
-            with locked(run.folder / ".gather.lock") if part.gathers else nullcontext():
-                return None if stopped.is_set() else _execute(run, part, lifeline, environment)
+        def one(part: Part) -> str | None:
+            try:
+                # Of runs that share the folder, the last to gather must be the last to write.
+                with locked(run.folder / ".gather.lock") if part.gathers else nullcontext():
+                    return None if stopped.is_set() else _execute(run, part, lifeline, environment)
+            finally:
+                Path(scratch, f"{part.number}.pending").unlink(missing_ok=True)
 
-        pool = ThreadPoolExecutor(workers)
+        # The one that gathers starts at once, and takes each table as it comes. Those that it does
+        # not wait for go last, to run beside its end.
+        pool, apart = ThreadPoolExecutor(workers), ThreadPoolExecutor(1)
         try:
-            # Those that no chapter waits for go last, to run beside the one that waits for most.
-            awaited = {OWNER[table].number for table in GATHERED}
-            for part in sorted(parts, key=lambda p: not (p.gathers or p.number in awaited)):
-                futures[part.number] = pool.submit(after_earlier, part)
+            futures = {
+                part.number: (apart if part.gathers else pool).submit(one, part)
+                for part in sorted(parts, key=lambda part: part.number not in awaited)
+            }
             for part in parts:
                 yield part.source.stem, futures[part.number].result()
         finally:
             stopped.set()
             os.close(ours)
             pool.shutdown(cancel_futures=True)
+            apart.shutdown()
             os.close(lifeline)
+
+
+def wait_for(part: Part) -> None:
+    """In a notebook that `execute` has started: until it has finished this other one."""
+    tried = os.environ.get(TRIED)
+    while tried and Path(tried).with_name(f"{part.number}.pending").exists():
+        time.sleep(0.1)
 
 
 def _execute(run: Book, part: Part, lifeline: int, environment: dict[str, str]) -> str | None:
