@@ -128,7 +128,8 @@ for folder in list(run.pretrained().values())[-1:]:
 #
 # A score means little alone, so each has three **controls**:
 #
-# - **untrained**: the same model, from the same start, fine-tuned with no pretraining.
+# - **untrained**: the same model, from the same start, fine-tuned with no pretraining. To save
+#   time, a profile may train this **twin** for some encodings only.
 # - **baseline**: the best method that needs no network. Give each word its commonest arc, or its
 #   commonest tag; classify a topic by its character n-grams; prefer the sentence whose tokens, or
 #   pairs of tokens, are commoner in the text.
@@ -140,7 +141,8 @@ seeds = run.seeds  # try [1, 2, 3, 4]
 finetuned = run.finetune(run.tasks, run.languages, run.encodings, seeds)
 found = pd.concat([finetuned, run.score_pairs(run.languages, run.encodings)])
 scores = run.write("scores", found)
-controls = run.controls(run.tasks, run.languages, run.encodings)
+twinned = run.twinned  # try run.encodings
+controls = run.controls(run.tasks, run.languages, twinned)
 ours, theirs = reported.as_table6(scores), reported.reported_scores()
 run.figure(
     "p_fig3_scores",
@@ -162,9 +164,8 @@ run.figure(
 run.write("controls", controls)
 plainest = found.assign(value=found.baseline).dropna(subset="value")
 run.write("baselines", plainest.drop_duplicates(["language", "task", "metric"]))
-gates = run.write(
-    "gates", stats.gates(reported.main_metric(scores), reported.main_metric(controls))
-)
+judged = reported.main_metric(scores[scores.encoding.isin(twinned)])
+gates = run.write("gates", stats.gates(judged, reported.main_metric(controls)))
 gates["lead"] = 100 * (gates.score - gates[["untrained", "baseline"]].max(axis=1))
 leads = gates.lead.map("{:.1f}".format).astype(str).str.replace("-", "−")
 gates["shown"] = leads + np.where(gates.passed, " passed", "")

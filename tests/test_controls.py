@@ -123,6 +123,19 @@ def test_an_untrained_model_has_the_weights_that_pretraining_begins_with(tmp_pat
     torch.testing.assert_close(one, other)
 
 
+@pytest.mark.parametrize(
+    ("profile", "twinned"),
+    [
+        (TINY, ["relative"]),
+        (TINY.replace("none, relative", "none, rotary"), ["none", "rotary"]),
+        (TINY + "  controls: {encodings: null}", ["none", "relative"]),
+    ],
+)
+def test_a_profile_chooses_the_encodings_that_get_an_untrained_twin(tmp_path, profile, twinned):
+    steps = open_run(tmp_path, profile).plan(lambda run: run.controls())
+    assert sorted({s["name"] for s, _ in steps if s["control"] == "untrained"}) == twinned
+
+
 def test_replications_vary_one_thing_at_a_time(tmp_path, in_process):
     run = open_run(
         tmp_path, TINY + "  replications: {languages: [free-case], seeds: [4], starts: [local]}"

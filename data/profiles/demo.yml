@@ -41,3 +41,4 @@ positions:
     topic: {epochs: 2, batch_size: 24, learning_rate: 3.0e-3, warmup_steps: 20}
   minimal_pairs: {scorer: polyprobe, max_pairs: 150}
   probe_sentences: 1000
+  controls: {encodings: [absolute, relative]} # those on whose gates the paper's claims rest

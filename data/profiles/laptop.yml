@@ -109,7 +109,7 @@ positions:
     topic: {epochs: 4, batch_size: 16, learning_rate: 2.0e-3, warmup_steps: 30, schedule: linear}
   minimal_pairs: {max_pairs: 500}
   probe_sentences: 4000
-  controls: {pretrained: google-bert/bert-base-multilingual-cased}
+  controls: {encodings: null, pretrained: google-bert/bert-base-multilingual-cased}
   replications: {languages: [eu, tr], seeds: [1], starts: [random]}
   tradeoff:
     model: google-bert/bert-base-multilingual-cased

@@ -129,6 +129,7 @@ positions:
     topic: {epochs: 20, batch_size: 32, learning_rate: 5.0e-5, warmup_steps: 500}
   minimal_pairs: {max_pairs: null}
   probe_sentences: 20000
+  controls: {encodings: null}
 
 execution:
   checkpoint_seconds: 600

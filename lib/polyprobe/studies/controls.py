@@ -18,11 +18,18 @@ REPLICATES = "language encoding start pretraining_seed task seed metric value"
 
 
 class ControlledStudy(PositionStudy):
+    @property
+    def twinned(self) -> list[str]:
+        """The encodings whose models get an untrained twin for the tasks, and so a gate."""
+        named = self.settings.controls.encodings or ()
+        return [encoding for encoding in self.encodings if encoding in named] or self.encodings
+
     def controls(
         self, tasks: Any = None, languages: Any = None, encodings: Any = None
     ) -> pd.DataFrame:
         """Untrained models, trivial methods and the ceiling, on the tasks and on minimal pairs."""
         steps, seeds = [], self.seeds[: self.settings.controls.untrained_seeds]
+        encodings = several(encodings, self.twinned)
         for own in self._languages(languages):
             for labels, unit in self._finetunings([own.untrained()], tasks, encodings, seeds):
                 if labels["encoding"] != "zeroed":  # which, untrained, is the model with none

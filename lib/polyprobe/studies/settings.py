@@ -179,6 +179,7 @@ class MinimalPairs(Section):
 
 
 class Controls(Section):
+    encodings: list[Arm] | None = None
     untrained_seeds: PositiveInt = 1
     pretrained: ModelName | None = None
 
