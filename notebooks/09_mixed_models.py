@@ -534,7 +534,9 @@ as_in_the_paper = penalties.query("models == 'at equal size'")
 run.answer(
     "disambiguation",
     "Are multilingual models worse at telling a word's senses apart?",
-    answers.on_penalty(as_in_the_paper, data.layers, run.read("natural_text")),
+    answers.on_penalty(
+        as_in_the_paper, data.layers, run.read("siblings"), run.read("natural_text")
+    ),
     ["sibling_gaps", "penalty_by_language"],
 )
 

@@ -13,13 +13,31 @@ LOSSES = pd.DataFrame(
 ).assign(instrument="parser", measure="role", generated=False)
 
 
-def penalty(high, stimuli="RAW-C", natural=()):
+def penalty(high, stimuli="RAW-C", natural=(), spanish=(0, 1), siblings=1):
     rows = [("Pooled", high - 0.1, high - 0.2, high), ("English", -0.3, -0.4, -0.2)]
     rows += [("Spanish", -0.001, -0.1, 0.1)]
     found = pd.DataFrame(rows, columns=["language", "estimate", "low", "high"])
-    found = found.assign(source="measured", stimuli=stimuli)
-    layers = pd.DataFrame({"model": list("aabbc"), "source": "measured"})
-    return answers.on_penalty(found, layers, pd.DataFrame(natural, columns=["language", "low"]))
+    layers = pd.DataFrame(
+        {
+            "model": "ab"[kind] if kind or code == "en" else "c",
+            "language": code,
+            "multilingual": kind,
+        }
+        for code, kinds in {"en": (0, 1), "es": spanish}.items()
+        for kind in kinds
+    )
+    gap = pd.DataFrame(
+        [{"model": "a", "language": "en", "estimate": 0.1, "low": -0.1, "high": 0.3}]
+    )
+    tables = (t.assign(source="measured", stimuli=stimuli) for t in (found, layers, gap[:siblings]))
+    return answers.on_penalty(*tables, pd.DataFrame(natural, columns=["language", "low"]))
+
+
+def test_where_a_language_has_one_kind_of_model_only_siblings_are_compared():
+    said = penalty(-0.1, spanish=[1])
+    assert said.startswith("Not clearly. On the same pairs") and "−0.20" not in said
+    assert said.endswith("is +0.10 [−0.10, 0.30] for a in English.")
+    assert penalty(-0.1, spanish=[1], siblings=0).startswith("Yes. Over 2 models")
 
 
 @pytest.mark.parametrize(("high", "word"), [(-0.1, "Yes."), (0.1, "Not clearly."), (0.3, "No.")])

@@ -1,6 +1,7 @@
 """Each study's answer in a few sentences. The verdicts and the numbers choose the words."""
 
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import pandas as pd
 
@@ -10,30 +11,62 @@ from polyprobe.stats.claims import UNTESTED
 ONLY_A_METHOD = "This run only shows the method."
 
 
-def on_penalty(penalties: pd.DataFrame, layers: pd.DataFrame, natural: pd.DataFrame) -> str:
+def on_penalty(
+    penalties: pd.DataFrame, layers: pd.DataFrame, siblings: pd.DataFrame, natural: pd.DataFrame
+) -> str:
     """`penalties` has the paper's model for each source, pooled and in each language."""
-    found = penalties[penalties["source"] == penalties["source"].max()]  # the authors', if at hand
-    found, said = found.set_index("language"), ["This run has too few models of both kinds to say."]
-    if "Pooled" in found.index:
-        pooled = found.loc["Pooled"]
-        apart = [
-            f"{row['estimate']:+z.2f} in {name}" + ", where it is not clear" * (row["high"] >= 0)
-            for name, row in found.drop("Pooled").iterrows()
-        ]
-        count = layers["model"][layers["source"] == pooled["source"]].nunique()
-        word = "Yes." if pooled["high"] < 0 else "No." if pooled["low"] > 0 else "Not clearly."
-        effect = "{estimate:+z.2f} [{low:z.2f}, {high:z.2f}]".format(**pooled)
-        effect += f": {_listed(apart)}" * (len(apart) > 1)
-        effect = effect.replace("-0.", "−0.")
-        said = [
-            ONLY_A_METHOD if "model-labelled" in pooled["stimuli"] else word,
-            f"Over {count} models ({plots.name(pooled['source'])}; {pooled['stimuli']}), being "
-            f"multilingual changes R², their fit to the ratings, by {effect}.",
-        ]
+    source = layers["source"].max()  # the authors', if at hand
+    penalties, layers, siblings = (t[t["source"] == source] for t in (penalties, layers, siblings))
+    made_up = layers["stimuli"].str.contains("model-labelled").any()
+    # Pooling compares like with like only if each language has models of both kinds.
+    balanced = layers.groupby("language")["multilingual"].nunique().eq(2).all()
+    pooled = penalties[penalties["language"] == "Pooled"]
+    if len(siblings) and (made_up or not balanced or pooled.empty):
+        word, said = _word(siblings["low"] > 0, siblings["high"] < 0), _gaps(siblings)
+    elif len(pooled):
+        word = _word(pooled["high"] < 0, pooled["low"] > 0)
+        said = _pooled(penalties, layers["model"].nunique())
+    else:
+        word, said = "", "This run has too few models of both kinds to say."
+    sentences = [ONLY_A_METHOD if made_up else word, said]
     for clear, words in {True: "a", False: "no"}.items():
         if names := [plots.name(c) for c in natural["language"][(natural["low"] > 0) == clear]]:
-            said.append(f"Natural text shows {words} clear penalty in {_listed(names)}.")
-    return " ".join(said)
+            sentences.append(f"Natural text shows {words} clear penalty in {_listed(names)}.")
+    return " ".join(filter(None, sentences))
+
+
+def _word(yes: pd.Series, no: pd.Series) -> str:
+    return "Yes." if yes.all() else "No." if no.all() else "Not clearly."
+
+
+def _effect(row: Any, form: str = "{estimate:+z.2f} [{low:z.2f}, {high:z.2f}]") -> str:
+    return form.format(**row).replace("-", "−")
+
+
+def _pooled(penalties: pd.DataFrame, models: int) -> str:
+    found = penalties.set_index("language")
+    pooled = found.loc["Pooled"]
+    apart = [
+        f"{_effect(row, '{estimate:+z.2f}')} in {name}"
+        + ", where it is not clear" * (row["high"] >= 0)
+        for name, row in found.drop("Pooled").iterrows()
+    ]
+    effect = _effect(pooled) + f": {_listed(apart)}" * (len(apart) > 1)
+    return (
+        f"Over {models} models ({plots.name(pooled['source'])}; {pooled['stimuli']}), being "
+        f"multilingual changes R², their fit to the ratings, by {effect}."
+    )
+
+
+def _gaps(siblings: pd.DataFrame) -> str:
+    gaps = [
+        f"{_effect(row)} for {row['model']} in {plots.name(row['language'])}"
+        for row in siblings.to_dict("records")
+    ]
+    return (
+        f"On the same pairs ({'; '.join(siblings['stimuli'].unique())}), a monolingual model's "
+        f"lead over its multilingual sibling in R², their fit to the ratings, is {_listed(gaps)}."
+    )
 
 
 def on_tradeoff(
