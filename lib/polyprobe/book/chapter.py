@@ -61,8 +61,9 @@ class Chapter(Book):
         self._trial = False
         if TRIED in os.environ:
             self._save_record()
-        if self.part.gathers and (problem := r_problem()):
-            self.skip("every mixed model", problem)
+        self._r_problem = r_problem() if self.part.gathers else None
+        if self._r_problem:
+            self.skip("every mixed model", self._r_problem)
         elif self.part.gathers:
             self._save_provenance([], versions=r_versions())
 
@@ -101,7 +102,8 @@ class Chapter(Book):
         say(text, heading)
 
     def claims(self, study: str, sources: dict[str, str], illustrations: Any = ()) -> Claims:
-        return Claims(study, sources, self.is_trial, illustrations)
+        lacks = "R, which fits the mixed models, or the data" if self._r_problem else "the data"
+        return Claims(study, sources, self.is_trial, illustrations, lacks)
 
     def answer(self, study: str, question: str, sentence: str, figure: Any = ()) -> None:
         """Show a study's answer, and put it on the front page above the first `figure` drawn."""

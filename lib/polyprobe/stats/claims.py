@@ -49,7 +49,8 @@ class Claims:
 
     Stating a claim anew is an error, unless nothing changes or `may_replace()` allows it. A source
     whose words hold one of `illustrations` shows a method, and says nothing about real languages.
-    New claims point to `section`: a notebook's number and a heading, joined by #.
+    New claims point to `section`: a notebook's number and a heading, joined by #. A finding with no
+    estimate is put down to what the run `lacks`.
     """
 
     def __init__(
@@ -58,9 +59,10 @@ class Claims:
         sources: Mapping[str, str],
         may_replace: Callable[[], bool] = lambda: True,
         illustrations: Collection[str] = (),
+        lacks: str = "the data",
     ) -> None:
         self.study, self.sources, self._may_replace = study, sources, may_replace
-        self.illustrations, self.section = illustrations, ""
+        self.illustrations, self.section, self._lacks = illustrations, "", lacks
         self._rows: dict[str, pd.DataFrame] = {}
         self._checks: dict[str, list[dict[str, Any]]] = {}
 
@@ -92,7 +94,7 @@ class Claims:
                 "section": self.section,
                 "illustration": any(mark in words for mark in self.illustrations),
             }
-            | _judged(rule, finding, checks.get(source))
+            | _judged(rule, finding, checks.get(source), self._lacks)
             for source, finding in listed or [("no data", {})]
         )
         anew = claim in self._rows and not rows.equals(self._rows[claim])
@@ -120,15 +122,15 @@ def interval(finding: Finding) -> list[float]:
     return [finding.get(name, np.nan) for name in INTERVAL]
 
 
-def _judged(rule: str, finding: Finding, checks: Mapping[str, Finding] | None) -> dict[str, Any]:
+def _judged(
+    rule: str, finding: Finding, checks: Mapping[str, Finding] | None, lacks: str
+) -> dict[str, Any]:
     estimate, low, high = interval(finding)
     found, reason = verdict(rule, estimate, low, high), ""
     if found == UNTESTED:
         reason = "This run has too few observations for an interval."
-        reason = "This run lacks the data to estimate it." if np.isnan(estimate) else reason
-    if found in ("inconclusive", "not contradicted") and not np.isnan(
-        least := _detectable(finding)
-    ):
+        reason = f"This run lacks {lacks} to estimate it." if np.isnan(estimate) else reason
+    if found in ("inconclusive", "not contradicted") and np.isfinite(least := _detectable(finding)):
         reason = f"The smallest effect that it had an 80% chance of showing is {least:.2g}."
     if checks:
         found, reason = _after_checks(rule, found, checks)
