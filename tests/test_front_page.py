@@ -40,6 +40,11 @@ def test_where_a_language_has_one_kind_of_model_only_siblings_are_compared():
     assert penalty(-0.1, spanish=[1], siblings=0).startswith("Yes. Over 2 models")
 
 
+def test_a_penalty_without_bounds_is_no_answer():
+    assert penalty(float("inf")).startswith("Not clearly. On the same pairs")
+    assert "too few models" in penalty(float("inf"), siblings=0)
+
+
 @pytest.mark.parametrize(("high", "word"), [(-0.1, "Yes."), (0.1, "Not clearly."), (0.3, "No.")])
 def test_the_penaltys_interval_chooses_the_first_word(high, word):
     assert penalty(high).startswith(f"{word} Over 3 models")

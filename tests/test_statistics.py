@@ -12,6 +12,7 @@ import pytest
 from scipy import stats
 
 import polyprobe as pp
+from polyprobe.book import Chapter
 from polyprobe.stats import resampling
 from polyprobe.stats.claims import UNTESTED, holm, mean_with_interval, verdict
 from polyprobe.stats.mixed import _search_path, try_fit
@@ -42,6 +43,27 @@ def test_a_fit_equals_plain_rscript(r, frame, tmp_path, reml):
     theirs = expected[["Estimate", "Std. Error", "df", "Pr(>|t|)"]]
     np.testing.assert_allclose(fit.coefficients[["estimate", "se", "df", "p"]], theirs, rtol=1e-4)
     assert fit.aic == pytest.approx(expected.aic.iloc[0]) and fit.singular is False
+
+
+@pytest.mark.parametrize("reml", [True, False])
+@pytest.mark.parametrize("models", [3, 4])
+def test_terms_that_use_up_the_models_are_not_judged_by_their_layers(r, models, reml):
+    rng = np.random.default_rng(4)
+    model, depth = np.repeat(range(models), 13), np.tile(np.linspace(0, 1, 13), models)
+    data = pd.DataFrame({"model": model.astype(str), "depth": depth, "size": 1e8 * (1 + model)})
+    data = data.assign(multilingual=model % 2, r2=depth + model**2 + rng.normal(0, 0.1, len(data)))
+    fit = pp.fit_mixed("r2 ~ multilingual + depth + size + (1|model)", data, reml=reml)
+    unbounded = fit.coefficients.query("low == -inf and high == inf and df == 0 and p.isna()")
+    assert list(unbounded.term) == ["(Intercept)", "multilingual", "size"] * (models == 3)
+    assert any("differences by model," in note for note in fit.notes) == (models == 3)
+    assert 0.7 < fit.term("depth")["low"] < fit.term("depth")["high"] < 1.3
+
+
+def test_without_r_a_claim_names_r_as_the_cause(tmp_path, monkeypatch):
+    monkeypatch.setattr("polyprobe.book.chapter.r_problem", lambda: "R is missing.")
+    claims = Chapter("09", "demo", None, str(tmp_path)).claims("disambiguation", {})
+    claims.add("A penalty", "negative", {"measured": {"estimate": np.nan}})
+    assert claims.frame().reason[0].startswith("This run lacks R,")
 
 
 def test_ml_is_really_ml(r):

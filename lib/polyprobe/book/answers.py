@@ -20,7 +20,7 @@ def on_penalty(
     made_up = layers["stimuli"].str.contains("model-labelled").any()
     # Pooling compares like with like only if each language has models of both kinds.
     balanced = layers.groupby("language")["multilingual"].nunique().eq(2).all()
-    pooled = penalties[penalties["language"] == "Pooled"]
+    pooled = penalties[(penalties["language"] == "Pooled") & (penalties["high"] < float("inf"))]
     if len(siblings) and (made_up or not balanced or pooled.empty):
         word, said = _word(siblings["low"] > 0, siblings["high"] < 0), _gaps(siblings)
     elif len(pooled):

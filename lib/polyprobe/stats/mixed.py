@@ -184,6 +184,14 @@ def _fit(tidystats: Any, formula: str, frame: pd.DataFrame, reml: bool, family: 
     )
     if confounded:
         notes.append(f"So {', '.join(confounded)} cannot be told apart from what was left out.")
+    for group, terms in _saturated(model) if mixed else ():
+        # lmerTest would count the rows within each group, and give a falsely narrow interval.
+        unbounded = [np.nan if binomial else 0, np.nan, -np.inf, np.inf]
+        coefficients.loc[coefficients["term"].isin(terms), ["df", "p", "low", "high"]] = unbounded
+        notes.append(
+            f"{', '.join(terms)} cannot be tested: they take up all the differences by {group}, "
+            "and leave none to judge them by. Add more groups, or drop a term."
+        )
     singular = bool(mixed and tidystats.is_singular(model))
     if singular:
         notes.append(f"Singular fit: {_why_singular(model)}.")
@@ -253,6 +261,21 @@ def _why_singular(model: Any) -> str:
     if min(function(spreads)(model)) < 1e-4:  # lme4's own tolerance
         return "a random effect's variance is estimated as zero"
     return "random effects are perfectly correlated, or one is a combination of the others"
+
+
+def _saturated(model: Any) -> list[tuple[str, list[str]]]:
+    """Each group whose random effect the fixed terms can mimic, and the terms that it takes."""
+    found = function("""function(m) {
+        x <- scale(lme4::getME(m, "X"), center = FALSE)
+        few <- Filter(function(zt) nrow(zt) <= ncol(x), lme4::getME(m, "Ztlist"))
+        lapply(few, function(zt) {
+            z <- t(as.matrix(zt))
+            mimicked <- max(abs(qr.resid(qr(x), z))) < 1e-8 * max(abs(z))
+            colnames(x)[mimicked & rowSums(abs(qr.coef(qr(x), z))) > 1e-6 * max(abs(z))]
+        })
+    }""")(model)
+    named = zip(found.names, found, strict=True) if len(found) else ()
+    return [(name.rpartition(".")[0], list(terms)) for name, terms in named if len(terms)]
 
 
 def _without(formula: str, constant: list[str]) -> tuple[str, list[str]]:
