@@ -56,9 +56,7 @@ def probe(
     y_train, y_test = (np.tile([0, 0, 1, 1], len(part) // 2) for part in parts)
     rows = []
     for layer, (seen, unseen) in enumerate(zip(x_train, x_test, strict=True)):
-        # The same fit as with C=0.1, a parameter that scikit-learn 1.10 deprecates.
-        probe = LogisticRegression(class_weight={0: 0.1, 1: 0.1}, max_iter=2000)
-        steps = [StandardScaler()] * bool(read) + [probe]
+        steps = [StandardScaler()] * bool(read) + [LogisticRegression(C=0.1, max_iter=2000)]
         # Rounded, or noise in the last bits would break the ties of a model without positions.
         leanings = make_pipeline(*steps).fit(seen, y_train).decision_function(unseen).round(3)
         accuracy = float(np.mean((leanings > 0) == y_test))
