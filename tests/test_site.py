@@ -1,6 +1,7 @@
 """A run's pages, built from notebooks and tables that are made up here, so that none need run."""
 
 import shutil
+import sys
 from unittest.mock import patch
 
 import jupytext
@@ -55,6 +56,20 @@ def under(page, heading):
     """The lines of the table below a heading, each as its cells' words."""
     table = page.find(id=heading).find_next_sibling(["table", "h2"])
     return [[c.text.strip() for c in r.select("td")] for r in table.select("tr:has(td)")]
+
+
+def test_pages_are_built_in_an_environment_that_borrows_its_packages(run):
+    store(run, "01_datasets", "# Title", new_code_cell("1 + 1", id="sum"))
+    write_report(run)
+    page = run.folder / "notebooks/01_datasets.html"
+    expected = page.read_text()
+    page.unlink()
+    with (
+        patch("nbconvert.HTMLExporter.get_prefix_root_dirs", return_value=[]),
+        patch("sys.base_prefix", sys.prefix),
+    ):
+        write_report(run)
+    assert page.read_text() == expected
 
 
 def test_the_books_own_text_makes_a_site_that_can_be_moved(run, tmp_path):

@@ -45,12 +45,13 @@ def read_pages(folder: Path, stale: set[str]) -> list[Page]:
             with suppress(ValueError, nbformat.ValidationError):  # a damaged one gets no page
                 notebook, path = nbformat.read(file, 4), file.with_suffix(".html")
                 pages.append(Page(part, rest[1:], path, notebook, part.number + rest in stale))
+    # A virtual environment that borrows its base's nbconvert does not see its templates.
+    borrowed = f"{sys.base_prefix}/share/jupyter/nbconvert/templates"
     exporter = HTMLExporter(
         template_name="basic",
         template_file="cells.html",
-        extra_template_paths=[str(Path(__file__).parent)],
-        # A virtual environment that borrows its base's nbconvert does not see its templates.
-        extra_template_basedirs=[f"{sys.base_prefix}/share/jupyter/nbconvert/templates"],
+        extra_template_paths=[str(Path(__file__).parent), borrowed],
+        extra_template_basedirs=[borrowed],
         exclude_input_prompt=True,
         exclude_output_prompt=True,
         optimistic_validation=True,
