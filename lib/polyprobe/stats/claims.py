@@ -130,7 +130,11 @@ def _judged(
     if found == UNTESTED:
         reason = "This run has too few observations for an interval."
         reason = f"This run lacks {lacks} to estimate it." if np.isnan(estimate) else reason
-    if found in ("inconclusive", "not contradicted") and np.isfinite(least := _detectable(finding)):
+    elif np.isinf(high):
+        reason = "This run has too few models or groups to bound it."
+    elif found in ("inconclusive", "not contradicted") and np.isfinite(
+        least := _detectable(finding)
+    ):
         reason = f"The smallest effect that it had an 80% chance of showing is {least:.2g}."
     if checks:
         found, reason = _after_checks(rule, found, checks)
