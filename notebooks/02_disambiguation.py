@@ -129,8 +129,13 @@ say(f"On the model-labelled stimuli, DistilBERT's last layer has R² = {r2_by_ha
 #
 # ```yaml
 # extends: demo
-# disambiguation: {add_models: [albert/albert-base-v2]}
+# disambiguation:
+#   add_models:
+#     - {name: albert/albert-base-v2, language: en}
 # ```
+#
+# Notebook 09 compares monolingual with multilingual models, so say which yours is: give its one
+# `language`, or write `multilingual: true`.
 
 # %%
 if toy := any(own.file.startswith("demo-") for own in run.stimuli.values()):

@@ -197,6 +197,21 @@ def once(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows.groupby("language").multilingual.transform("nunique") == 2]
 
 
+WHY_LEFT_OUT = {
+    "undeclared": "Give it a `language:` in the profile, or write `multilingual: true`.",
+    "decoder": "It reads from left to right, and the paper is about encoders.",
+    "made up": "Its stimuli are model-labelled, and this run has people's ratings too.",
+    "alone": "No model of the other kind, monolingual or multilingual, was measured there.",
+}
+tested = once(layers).groupby("language").model.agg(set)
+for row in run.read("r2").drop_duplicates(["language", "model"]).itertuples():
+    if row.model not in tested.get(row.language, ()):
+        cause = "alone" if row.language in set(layers.language) else "made up"
+        why = WHY_LEFT_OUT.get(row.kind, WHY_LEFT_OUT[cause])
+        what = f"{row.model} in {plots.name(row.language)}"
+        run.note(what, f"It is in no test across models. {why}")
+
+
 def over_models(formula: str, term: str, rows: pd.DataFrame, show: bool = False) -> Finding:
     rows = once(rows)
     fit, finding = across("model", formula, term, rows)

@@ -151,7 +151,8 @@ def test_each_model_that_cannot_run_gets_its_cause_and_the_rest_are_scored(
     [
         ("? It [[is]].", "?*It {{are}}.", ("It is.", "It are.")),
         ("It is.", "# It are.", ("It is.", "It are.")),
-        ("* It is.", "* It are.", ("* It is.", "* It are.")),
+        ("* It is.", "* It are.", ("It is.", "It are.")),
+        (r"\* It is.", r"\* It are.", ("* It is.", "* It are.")),
     ],
 )
 def test_a_linguists_marks_are_not_text(tmp_path, good, bad, read):

@@ -212,17 +212,18 @@ a ж,a щ,unknown
 """
 
 
+@pytest.mark.filterwarnings("ignore:.*unknown token")
 @pytest.mark.parametrize("variant", likelihood.VARIANTS)
 def test_ties_are_wrong_and_reported(masked, tmp_path, variant):
     judged = pp.minimal_pairs(masked, write(tmp_path / "a.csv", SHEET), variant)
     theirs = pp.pseudo_log_likelihood(masked, judged.items["bad"], variant, scorer="minicons")
-    assert list(judged.items["bad_score"]) == pytest.approx(theirs, abs=1e-4)
-    assert judged.accuracy == 1 / 5 and list(judged.items["row"]) == [2, 3, 4, 5, 6]
+    assert list(judged.items["bad_score"]) == pytest.approx(theirs, abs=1e-4, nan_ok=True)
+    assert judged.accuracy == 1 / 4 and list(judged.items["row"]) == [2, 3, 4, 5, 6]
     table = judged.by_phenomenon.set_index("phenomenon")
     # The intervals are R's prop.test(1, 2, correct = FALSE) and prop.test(0, 2, correct = FALSE).
-    assert list(table.loc["=verbs"]) == pytest.approx([2, 0.5, 0.0945, 0.9055, 0, 0], abs=1e-4)
-    assert list(table.loc["same"]) == pytest.approx([2, 0, 0, 0.6576, 2, 1], abs=1e-4)
-    assert "3 of 5 pairs, of which 1" in judged.notes[0] and "1 of 5" in judged.notes[1]
+    assert list(table.loc["=verbs"]) == pytest.approx([2, 0.5, 0.0945, 0.9055, 0, 0, 0], abs=1e-4)
+    assert list(table.loc["same"]) == pytest.approx([2, 0, 0, 0.6576, 2, 1, 0], abs=1e-4)
+    assert "2 of 4 pairs, of which 1" in judged.notes[0] and "1 of 5" in judged.notes[1]
 
 
 @pytest.mark.parametrize(("text", "message"), [("a " * 63, "65 tokens"), ("\u200b", "nothing")])
@@ -239,7 +240,7 @@ def test_the_command_goes_on_after_a_model_that_fails(masked, tiny_bert, tmp_pat
     printed = capsys.readouterr()
     rows = list(csv.DictReader(io.StringIO(printed.out)))
     assert [row["phenomenon"] for row in rows] == ["'=verbs", "same", "unknown"] * 2
-    assert "masked language model" in printed.err and "accuracy 0.2000 on 5 pairs" in printed.err
+    assert "masked language model" in printed.err and "accuracy 0.2500 on 4 pairs" in printed.err
     assert list(pd.read_csv(out)["good"])[4::5] == ["a ж"] * 2
     assert cli.main([*map(str, command), "--items", str(sheet)]) == 2
     assert sheet.read_text(encoding="cp1251") == SHEET

@@ -170,10 +170,10 @@ def test_an_adapter_is_not_left_out(tmp_path):
         pp.measure(tmp_path, CRANES)
 
 
-def test_a_frame_that_repeats_a_pair_gets_a_note(tmp_path):
+def test_a_frame_that_repeats_a_pair_is_averaged(tmp_path):
     save(tmp_path, "esm", position_embedding_type="rotary")  # a family that reads this setting
     pairs = pd.concat([CRANES, make_pairs("crane", *SENTENCES[::-1])])
-    assert pp.measure(tmp_path, pairs).notes[0].startswith("1 of 2 rows repeat a pair")
+    assert pp.measure(tmp_path, pairs).items.ratings.unique() == [2]
 
 
 def test_the_saved_tokenizer_decides(tmp_path):

@@ -14,7 +14,7 @@ from polyprobe import cli, pretrained
 from polyprobe.scoring import causal
 
 GPT2 = "openai-community/gpt2"
-TEXT = "The old man the boats, unsurprisingly, and 银行 by the river bank."
+TEXT = "The old man the boats, unsurprisingly, and ꙮ𓀀 by the river bank."
 
 
 def tiny_decoder(limit):
@@ -57,8 +57,8 @@ def test_a_long_text_is_read_in_windows_and_loses_no_word(limit, monkeypatch):
     assert np.isfinite(pp.surprisal(model, TEXT).surprisal).all()
 
 
-def test_a_masked_models_words_add_up_to_its_pseudo_log_likelihood(tiny_bert):
-    model, texts = tiny_masked(tiny_bert, 64), [TEXT, "[[Bats fly]] well.", TEXT]
+def test_without_punctuation_a_masked_models_words_add_up_to_its_likelihood(tiny_bert):
+    model, texts = tiny_masked(tiny_bert, 64), ["the old man", "[[Bats fly]] by", "the old man"]
     table = pp.surprisal(model, texts)
     expected = pp.pseudo_log_likelihood(model, texts, "within_word_l2r")
     np.testing.assert_allclose(-table.groupby("sentence").surprisal.sum(), expected, rtol=1e-5)
@@ -66,7 +66,7 @@ def test_a_masked_models_words_add_up_to_its_pseudo_log_likelihood(tiny_bert):
     assert second.to_numpy().tolist() == [
         [0, "Bats", 1, True],
         [1, "fly", 1, True],
-        [2, "well.", 2, False],
+        [2, "by", 1, False],
     ]
 
 
@@ -94,7 +94,8 @@ def test_bf16_halves_the_weights_and_barely_moves_a_word():
         (["a", " "], "Sentence 1 .* is empty"),
         ("a [[b", "not closed"),
         ("a\0b", "control character"),
-        (pd.DataFrame({"sentence": ["a"]}), "list of sentences"),
+        (pd.DataFrame({"stimulus": ["a"]}), "no column sentence"),
+        (7, "list of sentences"),
     ],
 )
 def test_bad_sentences_are_refused_before_a_model_is_sought(sentences, message):
@@ -103,7 +104,7 @@ def test_bad_sentences_are_refused_before_a_model_is_sought(sentences, message):
 
 
 def test_the_command_keeps_a_sheets_own_columns(tmp_path, capsys):
-    sheet = write(tmp_path / "s.csv", "item;Sentence;word\n7;=The [[old]], man.;x\n8;Hi;y\n")
+    sheet = write(tmp_path / "s.csv", "item;Sentence;word\n7;=The [[old,]] man.;x\n8;Hi;y\n")
     assert cli.main(["surprisal", str(sheet), "--model", real_model(GPT2), "--device", "cpu"]) == 0
     table = pd.read_csv(io.StringIO(capsys.readouterr().out))
     assert list(table.word) == ["'=The", "old,", "man.", "Hi"]

@@ -64,12 +64,12 @@ def _parser() -> argparse.ArgumentParser:
             help="NAME@REVISION takes a checkpoint",
         )
         command.add_argument("--encoding", help="of the input, if not UTF-8: cp1252, utf-16, ...")
-        command.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
-    for command in (score, pairs):
-        command.add_argument("--items", metavar="FILE", help="also write each pair's values here")
         command.add_argument(
             "--columns", metavar="OURS=YOURS", nargs="+", action="extend", help="for other headers"
         )
+        command.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
+    for command in (score, pairs):
+        command.add_argument("--items", metavar="FILE", help="also write each pair's values here")
     for command in (pairs, words):
         command.add_argument("--start", metavar="TOKEN", help="what a causal model reads first")
     for command in (run, fetch, rehearse, figures):
@@ -201,12 +201,19 @@ def _score(options: argparse.Namespace) -> int:
 
     import pandas as pd
 
-    from polyprobe.disambiguation.measurement import measure
-    from polyprobe.disambiguation.ratings import set_apart
+    from polyprobe.disambiguation.measurement import Measurement, load_and_measure
+    from polyprobe.io.columns import set_apart
     from polyprobe.io.delimited import as_csv, write_csv
     from polyprobe.stats.resampling import score_layers, with_auc
 
-    work, items = partial(measure, pairs=pairs, readout=options.readout), []
+    def work(model: str, device: str | None, precision: str) -> Measurement:
+        measured = load_and_measure(model, pairs, None, device, options.readout, precision)
+        for note in measured.notes:
+            print(f"Note: {model}: {note}", file=sys.stderr)
+        require_estimable(pairs, measured.distances)
+        return measured
+
+    items = []
     for number, (model, measured) in enumerate(_each_model(options, work)):
         table = score_layers(measured.distances, pairs)
         table = with_auc(table, measured.distances, pairs)
@@ -258,7 +265,7 @@ def _pairs(options: argparse.Namespace) -> int:
         table = judged.by_phenomenon.assign(model=model)[["model", *judged.by_phenomenon]]
         print(as_csv(table, header=not number, float_format="%.4f"), end="", flush=True)
         after = f", after the start token {judged.start}" * bool(judged.start)
-        overall = f"{model}: accuracy {judged.accuracy:.4f} on {len(located_pairs)} pairs{after}."
+        overall = f"{model}: accuracy {judged.accuracy:.4f} on {table['pairs'].sum()} pairs{after}."
         print(overall, *judged.notes, file=sys.stderr)
         if out:
             items.append(judged.items.assign(model=model)[["model", *judged.items]])
@@ -267,14 +274,17 @@ def _pairs(options: argparse.Namespace) -> int:
 
 
 def _surprisal(options: argparse.Namespace) -> int:
-    from polyprobe.disambiguation.ratings import set_apart
-    from polyprobe.io.delimited import as_csv
-    from polyprobe.scoring.surprisal import COLUMNS, read_sentences, surprisal
+    from polyprobe.io.columns import set_apart
+    from polyprobe.io.items import read_items
 
-    given = read_sentences(Path(options.path).expanduser(), options.encoding)
-    texts, others = given.pop("sentence"), set_apart(given, ["model", *COLUMNS])
-    work = partial(surprisal, sentences=texts, correct=not options.plain, start=options.start)
+    items = read_items(Path(options.path), options.encoding, _columns(options))
+
+    from polyprobe.io.delimited import as_csv
+    from polyprobe.scoring.surprisal import surprisal
+
+    work = partial(surprisal, sentences=items, correct=not options.plain, start=options.start)
     for number, (model, table) in enumerate(_each_model(options, work)):
-        table = table.assign(model=model)[["model", *table]].join(others, on="sentence")
-        print(as_csv(table, header=not number, float_format="%.4f"), end="", flush=True)
+        table = set_apart(table, ["model"]).round({"surprisal": 4})
+        table.insert(0, "model", model)
+        print(as_csv(table, header=not number, float_format="%.15g"), end="", flush=True)
     return options.status

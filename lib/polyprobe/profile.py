@@ -196,6 +196,11 @@ class Language(TaskFiles):
             raise ValueError("give either `text:` to pretrain on, or `generated:`")
         return self
 
+    def files(self) -> list[str]:
+        splits = [file for task in FINETUNED for _, file in getattr(self, task) or ()]
+        named = [*self.text, *splits, self.minimal_pairs, *self.other_pairs.values()]
+        return [file for file in named if file not in (None, "generated")]
+
 
 class Corpus(Section):
     vocabulary: int = Field(ge=50)

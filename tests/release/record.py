@@ -18,20 +18,19 @@ from unittest import mock
 
 import observe
 import torch
-from polyprobe.book.binding import Book
-from polyprobe.engine.units import with_needs
 from transformers import BertConfig, BertModel, BertTokenizer
 
 import polyprobe as pp
-from polyprobe import sources
-from polyprobe.book.contents import choose
+from polyprobe.book.contents import choose, list_jobs
+from polyprobe.io import sources
+from polyprobe.jobs import with_needs
 from polyprobe.positions.training import Trainer
+from polyprobe.run import Run
 
 PROFILE = """
 disambiguation:
   stimuli: {en: ../pairs.csv}
   models: [{name: mono, language: en, sibling: multi}, {name: multi, multilingual: true}]
-  resamples: 100
 positions:
   languages:
     {fixed-case: null, fixed-nocase: null, free-case: null, free-nocase: null,
@@ -67,7 +66,7 @@ def save_bert(folder, words):
 
 def interrupt(run, unit, step):
     """Leave in `halfway/` what a job leaves when it is killed at this step."""
-    halfway, update = Book(run.source, out="halfway"), Trainer.update
+    halfway, update = Run(run.source, out="halfway"), Trainer.update
 
     def until_killed(trainer, losses):
         if trainer.step == step:
@@ -81,8 +80,8 @@ def interrupt(run, unit, step):
 
 
 def keys(profile):
-    run = Book(profile, out="scratch")
-    return {str(u): u.key for u in run.units(*choose("07,08"))}
+    run = Run(profile, out="scratch")
+    return {str(u): u.key for u in list_jobs(run, choose("07,08"))}
 
 
 def main(archive):
@@ -97,7 +96,7 @@ def main(archive):
     Path("profile/small.yml").write_text(PROFILE)
     command = [sys.executable, "-m", "polyprobe", "run", "profile/small.yml", "--out", "run"]
     subprocess.run(command, check=True)
-    run = Book("profile/small.yml", out="run")
+    run = Run("profile/small.yml", out="run")
     plan = run.language("toy")
     interrupt(run, plan.model("relative"), 13)
     interrupt(run, plan.finetuning("none", "ud", 1), 4)
@@ -108,7 +107,7 @@ def main(archive):
         "model": model,
         "keys": every_key,
         "profiles": {
-            name: Book(name).profile.model_dump(mode="json", by_alias=True) for name in every_key
+            name: Run(name).profile.model_dump(mode="json", by_alias=True) for name in every_key
         },
         "signatures": observe.signatures(),
         "first_study": observe.first_study(),

@@ -16,16 +16,17 @@ import pandas as pd
 from IPython import get_ipython
 from IPython.display import HTML, Image, Markdown, display
 
-from polyprobe.book import records
-from polyprobe.book.contents import CHAPTERS, OWNER, STUDIES, STUDY
+from polyprobe.book import earlier, records
+from polyprobe.book.contents import CHAPTERS, OWNER, STUDIES, STUDY, TABLES, list_steps
 from polyprobe.book.results import Results, as_table
 from polyprobe.errors import InputError, require_one_of
-from polyprobe.experiments import Names, Row, Step, language_codes, several
+from polyprobe.experiments import Names, Row, Step, inputs_behind, language_codes, several
 from polyprobe.io import sources
-from polyprobe.io.delimited import write_csv
-from polyprobe.io.files import atomic, read_json, write_json, write_text
-from polyprobe.jobs import Job
+from polyprobe.io.delimited import as_csv
+from polyprobe.io.files import read_json, write_json, write_text
+from polyprobe.jobs import Input, Job
 from polyprobe.jobs.store import Outcome
+from polyprobe.jobs.unchanged import Changed
 from polyprobe.plots.printing import TYPESET, recipe
 from polyprobe.plots.style import SOURCES, Drawing, find_fonts, lay_out, name, sign, style
 from polyprobe.run import Run
@@ -68,6 +69,7 @@ class Chapter(Run):
             self.store = replace(self.store, since=command["since"])
             self.failed = {key: Outcome(*outcome) for key, outcome in command["failed"].items()}
         self._shown: dict[str, Row] = {"figures": {}, "tables": {}, "answers": {}}
+        self._used: dict[str, Input] = {}  # each file and model, as the last job to read it saw it
         self.claim_folder()
         self._retire()
         self._save_record()
@@ -84,6 +86,7 @@ class Chapter(Run):
 
     def finish(self, steps: Iterable[Step]) -> list[tuple[Row, Job]]:
         done = super().finish(steps)
+        self._used |= {given.reference: given for given in inputs_behind(map(Step._make, done))}
         records.record_provenance(self, [job for _, job in done])
         return done
 
@@ -99,11 +102,15 @@ class Chapter(Run):
         self.show(question, sentence)
 
     def export_pairs(self) -> None:
-        records.export_pairs(self)
+        for sentence in records.export_pairs(self):
+            say(sentence)
 
     def write(self, table: str, frame: pd.DataFrame) -> pd.DataFrame:
         """Hand a table on to later notebooks, and give it back with just its own columns."""
         frame = as_table(table, frame)
+        for given in inputs_behind(list_steps(self.only(self.chosen), TABLES[table].listings)):
+            if self._used.get(given.reference, given).fingerprint != given.fingerprint:
+                raise Changed.of(given)  # between the cell that measured and this one
         if copy := self.results.write(table, frame, self.codes(STUDY[table])):
             say(f"The earlier {table}.csv is kept as {copy.relative_to(self.folder)}.")
         if table == "distances":  # its rows are joined to the pairs by number
@@ -138,8 +145,10 @@ class Chapter(Run):
         """Save as PDF and PNG, beside the table behind it, and show it above its caption."""
         if drawing is None:
             return self.skip(f"figure {name}", "This run has no data for it.")
-        stem, picture = self._stem("figures", name, caption), io.BytesIO()
+        stem = self._stem("figures", name, caption)
         origin = self._origin(drawing.table, source)
+        picture = io.BytesIO()
+        page = io.BytesIO()
         with style(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # said in words below
             sign(drawing.figure, origin)
@@ -148,11 +157,9 @@ class Chapter(Run):
                 self.note(f"figure {name}", why)
             lay_out(drawing.figure, dpi=130)
             drawing.figure.savefig(picture, format="png", dpi=130)
-            with atomic(stem.with_suffix(".pdf")) as scratch:
-                drawing.figure.savefig(scratch, metadata={"CreationDate": None})
-        with atomic(stem.with_suffix(".png")) as scratch:
-            scratch.write_bytes(picture.getvalue())
-        write_csv(drawing.table.assign(profile=self.name), stem.with_suffix(".csv"))
+            drawing.figure.savefig(page, format="pdf", metadata={"CreationDate": None})
+        numbers = as_csv(drawing.table.assign(profile=self.name))
+        self._save(stem, {"png": picture.getvalue(), "pdf": page.getvalue(), "csv": numbers})
         stored = self.folder / "records" / stem.relative_to(self.folder).with_suffix(".json")
         write_text(stored, recipe(drawing.figure, origin) or "{}")
         width = round(90 * drawing.figure.get_figwidth())
@@ -166,11 +173,11 @@ class Chapter(Run):
         frame = _in_words(frame) if any(frame.index.names) else frame
         caption = f"{caption} ({self._origin(frame, source)}.)"
         stem = self._stem("tables", name, caption)
-        write_csv(frame.assign(profile=self.name), stem.with_suffix(".csv"))
         styled = frame.style.hide().set_uuid(name).format(precision=3, na_rep="--", escape="latex")
         latex = styled.format_index(escape="latex", axis=1).to_latex(hrules=True)
         latex = latex.translate({ord(symbol): f"${tex}$" for symbol, tex in TYPESET.items()})
-        write_text(stem.with_suffix(".tex"), f"% {' '.join(caption.split())}\n{latex}")
+        latex = f"% {' '.join(caption.split())}\n{latex}"
+        self._save(stem, {"csv": as_csv(frame.assign(profile=self.name)), "tex": latex})
         self._caption(caption, stem, "csv", "tex")
         plain = ["tex2jax_ignore", "mathjax_ignore"]  # a $ in a cell is a dollar sign
         options = {"float_format": "{:.3f}".format, "na_rep": "–", "border": 0, "classes": plain}
@@ -178,6 +185,16 @@ class Chapter(Run):
             frame = frame.drop(columns="stimuli")  # the caption names them
         with pd.option_context("display.max_colwidth", None):
             display(HTML(frame.to_html(index=False, **options)))
+
+    def _save(self, stem: Path, files: dict[str, bytes | str]) -> None:
+        """A figure that changes keeps its earlier files, and loses its versions for print."""
+        paths = {kind: stem.with_name(f"{stem.name}.{kind}") for kind in files}
+        copies = [earlier.save(self.folder, paths[kind], files[kind]) for kind in files]
+        if any(copies):
+            name = stem.relative_to(self.folder / "figures").as_posix()
+            for file in earlier.print_files(self.folder, name):
+                earlier.move_away(self.folder, file)
+            say(f"The earlier {name} is kept in results/earlier/figures/.")
 
     def _caption(self, caption: str, stem: Path, *kinds: str) -> None:
         """The site adds the links. In a notebook they would lead to another run's files."""
@@ -201,8 +218,9 @@ class Chapter(Run):
         return "; ".join([f"profile {self.name}", *data])
 
     def _retire(self) -> None:
-        if records.retire(self.results) and COMMAND not in os.environ:
-            say("Results that are now out of date have been moved to results/earlier/.")
+        moved = records.retire(self.results)
+        if moved and COMMAND not in os.environ:
+            say(" ".join(moved))
             if (self.folder / "report.html").is_file():
                 from polyprobe.book.site import write_report
 
@@ -214,7 +232,7 @@ class Chapter(Run):
         file = ".".join(filter(None, [self.notebook.number, "+".join(self.chosen), "json"]))
         path, record = self.folder / "records" / file, self._shown | self.told
         # A reader may stop halfway, so the figures of the cells below stay in the report.
-        with suppress(OSError, ValueError):
+        with suppress(OSError, ValueError, AttributeError):
             old = read_json(path)
             kept = {} if COMMAND in os.environ else record
             record |= {key: old.get(key, {}) | new for key, new in kept.items()}

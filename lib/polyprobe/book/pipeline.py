@@ -1,5 +1,6 @@
 """`polyprobe run` computes a profile's jobs, executes its notebooks and builds its site."""
 
+import io
 import os
 import sys
 import tempfile
@@ -19,15 +20,15 @@ import psutil
 from jupyter_client import AsyncKernelManager
 from jupyter_client.kernelspec import KernelSpec
 
-from polyprobe.book import records
+from polyprobe.book import earlier, records
 from polyprobe.book.chapter import COMMAND
 from polyprobe.book.contents import PAPERS_FIGURES, Notebook, choose, list_jobs
 from polyprobe.book.results import Results
-from polyprobe.book.site import write_report
+from polyprobe.book.site import PAPERMILLS, write_report
 from polyprobe.disambiguation.stimuli import DATASETS, references
 from polyprobe.errors import InputError, plainly, require_one_of
 from polyprobe.io import sources
-from polyprobe.io.files import write_json, write_text
+from polyprobe.io.files import read_json, write_json, write_text
 from polyprobe.jobs import Job, inputs, local, slurm
 from polyprobe.jobs.store import Outcome, locked
 from polyprobe.plots.printing import as_float, print_figure
@@ -62,8 +63,9 @@ def run_profile(run: Run, only: str | None, executor: str, force: bool, dry_run:
     run.claim_folder("notebooks/0[1-9]_*")
     check_inputs(run, notebooks, jobs)
     outcomes, results = run.compute(jobs), Results(run)
-    record, earlier = summarise(outcomes), set(results.folder.glob("earlier/*.csv"))
-    records.retire(results)
+    record, copies = summarise(outcomes), set(results.folder.glob("earlier/*.csv"))
+    for sentence in records.retire(results):
+        print(sentence.removesuffix(" Run it again."), file=sys.stderr)
     records.record_provenance(run, jobs)
     for path in () if run.chosen else (run.folder / "records").glob("run+*.json"):
         path.unlink(missing_ok=True)  # this run covers those languages too
@@ -74,7 +76,7 @@ def run_profile(run: Run, only: str | None, executor: str, force: bool, dry_run:
         if problem:
             record["failed"][f"notebook {name}"] = problem
     status = exit_status(record["failed"], outcomes)
-    if replaced := set(results.folder.glob("earlier/*.csv")) - earlier:
+    if replaced := set(results.folder.glob("earlier/*.csv")) - copies:
         print(f"{len(replaced)} tables changed. The old ones are in {results.folder / 'earlier'}.")
     file = f"run{'+'.join(['', *run.chosen])}.json"
     write_json(run.folder / "records" / file, {"format": 1, "notes": run.told["notes"], **record})
@@ -193,8 +195,24 @@ def _execute(run: Run, notebook: Notebook, environment: dict[str, str]) -> str |
             return f"{plainly(cause, run.folder)} (log: {log})"
         finally:
             if executed.is_file() and executed.stat().st_size:
-                write_text(run.folder / "notebooks" / f"{stem}.ipynb", executed.read_text("utf-8"))
+                _keep_page(run.folder, run.folder / "notebooks" / f"{stem}.ipynb", executed)
     return None
+
+
+def _keep_page(folder: Path, page: Path, executed: Path) -> None:
+    """Outputs differ in each run. Cells that differ may be a reader's edits, so those are kept."""
+
+    def cells(file: Path) -> list[str]:
+        return [
+            cell["source"]
+            for cell in read_json(file)["cells"]
+            if PAPERMILLS.isdisjoint(cell["metadata"].get("tags", ()))
+        ]
+
+    with suppress(OSError, ValueError, KeyError):
+        if cells(page) != cells(executed):
+            print(f"The earlier {page.name} is kept as {earlier.keep_copy(folder, page)}.")
+    write_text(page, executed.read_text("utf-8"))
 
 
 def redraw(run: Run, width: str, stamp: str, names: list[str] | None = None) -> int:
@@ -214,12 +232,13 @@ def redraw(run: Run, width: str, stamp: str, names: list[str] | None = None) -> 
         path = folder / f"{name}.pdf"
         try:
             recipe = (run.folder / "records/figures" / f"{name}.json").read_text(encoding="utf-8")
-            origin, amiss = print_figure(recipe, width, stamp == "figure", path)
+            origin, amiss = print_figure(recipe, width, stamp == "figure", page := io.BytesIO())
         except (FileNotFoundError, KeyError, ValueError):  # absent, or damaged
             lacking.append(name)
             continue
         caption += f" ({origin[0].upper()}{origin[1:]}.)" * (stamp == "caption")
-        write_text(path.with_suffix(".tex"), as_float(path.name, caption, width))
+        earlier.save(run.folder, path, page.getvalue())
+        earlier.save(run.folder, path.with_suffix(".tex"), as_float(path.name, caption, width))
         print(path, flush=True)
         if amiss:
             print(f"Note: in {name}, {'; '.join([*dict.fromkeys(amiss)][:3])}.", file=sys.stderr)

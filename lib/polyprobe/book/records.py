@@ -1,17 +1,20 @@
 """What a run records beside its tables: each notebook's figures and notes, and its provenance."""
 
 import platform
+from collections import defaultdict
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-from polyprobe.book import earlier_releases
-from polyprobe.book.contents import CHAPTERS, Notebook
+import pandas as pd
+
+from polyprobe.book import earlier, earlier_releases
+from polyprobe.book.contents import CHAPTERS, OWNER, Notebook
 from polyprobe.book.results import Results
-from polyprobe.disambiguation.ratings import set_apart
 from polyprobe.errors import InputError
 from polyprobe.experiments import Row, Workspace, penalty
+from polyprobe.io.columns import set_apart
 from polyprobe.io.delimited import as_csv
 from polyprobe.io.files import digest, read_json, write_json, write_text
 from polyprobe.jobs import Job, inputs, with_needs
@@ -40,62 +43,103 @@ def notebook_stamp(results: Results, notebook: Notebook, code: str) -> str:
 
 def read_records(results: Results) -> Records:
     records = Records({}, {}, {}, {}, {}, {})
-    every = {p: read_json(p) for p in sorted((results.run.folder / "records").glob("[!.]*.json"))}
+    every = {}
+    for path in sorted((results.run.folder / "records").glob("[!.]*.json")):
+        try:
+            every[path] = {**read_json(path)}
+        except (ValueError, TypeError):  # as after a full disk, or a copy that was cut short
+            records.stale[path] = {}
     records.stale.update({p: r for p, r in every.items() if not _holds(results, p, r)})
     for path, record in every.items():
         # Earlier releases did not stamp notebook 01 with its data, so it goes with any other.
         if records.stale and path.name.startswith("01") and "tables" not in record:
             records.stale[path] = record
-        for section in () if path in records.stale else Records._fields[:-1]:
-            getattr(records, section).update(record.get(section, {}))
+        if path not in records.stale:
+            for section in Records._fields[:-1]:
+                getattr(records, section).update(record.get(section, {}))
     return records
 
 
-def retire(results: Results) -> list[Path]:
-    """Move whatever is out of date to results/earlier/, mark its pages, and say what was moved."""
-    folder, earlier = results.run.folder, results.folder / "earlier"
+def retire(results: Results) -> list[str]:
+    """Move whatever is out of date to results/earlier/, and say in sentences what was moved."""
+    folder = results.run.folder
     with locked(folder / ".retire.lock"):
-        stale, moved = read_records(results).stale, results.retire()
-        _refresh_pairs(results.run)
+        stale = read_records(results).stale
+        moved: dict[str, list[str]] = defaultdict(list)  # by the notebook that makes them
+        for name in results.retire():
+            moved[OWNER[name].number].append(f"{name}.csv")
+        said = refresh_pairs(results.run)
         for path, record in stale.items():
-            for name in [*record.get("figures", ()), *record.get("tables", ())]:
-                for file in [
-                    folder / f"figures/{name}.{kind}" for kind in ("png", "pdf", "csv", "tex")
-                ]:
-                    if file.is_file():
-                        (place := earlier / file.relative_to(folder)).parent.mkdir(
-                            parents=True, exist_ok=True
-                        )
-                        moved.append(file.replace(place))
-            number, dot, codes = path.stem.partition(".")
-            executed = folder / "notebooks" / f"{CHAPTERS[number].source.stem}{dot}{codes}.ipynb"
-            with suppress(OSError, ValueError):
-                notebook = read_json(executed)
-                notebook["metadata"]["polyprobe"] = {"stale": True}
-                write_json(executed, notebook)
-                moved.append(executed)
-            path.unlink()
-    return moved
+            number = path.stem.partition(".")[0]
+            if _retire_record(folder, path, record):
+                moved[number].append("its figures")
+    return said + [
+        f"Notebook {number} is out of date, so {', '.join(dict.fromkeys(what))} went to "
+        "results/earlier/. Run it again."
+        for number, what in sorted(moved.items())
+    ]
 
 
-def export_pairs(run: Workspace) -> None:
+def _retire_record(folder: Path, path: Path, record: Row) -> bool:
+    """Move its figures away, and mark its page. Say whether it had any."""
+    names = [*record.get("figures", ()), *record.get("tables", ())]
+    for name in names:
+        for file in [*earlier.figure_files(folder, name), *earlier.print_files(folder, name)]:
+            earlier.move_away(folder, file)
+    number, dot, codes = path.stem.partition(".")
+    with suppress(OSError, ValueError, KeyError):
+        executed = folder / "notebooks" / f"{CHAPTERS[number].source.stem}{dot}{codes}.ipynb"
+        notebook = read_json(executed)
+        notebook["metadata"]["polyprobe"] = {"stale": True}
+        write_json(executed, notebook)
+    path.unlink()
+    return bool(names) or not record
+
+
+def export_pairs(run: Workspace) -> list[str]:
     """For joining a user's own columns to `distances`. No notebook reads them."""
-    for code in run.stimuli:
-        write_text(run.folder / f"results/pairs/{code}.csv", _pairs(run, code))
+    return [said for code in run.stimuli for said in _export_pairs(run, code)]
 
 
-def _pairs(run: Workspace, code: str) -> str:
-    pairs = penalty.pairs(run, run.stimuli[code])
-    return as_csv(set_apart(pairs, ["pair"]).reset_index(names="pair"))
-
-
-def _refresh_pairs(run: Workspace) -> None:
-    """No copy of the old ones is kept: those of earlier releases may name the raters."""
+def refresh_pairs(run: Workspace) -> list[str]:
     every = run.only([])
-    for code in every.stimuli:
-        if (path := run.folder / f"results/pairs/{code}.csv").exists():
+    said = []
+    for path in sorted(run.folder.glob("results/pairs/*.csv")):
+        if path.stem in every.stimuli:
             with suppress(InputError):  # which the notebooks that need the stimuli will raise
-                write_text(path, _pairs(every, code))
+                said += _export_pairs(every, path.stem)
+        elif path.stem in _languages_measured(run):  # and not a file that the user has added
+            said.append(_kept(run, earlier.move_away(run.folder, path), path.stem))
+    return said
+
+
+def _languages_measured(run: Workspace) -> list[str]:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return list(
+            read_json(run.folder / "provenance.json")["settings"]["disambiguation"]["stimuli"]
+        )
+    return []
+
+
+def _export_pairs(run: Workspace, code: str) -> list[str]:
+    path = run.folder / f"results/pairs/{code}.csv"
+    pairs = penalty.pairs(run, run.stimuli[code])
+    _drop_columns(path, pairs.attrs.get("about_raters", []))  # which release 0.2.0 wrote out
+    copy = earlier.save(
+        run.folder, path, as_csv(set_apart(pairs, ["pair"]).reset_index(names="pair"))
+    )
+    return [_kept(run, copy, code)] if copy else []
+
+
+def _drop_columns(path: Path, names: list[str]) -> None:
+    with suppress(OSError, ValueError):
+        table = pd.read_csv(path, dtype=str, keep_default_na=False)
+        if table.columns.isin(names).any():
+            write_text(path, table.drop(columns=names, errors="ignore").to_csv(index=False))
+
+
+def _kept(run: Workspace, copy: Path, code: str) -> str:
+    return f"The earlier results/pairs/{code}.csv is kept as {copy.relative_to(run.folder)}."
 
 
 def record_provenance(run: Workspace, jobs: list[Job], **sections: Row) -> None:
@@ -129,8 +173,9 @@ def _holds(results: Results, path: Path, record: Row) -> bool:
         return True  # the record of a command, and of no notebook
     with suppress(InputError):  # a file is missing, which its own notebook will say
         for code, stamp in record.get("stamps", {}).items():
-            is_ours = not code or code in results.run.profile.languages(notebook.study)
-            if is_ours and stamp != notebook_stamp(results, notebook, code):
+            if code and code not in results.run.profile.languages(notebook.study):
+                return False  # it has been taken out of the profile
+            if stamp != notebook_stamp(results, notebook, code):
                 older = earlier_releases.notebook_stamps(results.run, notebook, code)
                 if stamp not in ([results.older_claims_stamp()] if notebook.gathers else older):
                     return False

@@ -5,20 +5,20 @@ index.json stamps each language's rows with a checksum of those.
 """
 
 import io
-import shutil
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import pandas as pd
 
-from polyprobe.book import earlier_releases
+from polyprobe.book import earlier, earlier_releases
 from polyprobe.book.contents import NOT_GATHERED, OWNER, STUDY, TABLES, Listing, list_steps
 from polyprobe.errors import InputError, require_one_of
-from polyprobe.experiments import Row, Workspace
+from polyprobe.experiments import Row, Workspace, inputs_behind
 from polyprobe.io.delimited import FORMULA, as_csv
-from polyprobe.io.files import atomic, digest, read_json, sha256, write_json, write_text
-from polyprobe.jobs import describe
+from polyprobe.io.files import digest, read_json, sha256, write_json, write_text
+from polyprobe.jobs import Input, describe
 from polyprobe.jobs.store import locked
+from polyprobe.jobs.unchanged import is_current
 
 FORMAT = 1
 FROM_A_CELL = "cell "  # starts the stamp of a language that the profile does not have
@@ -60,7 +60,7 @@ class Results:
 
     def __init__(self, run: Workspace) -> None:
         self.run, self.folder = run, run.folder / "results"
-        self._stamps: dict[tuple[tuple[Listing, ...], str], str] = {}
+        self._stamps: dict[tuple[tuple[Listing, ...], str], tuple[str, set[Input]]] = {}
 
     def write(self, name: str, frame: pd.DataFrame, languages: Collection[str]) -> Path | None:
         """Replace these languages' rows. If that changes any value, say where the old table is."""
@@ -80,20 +80,21 @@ class Results:
             ours = {code: self._stamp(name, code) for code in sorted(written)}
             return self._replace(name, index, _cells(as_csv(frame)), others, ours)
 
-    def retire(self) -> list[Path]:
-        """Move all rows that are out of date to earlier/, so that none can pass for new."""
-        copies = []
+    def retire(self) -> list[str]:
+        """Move all rows that are out of date to earlier/, and name their tables."""
+        moved = []
         with locked(self.folder / ".lock"):
             index = self._index()
             # The claims go last, since they rest on the others.
             for name in sorted(index["tables"].keys() & TABLES, key=lambda n: OWNER[n].number):
                 stamps = self._stamps_of(name, index)
                 kept = {c: s for c, s in stamps.items() if self.holds(name, c, s) is not False}
-                if kept != stamps:
-                    copies.append(self._replace(name, index, _cells(as_csv(empty(name))), kept, {}))
+                nothing = _cells(as_csv(empty(name)))
+                if kept != stamps and self._replace(name, index, nothing, kept, {}):
+                    moved.append(name)
                 if stamps and not kept:
                     self._path(name).unlink()
-        return [copy for copy in copies if copy]
+        return moved
 
     def read(self, name: str) -> tuple[pd.DataFrame, set[str]]:
         """The rows that are up to date, and the languages that are."""
@@ -108,10 +109,10 @@ class Results:
         return (frame if len(frame) else empty(name)), fresh
 
     def holds(self, name: str, code: str, stamp: str) -> bool | None:
-        """Whether a stamp is up to date. None if the rows are another profile's business."""
+        """Whether a stamp is up to date. None if that cannot be told."""
         known = self.run.profile.languages(STUDY[name])
         if not (code in known or known and not code or stamp.startswith(FROM_A_CELL)):
-            return None
+            return False  # it has been taken out of the profile
         try:
             return stamp == self._stamp(name, code) or stamp in self._older_stamps(name, code)
         except InputError:  # a file is missing, which its own notebook will say
@@ -119,10 +120,12 @@ class Results:
 
     def stamp(self, listings: tuple[Listing, ...], code: str) -> str:
         """A checksum of the jobs and labels that these listings give for a language, or for all."""
-        if (listings, code) not in self._stamps:
+        stamp, given = self._stamps.get((listings, code), ("", set()))
+        if not stamp or not all(map(is_current, given)):  # a file may be edited at any time
             steps = list_steps(self.run.only([code] * bool(code)), listings)
-            self._stamps[listings, code] = digest(describe(steps))
-        return self._stamps[listings, code]
+            stamp = digest(describe(steps))
+            self._stamps[listings, code] = stamp, inputs_behind(steps)
+        return stamp
 
     def claims_stamp(self) -> str:
         """A checksum of the tables that the claims rest on, and of whether each is up to date."""
@@ -161,9 +164,7 @@ class Results:
             rows = pd.concat([old[old["language"].isin(list(kept))], rows])
         before, after = _values(old), _values(rows)
         if path.is_file() and (not is_whole or before - after):
-            copy = self.folder / "earlier" / f"{name}-{sha256(path)[:8]}.csv"
-            with atomic(copy) as scratch:
-                shutil.copyfile(path, scratch)
+            copy = earlier.keep_copy(self.run.folder, path)
         if not is_whole or before != after or list(old) != list(rows):
             write_text(path, rows.to_csv(index=False, lineterminator="\n"))
         index["tables"][name] = {"sha256": sha256(path), "stamps": kept | new}

@@ -1,6 +1,7 @@
 """Files of minimal pairs: BLiMP, MultiBLiMP, TurBLiMP, CLAMS, BL2MP, or anyone's sheet."""
 
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import zip_longest
@@ -8,9 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from polyprobe.corpora.tasks import refuse_lookalikes
-from polyprobe.errors import InputError
+from polyprobe.errors import InputError, InputWarning
 from polyprobe.io.delimited import Grid, read_delimited
+from polyprobe.io.files import files_below
 from polyprobe.io.sheets import PACKED, RECORDS, Row, read_sheet, read_text, tidy, with_headers
+from polyprobe.marks import parse_at
 
 MAX_CHARACTERS = 10_000  # in a sentence
 SENTENCES = {
@@ -31,7 +34,6 @@ NOT_DATA = re.compile(
     r"|(dataset_infos?|metadata|config|state)\.json$",
     re.IGNORECASE,
 )
-JUDGMENT = re.compile(r"[*∗＊?#%✓]*")  # what a linguist writes before a sentence
 
 
 class MinimalPair(NamedTuple):
@@ -48,57 +50,74 @@ class Located(NamedTuple):
 
 
 def read_minimal_pairs(path: Path, charset: str | None = None) -> list[MinimalPair]:
-    """The pairs of a file, or of all files in and below a folder, in the order of their names."""
-    return [located.pair for located in locate_pairs(path, charset)]
+    """For our own models, which learn a segmented text with its spaces and are tested so too."""
+    return [located.pair for located in locate_pairs(path, charset, keep_spaces=True)]
 
 
 def locate_pairs(
-    path: Path, charset: str | None = None, columns: Mapping[str, str] | None = None
+    path: Path,
+    charset: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    keep_spaces: bool = False,
 ) -> list[Located]:
+    """The pairs of a file, or of all files in and below a folder, in the order of their names."""
     tables: dict[tuple[Path, str], list[Located]] = defaultdict(list)  # by file and worksheet
     for file, name in _files(path).items():
         for number, row in _rows(file, charset, columns):
             sheet = getattr(number, "sheet", "")
             # BLiMP's files have a thirteenth term, which its paper counts as argument structure.
             term = row.get("linguistics_term", "").replace("s-selection", "argument_structure")
-            phenomenon = row.get("phenomenon") or term or row.get("type") or sheet or name
-            good, bad = _sentences(file, number, row)
+            phenomenon = tidy(row.get("phenomenon") or term or row.get("type") or sheet or name)
+            good, bad = _sentences(f"{file}, row {number}", row, keep_spaces)
             pair = MinimalPair(good, bad, phenomenon)
-            tables[file, sheet].append(Located(pair, file, number, row.get("paradigm", "")))
-    pairs: list[Located] = []
-    earlier: list[tuple[Path, set[tuple[str, str]]]] = []
+            tables[file, sheet].append(Located(pair, file, number, tidy(row.get("paradigm"))))
     for (file, _), table in tables.items():
         refuse_lookalikes({str(file): (located.pair.phenomenon for located in table)})
-        # Two paradigms may share a pair by chance. Where most are shared, one table is a copy.
+    return _without_copies(list(tables.values()))
+
+
+def _without_copies(tables: list[list[Located]]) -> list[Located]:
+    """Two paradigms may share a pair by chance. Where nearly all are shared, one is a copy."""
+    pairs: list[Located] = []
+    earlier: list[tuple[Path, set[tuple[str, str]]]] = []
+    for table in tables:
+        file = table[0].file
         sentences = {located.pair[:2] for located in table}
-        copied = [
-            other
-            for other_file, other in earlier
-            if other_file.with_suffix("") == file.with_suffix("")
-            or 2 * len(sentences & other) > max(min(len(sentences), len(other)), 2)
-        ]
-        pairs += [p for p in table if not any(p.pair[:2] in other for other in copied)]
+        copied = set()
+        for other_file, others in earlier:
+            shared = sentences & others
+            is_saved_again = other_file != file and other_file.with_suffix("") == file.with_suffix(
+                ""
+            )
+            if is_saved_again or len(shared) > max(0.75 * min(len(sentences), len(others)), 1):
+                copied |= shared
+        repeats = [located for located in table if located.pair[:2] in copied]
+        if repeats:
+            warnings.warn(
+                f"{file}, row {repeats[0].row}: this table copies another. The {len(repeats):,} "
+                "pairs that both have count once.",
+                InputWarning,
+                stacklevel=2,
+            )
+        pairs += [located for located in table if located.pair[:2] not in copied]
         earlier.append((file, sentences))
     return pairs
 
 
-def _sentences(file: Path, number: int, row: Row) -> list[str]:
+def _sentences(where: str, row: Row, keep_spaces: bool) -> tuple[str, str]:
     """The good and the bad one, without the marks that would give the answer away."""
-    texts = [without_marks(row[column]) for column in SENTENCES]
-    marks = [JUDGMENT.findall(text)[0] for text in texts]
-    if marks[0] != marks[1]:  # before both alike, it is text, such as a bullet
-        texts = [text.removeprefix(mark).lstrip() for text, mark in zip(texts, marks, strict=True)]
-    if texts[0].count("*") != texts[1].count("*"):
+    for name in SENTENCES:
+        if not row[name]:
+            raise InputError(f"{where}: {name} is empty. Fill or delete the row.")
+        if len(row[name]) > MAX_CHARACTERS:
+            raise InputError(f"{where}: {name} has over {MAX_CHARACTERS:,} characters. Shorten it.")
+    good, bad = (parse_at(where, row[name], keep_spaces=keep_spaces).text for name in SENTENCES)
+    if good.count("*") != bad.count("*"):
         raise InputError(
-            f"{file}, row {number}: a star inside one sentence would be scored as text. Write both "
-            "sentences out without it."
+            f"{where}: a star inside one sentence would be scored as text. Write both sentences "
+            "out without it."
         )
-    return [_sentence(file, number, *named) for named in zip(SENTENCES, texts, strict=True)]
-
-
-def without_marks(sentence: str) -> str:
-    """[[ ]] and {{ }} point at words, and are no part of the text."""
-    return re.sub(r"\[\[([^\[\]]*)\]\]|\{\{([^{}]*)\}\}", r"\1\2", sentence)
+    return good, bad
 
 
 def _files(path: Path) -> dict[Path, str]:
@@ -106,7 +125,7 @@ def _files(path: Path) -> dict[Path, str]:
     if not path.is_dir():
         return {path: tidy(path.stem)}
     files = {}
-    for file in sorted(path.rglob("*")):
+    for file in files_below(path):
         below = file.relative_to(path)
         if file.suffix.lower() in PACKED and file.with_suffix("").exists():
             continue  # it has been unpacked
@@ -146,18 +165,6 @@ def _marked(file: Path, expected: str, number: int, cells: list[str] | None) -> 
             f"{file}, row {number}: write {expected}, a tab and a sentence, with no stray quote or "
             "further cell. Lines marked True and False take turns."
         )
-    return _sentence(file, number, "the sentence", sentence)
-
-
-def _sentence(file: Path, number: int, name: str, text: str) -> str:
-    if not text:
-        raise InputError(f"{file}, row {number}: {name} is empty. Fill or delete the row.")
-    if control := re.search(r"[\x00-\x08\x0e-\x1b\x7f]", text):
-        raise InputError(
-            f"{file}, row {number}: {name} holds the control character {control[0]!r}. Delete it."
-        )
-    if len(text) > MAX_CHARACTERS:
-        raise InputError(
-            f"{file}, row {number}: {name} has over {MAX_CHARACTERS:,} characters. Shorten it."
-        )
-    return text
+    if not sentence:
+        raise InputError(f"{file}, row {number}: the sentence is empty. Fill or delete the row.")
+    return sentence

@@ -80,7 +80,7 @@ def _filled(path: Path, columns: Columns, charset: str | None) -> list[list[str]
         for name in columns:
             if not row[name]:
                 raise InputError(f"{path}, row {number}: {name} is empty. Fill or delete the row.")
-    return [[row[name] for name in columns] for _, row in rows]
+    return [[tidy(row[name]) for name in columns] for _, row in rows]
 
 
 def _from_record(path: Path, number: int, record: dict[str, Any]) -> list[NumberedWord]:

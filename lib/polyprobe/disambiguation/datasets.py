@@ -15,10 +15,11 @@ import pandas as pd
 import regex
 
 from polyprobe.disambiguation.ratings import parse_rating
-from polyprobe.disambiguation.spans import Span, inside_word
+from polyprobe.disambiguation.spans import inside_word
 from polyprobe.errors import InputError
-from polyprobe.io.files import check_size
+from polyprobe.io.files import check_size, files_below
 from polyprobe.io.sheets import MAX_BYTES, MISSING, Row, read_records, read_sheet, read_text, tidy
+from polyprobe.marks import Span
 
 WINDOW = 250  # tokens on each side of the target: about all that BERT takes
 # What can be wrong with a span, and what becomes of it.
@@ -165,13 +166,7 @@ def graph_files(path: Path) -> list[Path]:
         beside = [*_named(path.parent, "uses"), *_named(path.parent, "judgments", "labels")]
         return beside if [_is(file, "uses") for file in beside] == [True, False] else []
     top = path / "data" if (path / "data").is_dir() else path  # misc/ has other annotations
-    folders = sorted(
-        {
-            file.parent
-            for file in top.rglob("*")
-            if _is(file, "uses") and not any(p[0] == "." for p in file.relative_to(top).parts)
-        }
-    )
+    folders = sorted({file.parent for file in files_below(top) if _is(file, "uses")})
     if not folders:
         raise InputError(
             f"{path} is no DWUG or CoMeDi folder: it holds no uses.csv or uses.tsv. Name one that "

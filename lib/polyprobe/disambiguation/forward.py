@@ -43,7 +43,7 @@ class Nudge(NamedTuple):
 
     toward: str | None
     amount: float
-    layers: range
+    layers: Sequence[int]
     heads: tuple[tuple[int, int], ...] = ()  # (layer, head), from 1; without any, all heads
 
 

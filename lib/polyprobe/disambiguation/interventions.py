@@ -1,7 +1,8 @@
 """Ways to change isotropy, tokenization or attention. At dose 0, each is the plain run."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -65,14 +66,14 @@ class Intervention:
     | split_target_other, split_cue_other | gives those extra pieces to the longest other token |
     | block_other, boost_other | aims at the nearest word that is neither target nor cue |
 
-    `layers` limits a change of attention: (first, last), counted from 1, or the "early" or the
-    "late" half. `heads` limits it to some (layer, head), both from 1. In a notebook, `like` is the
-    model's sibling unless you name another.
+    `layers` limits a change of attention: one layer, a list of them or (first, last), counted from
+    1, or the "early" or the "late" half. `heads` limits it to some (layer, head), both from 1.
+    In a notebook, `like` is the model's sibling unless you name another.
     """
 
     name: str
     dose: float = 1
-    layers: tuple[int, int] | str | None = None
+    layers: int | Iterable[int] | str | None = None
     like: str | None = None
     heads: Sequence[tuple[int, int]] = ()
 
@@ -85,10 +86,7 @@ class Intervention:
             raise InputError(f"The dose of {self.name} must be a {kind} from 0 to {most}.")
         if self.like and self.name not in ON_TOKENS:
             raise InputError(f"{self.name} imitates no model. Leave out `like`.")
-        if isinstance(self.layers, str):
-            require_one_of("half of the layers", self.layers, ("early", "late"))
-        elif self.layers:
-            object.__setattr__(self, "layers", tuple(self.layers))  # so that it can be hashed
+        object.__setattr__(self, "layers", _layers(self.layers))
         if self.layers and self.name not in ON_ATTENTION:
             raise InputError(f"{self.name} applies to every layer. Leave out `layers`.")
         object.__setattr__(self, "heads", _heads(self.heads))
@@ -123,6 +121,8 @@ class Intervention:
             parts.append(" ".join(f"{layer}.{head}" for layer, head in self.heads))
         elif isinstance(self.layers, tuple):
             parts.append("layers {} to {}".format(*self.layers))
+        elif self.layers not in (None, "early", "late"):
+            parts.append(f"layers {self.layers}")
         elif self.layers or self.name.startswith("block"):
             parts.append(f"{self.layers or 'all'} layers")
         return ", ".join(parts + [f"like {self.like}"] * bool(self.like))
@@ -137,15 +137,49 @@ class Intervention:
                     f"There is no head {head} in layer {layer}. The model has {depth} layers of "
                     f"{heads} heads, counted from 1."
                 )
-        halves: dict[Any, Any] = {"early": (1, max(depth // 2, 1)), "late": (depth // 2 + 1, depth)}
-        first, last = halves.get(self.layers, self.layers) or (1, depth)
-        if not 1 <= first <= last <= depth:
-            raise InputError(f"Cannot change layers {first} to {last}. Choose from 1 to {depth}.")
-        (action, toward), layers = self.name.split("_"), range(first, last + 1)
+        layers = self._chosen_layers(depth)
+        if layers[-1] > depth:
+            raise InputError(
+                f"Cannot change layers {layers[0]} to {layers[-1]}. Choose from 1 to {depth}."
+            )
+        action, toward = self.name.split("_")
         if action == "silence":
             return Nudge(None, 1 - self.dose, layers, tuple(self.heads))
         odds = 1 + self.dose if action == "boost" else 1 - self.dose
         return Nudge(toward, math.log(odds) if odds else BLOCKED, layers, tuple(self.heads))
+
+    def _chosen_layers(self, depth: int) -> Sequence[int]:
+        match self.layers:
+            case "early":
+                return range(1, max(depth // 2, 1) + 1)
+            case "late":
+                return range(depth // 2 + 1, depth + 1)
+            case str(listed):
+                return [int(layer) for layer in listed.split(", ")]
+            case (first, last):
+                return range(first, last + 1)
+        return range(1, depth + 1)
+
+
+def _layers(given: Any) -> tuple[int, int] | str | None:
+    """A half, (first, last), or "1, 3" for some with gaps: each has one spelling, and one key."""
+    if given is None or (isinstance(given, str) and re.fullmatch(r"[1-9]\d*(, \d+)+", given)):
+        return given
+    if isinstance(given, str):
+        require_one_of("half of the layers", given, ("early", "late"))
+        return given
+    numbers = list(given) if isinstance(given, Iterable) else [given]
+    is_span = isinstance(given, tuple) and len(given) == 2
+    are_layers = numbers and all(isinstance(n, Integral) and int(n) >= 1 for n in numbers)
+    if not are_layers or (is_span and numbers[0] > numbers[1]):
+        raise InputError(
+            f"Cannot use layers={given!r}. Give a layer, a list of layers or (first, last), "
+            "counted from 1."
+        )
+    layers = sorted(set(map(int, numbers)))
+    if is_span or layers[-1] - layers[0] + 1 == len(layers):
+        return layers[0], layers[-1]
+    return ", ".join(map(str, layers))
 
 
 def _heads(given: Any) -> tuple[tuple[int, int], ...]:
@@ -156,11 +190,18 @@ def _heads(given: Any) -> tuple[tuple[int, int], ...]:
     raise InputError(f"Cannot use heads={given!r}. List (layer, head), both from 1: [(3, 2)].")
 
 
-def target_vectors(tokens: Tensor, counts: Tensor, change: Intervention | None = None) -> Tensor:
+def target_vectors(tokens: Tensor, counts: Tensor, *changes: Intervention) -> Tensor:
     """One layer's vector for each target, from its tokens. Ratings play no part in any change."""
-    tokens, ends = tokens.double(), counts.cumsum(0)
+    tokens = tokens.double()
     owner = torch.arange(len(counts)).repeat_interleave(counts)
     x = tokens.new_zeros(len(counts), tokens.shape[1]).index_add(0, owner, tokens) / counts[:, None]
+    for change in changes:
+        x = _changed(x, change, tokens, counts)
+    return x
+
+
+def _changed(x: Tensor, change: Intervention, tokens: Tensor, counts: Tensor) -> Tensor:
+    ends = counts.cumsum(0)
     match change:
         case Intervention("first_token", dose):
             return x.lerp(tokens[ends - counts], dose)
@@ -177,7 +218,8 @@ def target_vectors(tokens: Tensor, counts: Tensor, change: Intervention | None =
             centred = x - x.mean(0)
             axes = torch.linalg.svd(centred, full_matrices=False).Vh[: int(dose)]
             if name == "remove_other":
-                wanted, axes = (centred @ axes.T).square().sum(), _random_axes(x.shape[1])
+                wanted = (centred @ axes.T).square().sum()
+                axes = _random_axes(x.shape[1])
                 held = (centred @ axes.T).square().sum(0).cumsum(0)
                 axes = axes[: min(int((held < wanted).sum()) + 1, len(axes) - 1)]
             return x - x @ axes.T @ axes

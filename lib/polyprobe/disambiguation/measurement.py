@@ -24,7 +24,6 @@ from polyprobe.disambiguation.interventions import (
     Intervention,
     target_vectors,
 )
-from polyprobe.disambiguation.ratings import set_apart
 from polyprobe.disambiguation.spans import Located
 from polyprobe.disambiguation.stimuli import Stimulus, list_stimuli, read_pairs, require_estimable
 from polyprobe.disambiguation.tokens import (
@@ -37,14 +36,17 @@ from polyprobe.disambiguation.tokens import (
     tokenize,
 )
 from polyprobe.errors import InputError, InputWarning, require_one_of
+from polyprobe.io.columns import set_apart
 from polyprobe.io.files import read_json, write_json
-from polyprobe.io.sheets import listed_texts, tidy
+from polyprobe.io.items import Source, read_items
+from polyprobe.io.sheets import tidy_lines
 from polyprobe.pretrained import Network, Tokenizer
 from polyprobe.stats.resampling import (
-    best_r2,
+    gap_in_best_r2,
     jackknifed_r2,
     r2_interval,
     score_layers,
+    was_read,
     with_auc,
     with_interval,
 )
@@ -67,7 +69,7 @@ class Measurement:
     _pairs: pd.DataFrame
     _sides: np.ndarray  # for each pair, its two rows of `tokens`
     _pass: Pass
-    _change: Intervention | None = None
+    _changes: tuple[Intervention, ...] = ()
     notes: tuple[str, ...] = ()
     causal: bool = False
     readout: str = "in_place"
@@ -77,20 +79,21 @@ class Measurement:
 
     @cached_property
     def distances(self) -> pd.DataFrame:
-        """pair (row of the pairs, from 0), layer (0 is the embeddings), distance."""
+        """pair (row of the pairs, from 0), layer (0 is the embeddings), distance.
+
+        It is NaN where a target or a cue holds an unknown token.
+        """
         layers = []
         for tokens in each_layer(self._pass.targets):
-            x = target_vectors(tokens, self._pass.target_tokens, self._change)
+            x = target_vectors(tokens, self._pass.target_tokens, *self._changes)
             x = torch.nn.functional.normalize(x, dim=1)
             # Half the squared gap between unit vectors is 1 - cosine, and exactly 0 for equals.
             parts = torch.tensor(self._sides).split(PAIRS_AT_ONCE)
             layers.append(torch.cat([(x[p[:, 0]] - x[p[:, 1]]).square().sum(1) / 2 for p in parts]))
-        return _long(
-            torch.stack(layers, 1),
-            "distance",
-            pair=range(len(self._sides)),
-            layer=range(len(layers)),
-        )
+        table = torch.stack(layers, 1)
+        unread = (self.tokens["unknown_target"] | self.tokens["unknown_cue"]).to_numpy()
+        table[torch.tensor(unread[self._sides].any(axis=1))] = torch.nan
+        return _long(table, "distance", pair=range(len(table)), layer=range(len(layers)))
 
     @cached_property
     def items(self) -> pd.DataFrame:
@@ -109,8 +112,9 @@ class Measurement:
         layers, _, width = self._pass.targets.shape
         vectors = np.full((len(self.tokens), layers, width), np.nan, np.float32)
         for layer, tokens in enumerate(each_layer(self._pass.targets)):
-            x = target_vectors(tokens, self._pass.target_tokens, self._change)
+            x = target_vectors(tokens, self._pass.target_tokens, *self._changes)
             vectors[:, layer, : x.shape[1]] = x.numpy()
+        vectors[self.tokens["unknown_target"]] = np.nan
         return vectors
 
     @cached_property
@@ -119,14 +123,14 @@ class Measurement:
 
         Ratings of yes or no also get an auc.
         """
-        require_estimable(self._pairs)
+        require_estimable(self._pairs, self.distances)
         layers = score_layers(self.distances, self._pairs).drop(columns="spearman")
         return with_auc(layers, self.distances, self._pairs)
 
     @cached_property
     def r2_by_cue(self) -> pd.DataFrame:
         """cue (all, or before or after the target), pairs, the best layer, its r2, low, high."""
-        require_estimable(self._pairs)
+        require_estimable(self._pairs, self.distances)
         return r2_by_cue(self.distances, self._pairs)
 
     @cached_property
@@ -142,7 +146,8 @@ class Measurement:
     @cached_property
     def attention(self) -> pd.DataFrame:
         """sentence, layer (from 1), head (from 1), attention: for the sentences with a cue."""
-        cued = self.tokens["cue_tokens"].notna().to_numpy().nonzero()[0]
+        unread = self.tokens["unknown_target"] | self.tokens["unknown_cue"]
+        cued = np.flatnonzero(self.tokens["cue_tokens"].notna() & ~unread)
         _, layers, heads = self._pass.attention.shape
         axes = {"layer": range(1, layers + 1), "head": range(1, heads + 1)}
         sentences = self.tokens["sentence"].iloc[cued]
@@ -164,10 +169,19 @@ class Measurement:
         )
 
     def transformed(self, intervention: str | Intervention) -> "Measurement":
-        """The same pass with its target vectors transformed. The model is not run again."""
+        """The same pass with its target vectors transformed, after any earlier change.
+
+        The model is not run again.
+        """
         change = Intervention(intervention) if isinstance(intervention, str) else intervention
         require_one_of("transform of vectors", change.name, ON_VECTORS)
-        return replace(self, _change=change)
+        earlier = [other.name for other in self._changes if other.name in ON_VECTORS]
+        if earlier and change.factor == "tokenization":
+            raise InputError(
+                f"{change.name} chooses among the target's tokens, so it would undo {earlier[-1]}. "
+                "Apply it first."
+            )
+        return replace(self, _changes=(*self._changes, change))
 
 
 class Difference(NamedTuple):
@@ -185,17 +199,17 @@ def measure(
     readout: str = "auto",
     precision: str = "fp32",
     columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
 ) -> Measurement:
-    """Run a model over pairs of sentences: a frame, or whatever `read_pairs` takes.
+    """Run a model over pairs of sentences. A file and a frame alike go through `read_pairs`.
 
     With `readout="repeat"` it reads each sentence twice, so that a causal model has seen all of it
     when it meets the target again. "auto" is "repeat" for a causal model, and else "in_place".
     `precision="bf16"` holds the weights in half the memory.
     """
     change = Intervention(intervention) if isinstance(intervention, str) else intervention
-    if columns or not isinstance(pairs, pd.DataFrame):
-        pairs = read_pairs(pairs, columns=columns)
-    measured = _load_and_measure(model, pairs, change, device, readout, precision)
+    pairs = read_pairs(pairs, encoding, columns=columns)
+    measured = load_and_measure(model, pairs, change, device, readout, precision)
     for note in measured.notes:
         warnings.warn(f"{pretrained.checked(model)}: {note}", InputWarning, stacklevel=2)
     return measured
@@ -203,25 +217,27 @@ def measure(
 
 def vectors(
     model: pretrained.Name,
-    sentences: str | Iterable[str],
+    sentences: Source,
     *,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
     device: str | None = None,
     readout: str = "auto",
     precision: str = "fp32",
 ) -> np.ndarray:
     """Each sentence's [[marked]] word, as the mean of its tokens: sentence, layer, dimension."""
-    texts, places = [tidy(text) for text in listed_texts(sentences)], {}
-    for number, text in enumerate(texts):
-        places[text] = f"Sentence {number} (from 0)"
-        if "[[" not in text:
-            raise InputError(f"{places[text]} has no marked word. Write one as in: The [[bank]].")
-    if not texts:
+    items = read_items(sentences, encoding, columns)
+    if not items.sentences:
         raise InputError("There are no sentences. Give at least one.")
+    for sentence, where in zip(items.sentences, items.places, strict=True):
+        if not sentence.regions:
+            raise InputError(f"{where} has no marked word. Write one as in: The [[bank]].")
+    texts = [tidy_lines(text) for text in items.typed]
     alone = pd.DataFrame({"word": "_", "sentence1": texts, "sentence2": texts, "relatedness": 0})
-    alone.attrs["origins"] = places
-    measured = _load_and_measure(model, alone, None, device, readout, precision)
+    alone.attrs["origins"] = dict(zip(texts, items.places, strict=True))
+    measured = load_and_measure(model, alone, None, device, readout, precision)
     if unknown := measured.tokens["unknown_target"].sum():
-        note = f"The model does not know a token of the marked word in {unknown} sentences."
+        note = f"In {unknown} sentences the marked word holds an unknown token. Its vector is NaN."
         warnings.warn(note, InputWarning, stacklevel=2)
     return measured.vectors[measured._sides[:, 0]]
 
@@ -232,26 +248,29 @@ def compare(first: Measurement, second: Measurement) -> Difference:
         raise InputError("compare takes two results of pp.measure.")
     names = ["word", "sentence1", "sentence2", "relatedness"]
     one, other = (m._pairs[names].to_numpy().tolist() for m in (first, second))
-    require_estimable(first._pairs)
+    for measured in (first, second):
+        require_estimable(measured._pairs, measured.distances)
     if one != other:
         raise InputError("These measurements are of different pairs. Give both the same frame.")
     if first._pairs["word"].nunique() < 2:
         raise InputError("The interval is over words, and these pairs have only one. Add more.")
-    ahead, behind = (best_r2(m.distances, m._pairs) for m in (first, second))
-    return Difference(*map(float, with_interval(ahead - behind).values()))
+    gap = gap_in_best_r2(first.distances, second.distances, first._pairs)
+    return Difference(*map(float, with_interval(gap).values()))
 
 
-def _load_and_measure(
+def load_and_measure(
     model: pretrained.Name,
     pairs: pd.DataFrame,
-    change: Intervention | None,
-    device: str | None,
-    readout: str,
-    precision: str,
+    change: Intervention | None = None,
+    device: str | None = None,
+    readout: str = "auto",
+    precision: str = "fp32",
 ) -> Measurement:
+    """For pairs that have been read, or that we have made ourselves."""
     require_one_of("readout", readout, READOUTS)
     list_stimuli(pairs)  # refuse bad pairs before anything is downloaded
-    with pretrained.within_memory(model := pretrained.checked(model)):
+    model = pretrained.checked(model)
+    with pretrained.within_memory(model):
         network = load_encoder(model, device, precision)
         return measure_loaded(network, pretrained.load_tokenizer(model), pairs, change, readout)
 
@@ -313,15 +332,17 @@ def measure_loaded(
             "input_tokens": len(cut_up.ids),
             "word": stimulus.word,
             "unknown_target": any(cut_up.ids[i] == tokenizer.unk_token_id for i in cut_up.target),
+            "unknown_cue": any(cut_up.ids[i] == tokenizer.unk_token_id for i in cut_up.cue),
         }
         for stimulus, cut_up in zip(stimuli, tokens, strict=True)
     )
     result = forward_pass(network, tokens, nudge, repeated=readout == "repeat")
     cut = [s.located.text != given.located.text for s, given in zip(stimuli, whole, strict=True)]
     blind = causal and readout == "in_place"
-    notes = list_notes(stimuli, tokens, sides, table["unknown_target"], cut, result, blind)
+    notes = list_notes(stimuli, tokens, sides, table, cut, result, blind)
     size = network.num_parameters()
-    return Measurement(table, size, pairs.copy(), sides, result, change, notes, causal, readout)
+    changes = (change,) if change else ()
+    return Measurement(table, size, pairs.copy(), sides, result, changes, notes, causal, readout)
 
 
 def save_measurement(measured: Measurement, folder: Path) -> None:
@@ -379,7 +400,8 @@ def r2_by_cue(distances: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
         "before": side == "before",
         "after": side == "after",
     }
-    for cue, kept in groups.items():
+    for cue, on_this_side in groups.items():
+        kept = on_this_side & was_read(distances)
         if kept.sum() >= 3:
             r2 = jackknifed_r2(distances, pairs, kept)[:, 1:]
             layer = np.nan if np.isnan(r2[0]).all() else np.nanargmax(r2[0]) + 1
@@ -392,7 +414,7 @@ def list_notes(
     stimuli: Sequence[Stimulus],
     tokens: Sequence[Tokens],
     sides: np.ndarray,
-    unknown: Iterable[bool],
+    table: pd.DataFrame,
     cut: Sequence[bool],
     result: Pass,
     looks_back_only: bool,
@@ -402,7 +424,14 @@ def list_notes(
         share = f"In {len(flagged):,} of {len(stimuli):,} sentences"
         return [f"{share}, such as {_example(first)}, {finding}" for first in flagged[:1]]
 
-    notes = among(unknown, "the target holds a token that the model does not know.")
+    notes = []
+    for part in ("target", "cue"):
+        unknown = table[f"unknown_{part}"].to_numpy()
+        notes += among(
+            unknown,
+            f"the {part} holds a token that the model does not know. Their pairs have no "
+            f"distance, and are left out ({unknown[sides].any(axis=1).sum():,} of {len(sides):,}).",
+        )
     notes += among(
         (bool(s.located.cue and not cut_up.cue) for s, cut_up in zip(stimuli, tokens, strict=True)),
         "the cue shares a token with the target, or has none. They count as having no cue, and "
@@ -418,11 +447,6 @@ def list_notes(
         notes.append(
             "Attention is left out: this model does not give weights from each token to each "
             "that sum to 1."
-        )
-    if repeats := len(sides) - len(np.unique(np.sort(sides), axis=0)):
-        notes.append(
-            f"{repeats:,} of {len(sides):,} rows repeat a pair, and each counts as an item of its "
-            "own. Average their ratings, as read_pairs does."
         )
     late = looks_back_only and sum(_decided_later(tokens[a], tokens[b]) for a, b in sides)
     if late or looks_back_only and any(stimulus.window for stimulus in stimuli):

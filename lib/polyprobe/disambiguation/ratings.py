@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from polyprobe.errors import InputError
-from polyprobe.io.sheets import MISSING
+from polyprobe.io.columns import set_apart
 
 # Headers, in lower case and with letters only.
 RATER = re.compile(
@@ -22,9 +22,6 @@ PERSONAL = re.compile(
 ADDRESS = r"[^\s@]+@[^\s@]+\.\w+|\d{1,3}(\.\d{1,3}){3}|([\da-fA-F]{0,4}:){4,7}[\da-fA-F]{0,4}"
 MISSING_CODES = {-1, -7, -8, -9, 9, 66, 77, 88, 96, 97, 98, 99, 777, 888, 997, 998, 999, 9999}
 MISSING_CODES |= {-code for code in MISSING_CODES if code > 9}
-THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}"
-# An identifier such as 007 is no number, and neither is one too long for a float.
-_NUMBER = r"[+-]?((0|[1-9]\d{0,14})(\.\d+)?|\.\d+)([eE][+-]?\d{1,2})?"
 
 
 def parse_rating(text: str, where: str) -> float:
@@ -59,37 +56,6 @@ def refuse_missing_codes(ratings: pd.Series, places: Sequence[str]) -> None:
             f"the others ({ratings[~odd].min():g} to {ratings[~odd].max():g}), like a code for a "
             f"missing answer. Leave such cells blank ({odd.sum():,} in all), or correct them."
         )
-
-
-def typed(column: pd.Series, decimal_comma: bool) -> pd.Series:
-    """A user's own column: numbers if all its cells plainly are, and otherwise text as written.
-
-    1,200 is plain only where the ratings have a `decimal_comma`, and 1.200 only where they do not.
-    """
-    if not pd.api.types.is_string_dtype(column):
-        return column
-    cells = column[column.notna() & ~column.str.lower().isin(MISSING)].str.replace("−", "-")
-    mark, other = (",", ".") if decimal_comma else (".", ",")
-    if len(odd := cells[cells.str.contains(other, regex=False)]):
-        mixed = cells.str.contains(mark, regex=False).any()
-        if mixed or odd.str.replace(".", ",").str.fullmatch(THOUSANDS).all():
-            return column
-    cells = cells.str.replace(",", ".")
-    if cells.empty or not cells.str.fullmatch(_NUMBER).all():
-        return column
-    numbers = pd.to_numeric(cells)
-    fractions = numbers % 1 != 0
-    if numbers[fractions].nunique() < cells[fractions].nunique():  # the items 1.1 and 1.10
-        return column
-    return numbers.reindex(column.index)
-
-
-def set_apart(table: pd.DataFrame, ours: Sequence[str]) -> pd.DataFrame:
-    """Make room for our columns: a user's of the same name gains `_own`."""
-    for name in ours:
-        if name in table:
-            table = set_apart(table, [f"{name}_own"]).rename(columns={name: f"{name}_own"})
-    return table
 
 
 def number_pairs(sides: np.ndarray) -> pd.Series:

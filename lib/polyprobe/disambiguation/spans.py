@@ -5,15 +5,11 @@ from typing import NamedTuple
 import regex
 
 from polyprobe.errors import InputError
+from polyprobe.marks import UNSPACED, Sentence, Span, parse
 
-type Span = tuple[int, int]
-
-# Scripts written without spaces have no word boundaries to look for.
-UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 _LETTER = rf"[\w--{UNSPACED}]"
 _UNSEEN = r"[\xad\u2060\ufeff]*"  # a soft hyphen or a word joiner does not end a word
 _INSIDE_WORD = regex.compile(rf"(?<={_LETTER}{_UNSEEN}){_UNSEEN}{_LETTER}|\p{{M}}", regex.V1)
-_MARK = regex.compile(r"\[\[(?P<target>[^\[\]{}]*)\]\]|\{\{(?P<cue>[^\[\]{}]*)\}\}")
 _WORD = regex.compile(rf"{UNSPACED}\p{{M}}*|{_LETTER}+", regex.V1)
 
 
@@ -70,38 +66,35 @@ def inside_word(text: str, place: int) -> bool:
     return bool(_INSIDE_WORD.match(text, place))
 
 
-def locate(sentence: str, target: str, cue: str = "") -> Located:
+def locate(sentence: str, target: str, cue: str = "", from_corpus: bool = False) -> Located:
     """Find both as whole words, in any letter case, unless marked [[target]] and {{cue}}."""
-    text, marks = _unmark(sentence)
-    target_span = marks.get("target") or _find(text, target, "target", "[[ ]]", marks.get("cue"))
-    cue_span = marks.get("cue") or (_find(text, cue, "cue", "{{ }}", target_span) if cue else None)
-    return Located(text, target_span, cue_span)
+    parsed = parse(sentence, from_corpus=from_corpus)
+    regions = parsed.regions
+    for role, marked in {"target": regions, "cue": parsed.cues}.items():
+        if len(marked) > 1:
+            raise InputError(f"Mark exactly one {role}, and put the word inside the mark.")
+    cue_span = parsed.cues[0] if parsed.cues else None
+    target_span = regions[0].span if regions else _find(parsed, target, "target", "[[ ]]", cue_span)
+    if cue and not cue_span:
+        cue_span = _find(parsed, cue, "cue", "{{ }}", target_span)
+    return Located(parsed.text, target_span, cue_span)
 
 
 def _moved(span: Span, shift: int) -> Span:
     return span[0] + shift, span[1] + shift
 
 
-def _unmark(sentence: str) -> tuple[str, dict[str, Span]]:
-    marks: dict[str, Span] = {}
-    while mark := _MARK.search(sentence):
-        role, word = str(mark.lastgroup), mark[0][2:-2].strip()
-        if role in marks or not word:
-            raise InputError(f"Mark exactly one {role}, and put the word inside the mark.")
-        marks[role] = (mark.start(), mark.start() + len(word))
-        sentence = sentence[: mark.start()] + word + sentence[mark.end() :]
-    if regex.search(r"\[\[|\]\]|\{\{|\}\}", sentence):
-        raise InputError("A mark is not closed. Write [[target]] or {{cue}}.")
-    return sentence, marks
-
-
-def _find(text: str, word: str, role: str, mark: str, taken: Span | None) -> Span:
+def _find(sentence: Sentence, word: str, role: str, mark: str, taken: Span | None) -> Span:
+    text = sentence.text
+    # A word may be wrapped, or segmented, otherwise than its sentence is.
+    parts = [regex.escape(part) for part in regex.split(r"[\s\u200b]+", word)]
+    space = r"\s*" if regex.search(UNSPACED, word) else r"\s+"
     # Word processors curl the apostrophes of a sentence, but not always those of a lone word.
-    pattern = regex.sub(r"['’]", "['’]", regex.escape(word))
+    pattern = regex.sub(r"['’]", "['’]", space.join(parts))
     spans = [
         match.span()
         for match in regex.finditer(pattern, text, regex.V1 | regex.IGNORECASE, overlapped=True)
-        if not any(inside_word(text, edge) for edge in match.span())
+        if not any(inside_word(text, edge) for edge in {*match.span()} - sentence.breaks)
         and not (taken and overlap(match.span(), taken))
     ]
     if len(spans) != 1:

@@ -24,10 +24,11 @@ from polyprobe.disambiguation.datasets import (
     read_mcl_wic,
     read_wic,
 )
-from polyprobe.disambiguation.ratings import THOUSANDS, parse_rating
+from polyprobe.disambiguation.ratings import parse_rating
 from polyprobe.disambiguation.spans import Located, locate
 from polyprobe.errors import InputError, InputWarning, NoHeader
 from polyprobe.io import sources
+from polyprobe.io.columns import THOUSANDS, with_given_types, with_numbers
 from polyprobe.io.files import DATA
 from polyprobe.io.sheets import (
     MAX_CELL,
@@ -37,6 +38,7 @@ from polyprobe.io.sheets import (
     check_file,
     read_sheet,
     tidy,
+    tidy_lines,
     visible,
     with_headers,
 )
@@ -139,42 +141,27 @@ def read_pairs(
         name = os.fspath(source)
         files = [file for reference in references(name) for file in sources.locate(reference)]
     else:
-        name, files = "DataFrame", [as_path(source)]
+        name = "DataFrame"
+        files = [as_path(source)]
     rows, places, notes, decimal_comma = _read(name, files, encoding, columns)
-    words = {row["word"] for row in rows}
-    # Where other rows have the word without its full stop, the stop is no part of the target.
-    bare = {word: plain for word in words if (plain := word.rstrip(".,;:!?")) in words}
-    pairs = pd.DataFrame(
-        BLANK | row | {"target": row.get("target") or bare.get(row["word"], row["word"])}
-        for row in rows
-    )
-    pairs["same"] = pairs["same"].astype("boolean")
-    if (skipped := pairs["relatedness"].isna().sum()) == len(pairs):
+    # A frame that we have read before knows its raters' agreement, and its sentences' rows.
+    known = getattr(source, "attrs", {})
+    pairs = _as_frame(rows)
+    unrated = pairs["relatedness"].isna().sum()
+    if unrated == len(pairs):
         raise InputError(f"{name}: no row has a rating. Fill the column relatedness.")
-    notes += [f"{name}: rows without a rating are left out ({skipped:,})."] * bool(skipped)
+    if unrated:
+        notes.append(f"{name}: rows without a rating are left out ({unrated:,}).")
     ratings.refuse_missing_codes(pairs["relatedness"], places)
-    extra = [column for column in pairs if column not in BLANK]
-    for column in extra:
-        pairs[column] = ratings.typed(pairs[column], decimal_comma)
+    pairs = with_numbers(pairs, _own(pairs), files[0], decimal_comma)
     _, sides = list_stimuli(pairs, places)  # a bad row is found now, not after a model has loaded
     pairs["word"] = _one_spelling(pairs["word"], name, notes)
-    pair = ratings.number_pairs(sides)
-    rater = ratings.find_rater(pairs[extra], pair)
-    if personal := ratings.about_raters(pairs[extra], sides):
-        pairs = pairs.drop(columns=personal)
-        notes.append(f"{name}: columns about the raters are left out ({', '.join(personal)}).")
-    # WiC's rows are labels, and the mean of two would be neither yes nor no.
-    if pair.duplicated().any() and not gold_file(files[0]):
-        agreement = ratings.agreement(pairs["relatedness"], pair, rater)
-        pairs = ratings.average(pairs, sides, [column for column in extra if column in pairs])
-        if math.isfinite(agreement):
-            pairs.attrs["agreement"] = agreement
-        notes.append(
-            f"{name}: some rows rate the same pair, as when each participant has one. Their "
-            f"ratings were averaged: {len(rows):,} rows give {len(pairs):,} pairs."
-        )
+    pairs = _without_raters(pairs, sides, name, notes)
     pairs = pairs.dropna(subset="relatedness", ignore_index=True)
-    origins = pairs.attrs["origins"] = _Origins()
+    pairs = with_given_types(pairs, _own(pairs), files[0])
+    if "agreement" in known:
+        pairs.attrs.setdefault("agreement", known["agreement"])
+    origins = pairs.attrs["origins"] = _Origins(known.get("origins", {}))
     for row, where in zip(rows, places, strict=True):
         origins.setdefault(row["sentence1"], where)
         origins.setdefault(row["sentence2"], where)
@@ -183,21 +170,61 @@ def read_pairs(
     return pairs
 
 
+def _as_frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    words = {row["word"] for row in rows}
+    # Where other rows have the word without its full stop, the stop is no part of the target.
+    bare = {word: plain for word in words if (plain := word.rstrip(".,;:!?")) in words}
+    pairs = pd.DataFrame(
+        BLANK | row | {"target": row.get("target") or bare.get(row["word"], row["word"])}
+        for row in rows
+    )
+    return pairs.astype({"same": "boolean"})
+
+
+def _own(pairs: pd.DataFrame) -> list[str]:
+    """The user's columns."""
+    return [column for column in pairs if column not in BLANK]
+
+
+def _without_raters(
+    pairs: pd.DataFrame, sides: np.ndarray, name: str, notes: list[str]
+) -> pd.DataFrame:
+    """A row for each pair, and no column that could tell who rated it."""
+    pair = ratings.number_pairs(sides)
+    rater = ratings.find_rater(pairs[_own(pairs)], pair)
+    personal = ratings.about_raters(pairs[_own(pairs)], sides)
+    if personal:
+        pairs = pairs.drop(columns=personal)
+        notes.append(f"{name}: columns about the raters are left out ({', '.join(personal)}).")
+    # WiC's rows are labels, and the mean of two would be neither yes nor no.
+    is_label = pairs["relatedness"] == pairs["same"].astype(float)
+    are_labels = is_label.all() and rater is None and "window_tokens" in pairs
+    if pair.duplicated().any() and not are_labels:
+        agreement = ratings.agreement(pairs["relatedness"], pair, rater)
+        pairs = ratings.average(pairs, sides, _own(pairs))
+        if math.isfinite(agreement):
+            pairs.attrs["agreement"] = agreement
+        notes.append(
+            f"{name}: some rows rate the same pair, as when each participant has one. Their "
+            f"ratings were averaged: {len(pair):,} rows give {len(pairs):,} pairs."
+        )
+    if personal:
+        pairs.attrs["about_raters"] = personal
+    return pairs
+
+
 def list_stimuli(
     pairs: pd.DataFrame, places: list[str] | None = None
 ) -> tuple[list[Stimulus], np.ndarray]:
     """The distinct stimuli, and for each pair the numbers of its two."""
-    if missing := [name for name in REQUIRED if name not in getattr(pairs, "columns", ())]:
-        raise InputError(f"The pairs lack {', '.join(missing)}. Read them with read_pairs.")
-    if pairs.empty:
-        raise InputError("There are no pairs to measure. Give at least one.")
     stimuli: list[Stimulus] = []
     numbers: dict[tuple[str, tuple[int, int]], int] = {}
     seen: dict[tuple[Any, ...], int] = {}  # a sentence recurs in many pairs, and for each rater
     origins = pairs.attrs.get("origins", {})
 
     def number_of(i: int, cells: tuple[Any, ...]) -> int:
-        sentence, cue, word, target, window = map(tidy, cells)
+        sentence = tidy_lines(str(cells[0]))
+        cue, word, target, window = map(tidy, cells[1:])
         where = places[i] if places else origins.get(sentence, f"The pairs, row {i} (from 0)")
         located = _located(sentence, target or word, cue, bool(window), where)
         number = numbers.setdefault(located[:2], len(stimuli))
@@ -226,12 +253,15 @@ def list_stimuli(
     return stimuli, np.array(sides).reshape(-1, 2)
 
 
-def require_estimable(pairs: pd.DataFrame) -> None:
+def require_estimable(pairs: pd.DataFrame, distances: pd.DataFrame | None = None) -> None:
     where = next(iter(pairs.attrs.get("origins", {}).values()), "The pairs").partition(", row")[0]
     if len(pairs) < 3:
         raise InputError(f"{where}: R² cannot be estimated from fewer than three pairs. Add more.")
-    if not pd.api.types.is_numeric_dtype(pairs["relatedness"]) or pairs["relatedness"].isna().any():
-        raise InputError(f"{where}: R² cannot be estimated without a number for every rating.")
+    if distances is not None and distances.dropna()["pair"].nunique() < 3:
+        raise InputError(
+            f"{where}: R² cannot be estimated, because nearly every pair holds a token that the "
+            "model does not know. Use a model of their language."
+        )
     if pairs["relatedness"].nunique() == 1:
         raise InputError(
             f"{where}: R² cannot be estimated, because the ratings are constant. "
@@ -261,8 +291,7 @@ def _located(sentence: str, target: str, cue: str, windowed: bool, where: str) -
     if len(sentence) > (most := MAX_CELL if windowed else MAX_CHARACTERS):
         raise InputError(f"{where}: a sentence is over {most:,} characters. Shorten it.")
     try:
-        # A linguist's * or ? is no part of the sentence. In natural text it is.
-        return _locate(sentence if windowed else sentence.lstrip("*? "), target, cue)
+        return _locate(sentence, target, cue, from_corpus=windowed)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
 
@@ -312,7 +341,8 @@ def _pair(row: Row, where: str) -> dict[str, Any]:
     rating = math.nan if written.lower() in MISSING else parse_rating(written, where)
     if same not in (*SAME, *MISSING):
         raise InputError(f"{where}: `same` is {row['same']!r}. Write true or false, or nothing.")
-    return {**row, "relatedness": rating, "same": SAME.get(same)}
+    words = {name: tidy(row[name]) for name in ("word", "target", "cue1", "cue2") if name in row}
+    return {**row, **words, "relatedness": rating, "same": SAME.get(same)}
 
 
 def _refuse_thousands(written: list[str], places: list[str]) -> None:

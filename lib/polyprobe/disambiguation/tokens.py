@@ -7,8 +7,10 @@ from functools import cache
 from itertools import batched
 from typing import NamedTuple
 
-from polyprobe.disambiguation.spans import Located, Span, overlap
+from polyprobe.disambiguation.spans import Located, overlap
+from polyprobe.marks import Span
 from polyprobe.pretrained import Tokenizer
+from polyprobe.typography import as_known_to
 
 READOUTS = ("auto", "in_place", "repeat")
 
@@ -29,7 +31,7 @@ def tokenize(tokenizer: Tokenizer, sentences: Sequence[Located]) -> list[Tokens]
     result = []
     for batch in batched(sentences, 256):  # a token's offsets take far more room than its id
         encoded = tokenizer(
-            [sentence.text for sentence in batch],
+            as_known_to(tokenizer, [sentence.text for sentence in batch]),
             return_offsets_mapping=True,
             return_special_tokens_mask=True,
             split_special_tokens=True,  # "[MASK]" in a stimulus is text like any other
@@ -168,7 +170,7 @@ def in_window(
     """The target, with the whole words within `reach` tokens of it: fewer, if those do not fit."""
     text, (start, end) = sentence.text, sentence.target
     offsets = tokenizer(
-        text,
+        as_known_to(tokenizer, [text])[0],
         add_special_tokens=False,
         return_offsets_mapping=True,
         split_special_tokens=True,

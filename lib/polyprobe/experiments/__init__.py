@@ -4,9 +4,7 @@ Each study's module has stored functions, plain lists of their jobs, and calls t
 """
 
 import copy
-import json
 import math
-import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -19,8 +17,9 @@ from tqdm import tqdm
 
 from polyprobe import pretrained
 from polyprobe.errors import InputError, Unavailable, require_one_of
-from polyprobe.io.files import NOTEBOOKS, ROOT, is_within, read_json
-from polyprobe.jobs import Input, Job, local, slurm, with_needs
+from polyprobe.experiments import ownership
+from polyprobe.io.files import NOTEBOOKS, ROOT, read_json
+from polyprobe.jobs import Input, Job, inputs, local, slurm, with_needs
 from polyprobe.jobs.store import Outcome, Store
 from polyprobe.positions.encodings import RELEASED
 from polyprobe.positions.tasks import FINETUNED
@@ -40,7 +39,6 @@ type Names = str | Iterable[str] | None  # one, several, or None for the profile
 type Numbers = float | Iterable[float] | None
 
 EXECUTORS = {"local": local, "slurm": slurm}
-WRITTEN = "results figures print records report.html glossary.html provenance.json".split()
 # What each kind of job does, in words for someone who is waiting.
 DOING = {
     **dict.fromkeys(["measure", "natural"], "Measuring models"),
@@ -214,19 +212,8 @@ class Workspace:
 
     def claim_folder(self, *more: str) -> None:
         """Refuse a folder in which the run could replace a file of the user's."""
-        written = [self.folder / name for name in WRITTEN]
-        settings = json.dumps([self.source, self.profile.model_dump(mode="json")])
-        named = [Path(json.loads(text)) for text in re.findall(r'"(?:[^"\\]|\\.)*"', settings)]
-        mine = [f for f in named if f.is_absolute() and any(is_within(f, w) for w in written)]
-        if not any((self.folder / mark).exists() for mark in ("units", "results/index.json")):
-            for pattern in [*WRITTEN, *more]:
-                mine += [f for f in self.folder.glob(pattern) if f.is_file() or any(f.iterdir())]
-        if mine:
-            raise InputError(
-                f"{mine[0]} is yours, and a run in {self.folder} could overwrite it. Move it, or "
-                "give the run a folder of its own (--out)."
-            )
-        (self.folder / "units").mkdir(parents=True, exist_ok=True)
+        settings = [self.source, self.profile.model_dump(mode="json")]
+        ownership.claim(self.folder, settings, list(more))
 
     def skip(self, what: str, why: str) -> None:
         self._tell("skipped", what, why)
@@ -247,6 +234,13 @@ class Workspace:
         if why not in (earlier := self.told[kind].get(what, "")) and not self._quiet:
             self.told[kind][what] = f"{earlier} {why}".strip()
             self.show(f"{'Skipped' if kind == 'skipped' else 'Take care:'} {what}.", why)
+
+
+def inputs_behind(steps: Iterable[Step]) -> set[Input]:
+    """The data and the models that these steps name, or that their jobs read."""
+    steps = list(steps)
+    jobs = with_needs(job for _, job in steps if job)
+    return set(inputs([[labels for labels, _ in steps], [job.arguments for job in jobs]]))
 
 
 def several(given: Any, default: Iterable[Any]) -> list[Any]:

@@ -31,9 +31,17 @@ from polyprobe.experiments.reported import Published, published_models
 from polyprobe.io import sources
 from polyprobe.jobs import Execution, Input, Job, stored
 from polyprobe.jobs.store import reading
+from polyprobe.jobs.unchanged import remembered
 from polyprobe.pretrained import Network, Tokenizer
 from polyprobe.profile import Model, NaturalText, Stimuli, declared_models, validated
-from polyprobe.stats.resampling import best_r2, r2_by_layer, score_layers, with_interval
+from polyprobe.stats.resampling import (
+    best_r2,
+    gap_in_best_r2,
+    r2_by_layer,
+    score_layers,
+    was_read,
+    with_interval,
+)
 
 # As in a profile: hub names, folders or mappings; and a name or a file for each language's code.
 type Models = str | Model | Mapping[str, Any] | Iterable[str | Model | Mapping[str, Any]] | None
@@ -52,7 +60,7 @@ NATURAL_TEXT = (
 # Stored functions.
 
 
-@stored("measure", version=2, optional=True)
+@stored("measure", version=3, optional=True)
 def measure_model(
     folder: Path,
     model: Input,
@@ -67,7 +75,7 @@ def measure_model(
     measurement.save_measurement(measured, folder)
 
 
-@stored("intervene", version=2, optional=True)
+@stored("intervene", version=3, optional=True)
 def measure_changed(
     folder: Path,
     model: Input,
@@ -90,7 +98,7 @@ def measure_changed(
     measured.distances.to_parquet(folder / "distances.parquet")
 
 
-@stored("natural", version=2, optional=True)
+@stored("natural", version=3, optional=True)
 def measure_uses(
     folder: Path,
     model: Input,
@@ -135,7 +143,7 @@ def _load(model: Input, device: str, precision: str) -> tuple[Network, Tokenizer
     return network, pretrained.load_tokenizer(model.reference)
 
 
-@lru_cache(4)
+@remembered(4)
 def _read(stimuli: Input) -> tuple[pd.DataFrame, list[str]]:
     """The pairs, and what reading them has warned of."""
     with warnings.catch_warnings(record=True, action="always", category=InputWarning) as said:
@@ -267,8 +275,9 @@ def dataset(stimuli: Stimuli) -> Dataset:
 
 
 def as_input(stimuli: Stimuli) -> Input:
-    checksums = " ".join(map(sources.fingerprint, references(stimuli.file)))
-    return Input(stimuli.file, checksums, stimuli.charset)
+    parts = tuple(references(stimuli.file))
+    checksums = " ".join(map(sources.fingerprint, parts))
+    return Input(stimuli.file, checksums, stimuli.charset, parts=parts)
 
 
 def _published(run: Workspace, stimuli: StimuliByLanguage = None) -> list[Entry]:
@@ -318,6 +327,10 @@ def _siblings(entries: list[Entry]) -> list[tuple[Entry, Entry]]:
         for one, other in product(entries, entries)
         if one[:3] == other[:3] and one.model.sibling == other.model.name
     ]
+
+
+def _gap(mono: Entry, multi: Entry) -> np.ndarray:
+    return gap_in_best_r2(mono.tables.distances, multi.tables.distances, mono.pairs)
 
 
 def _experimental_siblings(run: Workspace, entries: list[Entry]) -> list[tuple[Entry, Entry]]:
@@ -427,7 +440,7 @@ def compare_siblings(
 ) -> pd.DataFrame:
     """The gap in best R² between siblings, with a paired interval."""
     return pd.DataFrame(
-        mono.labels() | {"sibling": multi.model.label} | with_interval(mono.best() - multi.best())
+        mono.labels() | {"sibling": multi.model.label} | with_interval(_gap(mono, multi))
         for mono, multi in _siblings(entries(run, models, stimuli))
     )
 
@@ -542,18 +555,20 @@ def _natural_row(run: Workspace, both: list[tuple[Row, Job]]) -> Row:
     pairs = pd.read_parquet(run.store.folder(both[0][1]) / "ratings.parquet")
     row = {"source": "measured", **both[0][0], "sibling": both[1][0]["model"]}
     best, tokens = [], []
+    tables = {job: pd.read_parquet(run.store.folder(job) / "distances.parquet") for _, job in both}
+    kept = was_read(*tables.values())
     for prefix, (labels, job) in zip(("", "sibling_"), both, strict=True):
         result, where = run.store.result(job), "{stimuli} ({language})".format_map(labels)
         for note in result["data_notes"]:
             run.note(where, note)
         for note in result["notes"]:
             run.note(f"{labels['model']} on {where}", note)
-        distances = pd.read_parquet(run.store.folder(job) / "distances.parquet")
-        best.append(best_r2(distances, pairs))
+        distances = tables[job]
+        best.append(best_r2(distances, pairs, kept))
         tokens.append(np.array(result["target_tokens"]))
         row[f"{prefix}r2"], row[f"{prefix}target_tokens"] = best[-1][0], tokens[-1].mean()
         row[f"{prefix}layer"] = r2_by_layer(distances, pairs)["r2"].fillna(0).argmax()
-    row |= {"pairs": len(pairs), "words": pairs["word"].nunique(), "uses": len(tokens[0])}
+    row |= {"pairs": kept.sum(), "words": pairs["word"].nunique(), "uses": len(tokens[0])}
     return row | with_interval(best[0] - best[1]) | {"cut_alike": np.mean(tokens[0] == tokens[1])}
 
 

@@ -131,7 +131,8 @@ class LanguageJobs:
 def language(run: Workspace, code: str) -> LanguageJobs:
     require_one_of("language", code, run.profile.languages("positions"))
     entry = run.settings.languages[code]
-    return run.once(("language", code), lambda: LanguageJobs(code, entry, run.settings, run.folder))
+    key = ("language", code, *map(sources.fingerprint, entry.files()))  # a file may be edited
+    return run.once(key, lambda: LanguageJobs(code, entry, run.settings, run.folder))
 
 
 def generated(run: Workspace, **dials: float) -> LanguageJobs:
@@ -453,11 +454,13 @@ def finetune(
 def score_pairs(run: Workspace, languages: Names = None, encodings: Names = None) -> pd.DataFrame:
     """Accuracy on minimal pairs. The seed is that of pretraining."""
     steps = pair_jobs(run, languages, encodings)
-    scores = run.frame(steps, _score_rows, f"{SCORES} baseline pairs too_long")
-    for row in scores[scores["too_long"] > 0].itertuples():
-        what = f"{row.too_long} of {row.pairs} minimal pairs for {row.language}"
-        run.skip(what, "They are too long for the model, and count as coin tosses.")
-    return scores.drop(columns=["pairs", "too_long"])
+    scores = run.frame(steps, _score_rows, f"{SCORES} baseline pairs too_long unknown")
+    causes = {"too_long": "are too long for the model", "unknown": "hold an unknown token"}
+    for column, cause in causes.items():
+        for _, row in scores[scores[column] > 0].iterrows():
+            what = f"{row[column]} of {row['pairs']} minimal pairs for {row['language']}"
+            run.skip(what, f"They {cause}, and count as coin tosses.")
+    return scores.drop(columns=["pairs", *causes])
 
 
 def phenomena(run: Workspace, languages: Names = None, encodings: Names = None) -> pd.DataFrame:

@@ -5,7 +5,6 @@ context should still put two uses closer together if they were the same word.
 """
 
 import json
-import warnings
 import zlib
 from collections import Counter, defaultdict
 from dataclasses import replace
@@ -21,8 +20,8 @@ import torch
 from tokenizers import Tokenizer
 
 from polyprobe.devices import choose_device
-from polyprobe.disambiguation.measurement import measure
-from polyprobe.errors import InputWarning, Unavailable, require_one_of
+from polyprobe.disambiguation.measurement import load_and_measure
+from polyprobe.errors import Unavailable, require_one_of
 from polyprobe.experiments import Names, Row, Step, Workspace, positions, several
 from polyprobe.experiments.training import save_model
 from polyprobe.io.files import read_json
@@ -215,15 +214,14 @@ def as_pairs(uses: pd.DataFrame) -> pd.DataFrame:
 def mean_auc(pairs: pd.DataFrame, distances: np.ndarray) -> float:
     """How often a related pair is closer than an unrelated one of its word, averaged over words."""
     table = pairs.assign(pair=range(len(pairs)), layer=0, distance=distances)
-    return float(np.mean([auc(rows, rows)["auc"].item() for _, rows in table.groupby("word")]))
+    return float(pd.concat(auc(rows, rows) for _, rows in table.groupby("word"))["auc"].mean())
 
 
 def _score(model: Any, tokenizer: Tokenizer, uses: pd.DataFrame) -> Row:
     """In the middle layer, unless a measure's name says otherwise."""
     pairs, limit = as_pairs(uses), model.config.max_position_embeddings
     loaded = model, subwords.for_transformers(tokenizer, limit)
-    with warnings.catch_warnings(action="ignore", category=InputWarning):
-        measured = measure(loaded, pairs.assign(window_tokens=limit))
+    measured = load_and_measure(loaded, pairs.assign(window_tokens=limit))
     last = model.config.num_hidden_layers
     layers, middle = measured.distances.groupby("layer")["distance"], max(last // 2, 1)
     isotropy = measured.isotropy.query("layer == @middle")["centered_isotropy"].to_numpy()

@@ -2,7 +2,6 @@
 
 import random
 import tempfile
-from functools import lru_cache
 from pathlib import Path
 
 import pandas as pd
@@ -16,6 +15,7 @@ from polyprobe.experiments.training import load_frozen, read_task, sample
 from polyprobe.io import sources
 from polyprobe.jobs import LIGHT, Execution, Input, stored
 from polyprobe.jobs.store import reading
+from polyprobe.jobs.unchanged import remembered
 from polyprobe.positions import subwords
 from polyprobe.typology.subword_measures import corpus_measures, read_subwords
 from polyprobe.typology.word_order import case_marking, entropies
@@ -79,7 +79,7 @@ def train_parsers(
     return conditions
 
 
-@lru_cache(1)
+@remembered(1)
 def _trees(treebank: Treebank) -> list[Tree]:
     """Each sentence once, so that none can be both learnt and tested."""
     if isinstance(treebank, Grammar):

@@ -34,6 +34,7 @@ from polyprobe.io import sources
 from polyprobe.io.files import read_json
 from polyprobe.jobs import LIGHT, Demand, Execution, Input, stored
 from polyprobe.jobs.store import CHECKPOINT, RESULT, log, reading
+from polyprobe.jobs.unchanged import remembered
 from polyprobe.positions import subwords
 from polyprobe.positions.settings import Architecture, Finetuning, Pretraining, Start
 from polyprobe.positions.tasks import TASKS
@@ -225,7 +226,7 @@ def generated_pairs(folder: Path, trees: Files) -> list[Row]:
     return [pair._asdict() for pair in pairs]
 
 
-@stored("minimal_pairs", version=2)
+@stored("minimal_pairs", version=3)
 def score_pairs(
     folder: Path, model: Path, file: Input | Path, settings: MinimalPairs, execution: Execution
 ) -> Row:
@@ -235,7 +236,7 @@ def score_pairs(
     return pair_accuracies(network, tokenizer, _pairs(file, settings.max_pairs), settings.scorer)
 
 
-@stored("counts", version=2, demand=OVER_A_CORPUS)
+@stored("counts", version=3, demand=OVER_A_CORPUS)
 def count_pairs(folder: Path, tokens: Path, file: Input | Path, max_pairs: int | None) -> Row:
     """Minimal pairs, judged by counts of the pretraining text's tokens."""
     text, pairs = subwords.Store(tokens / "train"), _pairs(file, max_pairs)
@@ -305,7 +306,7 @@ def read_task(task: str, file: Input) -> list[Any]:
     return list(_read(task, file))
 
 
-@lru_cache(8)  # one process fine-tunes many models on the same files
+@remembered(8)  # one process fine-tunes many models on the same files
 def _read(task: str, file: Input) -> list[Any]:
     paths = sources.locate(file.reference)
     return [example for path in paths for example in TASKS[task].read(path, file.charset)]

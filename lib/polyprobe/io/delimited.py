@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMULA = r"'*[=+\-@\t\r]"
+# These start as formulas do, and are none: a lone sign, a dash, and a number with its punctuation.
+HARMLESS = r"[=+@]|-+|[+-]\d+([.,]\d+)*%?[.,;:!?]?"
 
 type Grid = Iterator[tuple[int, list[str] | None]]  # None where the quotes make no sense
 
@@ -104,7 +106,8 @@ def _encloses(path: Path, body: str, separator: str, first_row: int) -> bool:
 
 def keep_as_text(cell: str) -> str:
     """For writing: a spreadsheet would run "=…" as a formula, but not with an apostrophe first."""
-    return f"'{cell}" if re.match(FORMULA, cell) else cell
+    is_formula = re.match(FORMULA, cell) and not re.fullmatch(HARMLESS, cell)
+    return f"'{cell}" if is_formula else cell
 
 
 def write_csv(frame: "pd.DataFrame", path: Path) -> None:

@@ -22,11 +22,11 @@ LARGE = 2**26  # bytes
 
 def sha256(path: Path) -> str:
     """A file's checksum. A process reads each state of a file only once."""
-    return _sha256(path, _state(path.stat()))
+    return _sha256(path, state(path))
 
 
 @cache
-def _sha256(path: Path, state: tuple[int, ...]) -> str:
+def _sha256(path: Path, when: tuple[int, ...]) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -35,6 +35,18 @@ def is_within(path: Path, place: Path) -> bool:
     """Whether `path` is `place` or lies inside it, under whichever name, link or letter case."""
     around = [path.resolve(), *path.resolve().parents]
     return place.exists() and any(each.exists() and each.samefile(place) for each in around)
+
+
+def files_below(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
+    """In the order of their names, and through links. A link back up is not followed."""
+    above = (*above, folder.resolve())
+    files = []
+    for path in sorted(folder.iterdir()):
+        if not path.is_dir():
+            files.append(path)
+        elif path.resolve() not in above and not path.name.startswith("."):
+            files += files_below(path, above)
+    return files
 
 
 def digest(value: Any) -> str:
@@ -78,9 +90,9 @@ def read_json(path: Path) -> Any:
 
 def checksum(path: Path, notes: Path) -> str:
     """As `sha256`, but a large file is read again only if its size or time has changed."""
-    if (status := path.stat()).st_size < LARGE:
+    if path.stat().st_size < LARGE:
         return sha256(path)
-    note = notes / f"{digest(_state(status))}.json"
+    note = notes / f"{digest(state(path))}.json"
     with suppress(OSError, ValueError):
         return read_json(note)["sha256"]
     with suppress(OSError):  # a folder that can only be read is merely slower
@@ -88,13 +100,15 @@ def checksum(path: Path, notes: Path) -> str:
     return sha256(path)
 
 
-def _state(status: os.stat_result) -> tuple[int, ...]:
+def state(path: Path) -> tuple[int, ...]:
+    """What changes whenever the file is saved."""
+    status = path.stat()
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def check_size(path: Path | str, size: int, max_bytes: int, state: str = "") -> None:
+def check_size(path: Path | str, size: int, max_bytes: int, when: str = "") -> None:
     if size > max_bytes:
         raise InputError(
-            f"{path} is over the limit of {max_bytes // 2**20} MB{state}. Split the file, or "
+            f"{path} is over the limit of {max_bytes // 2**20} MB{when}. Split the file, or "
             "delete the columns and sheets that are not needed."
         )

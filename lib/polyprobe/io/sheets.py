@@ -1,14 +1,16 @@
 """Tables as people save them: .csv, .tsv, .xlsx, .json, .jsonl and .parquet, read as text."""
 
 import csv
+import difflib
 import io
 import json
 import os
 import re
+import sys
 import unicodedata
 import zipfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -55,13 +57,26 @@ class Only(tuple[str]):
     """The one header that the user has given for a column. It replaces all the usual ones."""
 
 
+def is_table(source: Any) -> bool:
+    """Whether it is a DataFrame, or what one is made from: columns by name, or a list of rows."""
+    is_rows = isinstance(source, list) and bool(source) and isinstance(source[0], Mapping)
+    return is_rows or isinstance(source, Mapping) or hasattr(source, "itertuples")
+
+
 def as_path(source: Any) -> Path:
     if isinstance(source, str | os.PathLike):
         return Path(source).expanduser()
-    if not hasattr(source, "itertuples"):
+    if not is_table(source):
         raise InputError(f"Cannot read a {type(source).__name__}. Give a path or a DataFrame.")
+    import pandas as pd  # training needs torch alone
+
+    try:
+        frame = source if isinstance(source, pd.DataFrame) else pd.DataFrame(source)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"This is no table ({first_line(error)}). Give a DataFrame.") from error
+    named = [name for name in frame.index.names if name is not None and name not in frame]
     path = InMemory("DataFrame")
-    path.frame = source
+    path.frame = frame.reset_index(named) if named else frame
     return path
 
 
@@ -77,17 +92,6 @@ def with_headers(
         require_one_of("column", str(name).removeprefix("sentence_"), names)
     named = {names[name.removeprefix("sentence_")]: Only([str(h)]) for name, h in given.items()}
     return {**required, **named}, {k: v for k, v in optional.items() if k not in named}
-
-
-def listed_texts(sentences: Any) -> list[str]:
-    is_table = isinstance(sentences, Mapping) or hasattr(sentences, "columns")
-    if is_table or not isinstance(sentences, Iterable):
-        raise InputError(f"Cannot read a {type(sentences).__name__}. Give a list of sentences.")
-    texts = [sentences] if isinstance(sentences, str) else list(sentences)
-    for number, text in enumerate(texts):
-        if not isinstance(text, str):
-            raise InputError(f"Sentence {number} (from 0) is {text!r}. Give text, or drop it.")
-    return texts
 
 
 def check_file(path: Path, max_bytes: int = MAX_BYTES) -> None:
@@ -191,12 +195,13 @@ def read_sheet(
 
     check_file(path, max_bytes)
     is_workbook = path.suffix.lower() == ".xlsx"
-    # A line break in a cell only wraps it. In a record it is spelt out, and is part of the text.
-    clean = str if quoted is not None else _tidy_lines if path.suffix.lower() in RECORDS else tidy
+    clean = tidy_lines if quoted is None else str
+    max_bytes = sys.maxsize if isinstance(path, InMemory) else max_bytes  # it fits already
     rows: list[tuple[int, Row]] = []
-    nearest, almost = list(required), []
+    nearest = list(required)  # the fewest columns that any row lacks
+    slips = []  # worksheets whose header lacks just one
     for grid in _readings(path, charset, max_bytes, is_header, quoted):
-        lacking = []  # by each row that is wide enough to be the header
+        almost = []
         for number, cells in islice(grid, HEADER_WITHIN):
             places = _find_columns({**required, **(optional or {})}, cells or [])
             missing = [name for name in required if name not in places]
@@ -206,9 +211,11 @@ def read_sheet(
                 rows += _rows_below(path, number, cells, places, rest, grid, max_bytes, clean)
                 break
             if sum(map(bool, cells or [])) >= len(required):
-                lacking.append((number, missing))
+                almost.append((number, missing, cells or []))
         else:
-            almost += [(number, missing) for number, missing in lacking[:1] if len(missing) == 1]
+            slips += [
+                (n, lacks[0]) for n, lacks, cells in almost[:1] if _is_slip(required, lacks, cells)
+            ]
         if not nearest and not is_workbook:
             break
     if nearest:
@@ -217,7 +224,8 @@ def read_sheet(
             f"{path}: the header has no column {', '.join(shown[name] for name in nearest)}. One "
             f"of the first {HEADER_WITHIN} rows must name the columns {', '.join(shown.values())}."
         )
-    for number, (column,) in almost if is_workbook else ():
+    if is_workbook and slips:
+        number, column = slips[0]
         raise InputError(f"{path}, row {number}: no column is {column}. Add it, or hide the sheet.")
     if not rows:
         raise InputError(f"{path}: there are no rows below the header. Add some.")
@@ -229,8 +237,9 @@ def tidy(cell: object) -> str:
     return "" if cell is None else " ".join(unicodedata.normalize("NFC", str(cell)).split())
 
 
-def _tidy_lines(cell: str) -> str:
-    return "\n".join(map(tidy, cell.strip().split("\n")))
+def tidy_lines(cell: str) -> str:
+    """As `tidy`, but a line break is part of the text."""
+    return "\n".join(map(tidy, re.split(r"\r\n?|\n", cell.strip())))
 
 
 def visible(text: str) -> str:
@@ -239,7 +248,16 @@ def visible(text: str) -> str:
 
 
 def _plain(header: str) -> str:
-    return re.sub(r"[\W_]", "", header.casefold())
+    """A separator stays, or `sentence;` would pass for the whole header of a file with commas."""
+    return re.sub(r"[^\w,;\t|]|_|, ", "", header.casefold())
+
+
+def _is_slip(required: Columns, missing: list[str], cells: list[str]) -> bool:
+    """Whether a row was meant as the header. A sheet of notes has nothing like one."""
+    if len(required) > 1:
+        return len(missing) == 1
+    headers = [_plain(cell[:1000]) for cell in cells]
+    return bool(difflib.get_close_matches(missing[0], headers, cutoff=0.8))
 
 
 def _find_columns(columns: Columns, cells: list[str]) -> dict[str, list[int]]:
@@ -259,11 +277,12 @@ def _find_columns(columns: Columns, cells: list[str]) -> dict[str, list[int]]:
 
 
 def _other_columns(header: list[str], places: dict[str, list[int]]) -> dict[str, int]:
-    """The named columns that were not asked for. A name that is taken gains its column's number."""
+    """The named columns that were not asked for. One that has a name of ours gains `_own`."""
     taken, others = {i for matching in places.values() for i in matching}, {}
     for i, cell in enumerate(header):
         if i not in taken and (name := tidy(cell[:1000])):
-            others[f"{name} ({i + 1})" if name in others or name in places else name] = i
+            name = f"{name}_own" if name in places else name
+            others[f"{name} ({i + 1})" if name in others else name] = i
     return others
 
 
@@ -331,7 +350,7 @@ def _readings(
         yield chain([(0, names)], body)
     elif suffix in (".csv", ".tsv", ".txt"):
         text = read_text(path, charset)
-        for separator in ",;\t|":
+        for separator in ",;\t|" if suffix == ".csv" else "\t,;|":
             yield read_delimited(path, text, separator, is_header, quoted)
     else:
         raise InputError(f"{path}: cannot read this kind of file. Save it as .csv, .tsv or .xlsx.")

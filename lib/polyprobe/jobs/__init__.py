@@ -26,6 +26,7 @@ class Input:
     fingerprint: str
     charset: str | None = None
     is_model: bool = False
+    parts: tuple[str, ...] = ()  # the files behind it, where it is a folder or a name
 
 
 class Demand(NamedTuple):

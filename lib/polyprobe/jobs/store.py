@@ -19,6 +19,7 @@ from filelock import FileLock, LeaseCompromise, SoftFileLease
 from polyprobe.errors import InputError, Unavailable, plainly
 from polyprobe.io.files import checksum, digest, flush, read_json, write_json
 from polyprobe.jobs import FORMAT, Execution, Job, describe
+from polyprobe.jobs.unchanged import Changed, unchanged
 
 MANIFEST = "unit.json"
 CHECKPOINT = "checkpoint.pt"
@@ -130,7 +131,13 @@ class Store:
         arguments = job.with_each_need(self.folder)
         if "execution" in job.stored.signature.parameters:
             arguments["execution"] = self.execution
-        if (result := job.stored.function(partial, **arguments)) is not None:
+        try:
+            with unchanged(job.arguments):
+                result = job.stored.function(partial, **arguments)
+        except Changed:
+            shutil.rmtree(partial)  # so that no later attempt resumes from it
+            raise
+        if result is not None:
             write_json(partial / RESULT, result)
 
         files = sorted(file for file in partial.iterdir() if file.name != CHECKPOINT)

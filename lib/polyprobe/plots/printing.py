@@ -5,8 +5,7 @@ import textwrap
 import warnings
 from collections.abc import Mapping
 from itertools import combinations, pairwise
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -16,7 +15,6 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
-from polyprobe.io.files import atomic
 from polyprobe.plots.style import CALLS, PLOTS, SMALL_TEXT, Sheet, find_fonts, sign, style
 
 WIDTHS = {"column": 7.7 / 2.54, "page": 16 / 2.54}  # inches
@@ -30,7 +28,7 @@ ESCAPES |= {sign: f"${tex}$" for sign, tex in TYPESET.items()}
 ESCAPES |= {"\\": r"\textbackslash{}", "<": "$<$", ">": "$>$", "|": "$|$"}
 
 
-def print_figure(recipe: str, width: str, stamped: bool, path: Path) -> tuple[str, list[str]]:
+def print_figure(recipe: str, width: str, stamped: bool, page: IO[bytes]) -> tuple[str, list[str]]:
     """Save it as PDF, with as many panels in a row as fit. Give its stamp, and what is amiss."""
     tried = []
     with warnings.catch_warnings():  # what these say is among the flaws
@@ -47,8 +45,8 @@ def print_figure(recipe: str, width: str, stamped: bool, path: Path) -> tuple[st
             if not tried[-1][0]:
                 break
         amiss, figure = min(tried, key=lambda attempt: len(attempt[0]))
-        with style(sheet), atomic(path) as scratch:
-            figure.savefig(scratch, metadata={"CreationDate": None})
+        with style(sheet):
+            figure.savefig(page, format="pdf", metadata={"CreationDate": None})
     return origin, amiss + [f"no font here has {lacking}"] * bool(lacking)
 
 

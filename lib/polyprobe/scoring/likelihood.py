@@ -1,8 +1,9 @@
 """Pseudo-log-likelihood: mask each token in turn, and add up its log-probabilities."""
 
+import warnings
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import batched, compress
 from typing import Any
 
@@ -12,13 +13,13 @@ import torch
 from torch import Tensor
 
 from polyprobe import pretrained
-from polyprobe.corpora.pairs import without_marks
 from polyprobe.devices import fastest_linear
-from polyprobe.disambiguation.spans import UNSPACED
-from polyprobe.errors import InputError, require_one_of
-from polyprobe.io.sheets import listed_texts, tidy
+from polyprobe.errors import InputError, InputWarning, require_one_of
+from polyprobe.io.items import Source, read_items
+from polyprobe.marks import UNSPACED, Span
 from polyprobe.pretrained import Encoded, Network, Tokenizer
 from polyprobe.scoring import preferences, tally
+from polyprobe.typography import as_known_to
 
 VARIANTS = ("original", "within_word_l2r")
 MAX_LOGITS = 2**26  # numbers in one chunk's output: 256 MB
@@ -30,11 +31,13 @@ type Copy = tuple[tuple[int, ...], int]  # a sentence's ids with some masked, an
 
 def pseudo_log_likelihood(
     model: pretrained.Name,
-    sentences: str | Iterable[str],
+    sentences: Source,
     variant: str = "original",
     *,
     per_token: bool = False,
     scorer: str = "polyprobe",
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
     device: str | None = None,
     precision: str = "fp32",
 ) -> list[float]:
@@ -46,13 +49,26 @@ def pseudo_log_likelihood(
     """
     require_one_of("variant", variant, VARIANTS)
     require_one_of("scorer", scorer, SCORERS)
-    if not (texts := [without_marks(tidy(text)).lstrip("*? ") for text in listed_texts(sentences)]):
+    items = read_items(sentences, encoding, columns)
+    if not items.sentences:
         return []
-    with pretrained.within_memory(model := pretrained.checked(model)):
+    texts = [sentence.text for sentence in items.sentences]
+    model = pretrained.checked(model)
+    with pretrained.within_memory(model):
         network = pretrained.load_model(model, masked_lm=True, device=device, precision=precision)
         tokenizer = pretrained.load_tokenizer(model, masked_lm=True)
-        encoded = tokenize(tokenizer, texts, pretrained.token_limit(network, tokenizer))
+        limit = pretrained.token_limit(network, tokenizer)
+        encoded = tokenize(tokenizer, texts, limit, items.places)
         totals = SCORERS[scorer](network, tokenizer, encoded, variant)
+    unknown = holds_unknown(tokenizer, encoded)
+    if unknown.any():
+        warnings.warn(
+            f"{model}: {unknown.sum():,} of {len(texts):,} sentences hold an unknown token, so "
+            f"their score is NaN. The first is {items.places[unknown.argmax()]}.",
+            InputWarning,
+            stacklevel=2,
+        )
+    totals[unknown] = np.nan
     return (totals / token_counts(encoded) if per_token else totals).tolist()
 
 
@@ -61,14 +77,16 @@ def pair_accuracies(
 ) -> dict[str, Any]:
     """How often the first sentence of a pair scores higher. `accuracy` is MultiBLiMP's measure.
 
-    A tie counts half, and so does a pair too long for the model: none leaves the denominator.
+    A tie counts half, and so does a pair that the model cannot read, since it is too long or holds
+    an unknown token. So every model and baseline has the same denominator.
     """
     limit = pretrained.token_limit(network, tokenizer)
     texts = [sentence for pair in pairs for sentence in pair[:2]]
-    lengths = map(len, tokenizer(texts, split_special_tokens=True, verbose=False).input_ids)
-    fits = np.reshape(list(lengths), (-1, 2)).max(axis=1) <= limit
+    every = encode(tokenizer, texts)
+    fits = np.reshape([len(ids) <= limit for ids in every["input_ids"]], (-1, 2)).all(axis=1)
     if not fits.any():
         raise InputError(f"No minimal pair fits in {limit} tokens. Raise the model's max_length.")
+    unknown = holds_unknown(tokenizer, every).reshape(-1, 2).any(axis=1)
     encoded = tokenize(tokenizer, list(compress(texts, fits.repeat(2))), limit)
     if scorer == "polyprobe":
         by_variant = list(masked_scores(network, tokenizer, encoded, VARIANTS))
@@ -79,29 +97,40 @@ def pair_accuracies(
         for suffix, values in {"": totals, "_per_token": totals / token_counts(encoded)}.items():
             signs = np.zeros(len(pairs))
             signs[fits] = preferences(values)
+            signs[unknown] = 0
             results[name + suffix] = tally(pairs, signs)
     scores = {name: result["scores"]["accuracy"] for name, result in results.items()}
-    return results["accuracy"] | {"scores": scores, "too_long": int((~fits).sum())}
+    unread = {"too_long": int((~fits).sum()), "unknown": int((fits & unknown).sum())}
+    return results["accuracy"] | {"scores": scores} | unread
 
 
 def encode(tokenizer: Tokenizer, sentences: list[str]) -> Any:
     options = {"return_special_tokens_mask": True, "split_special_tokens": True, "verbose": False}
-    encoded = tokenizer(sentences, **options)
-    encoded["texts"] = sentences
+    texts = as_known_to(tokenizer, sentences)
+    encoded = tokenizer(texts, **options)
+    encoded["texts"] = texts
     return encoded
 
 
-def tokenize(tokenizer: Tokenizer, sentences: list[str], limit: int) -> Any:
+def tokenize(
+    tokenizer: Tokenizer, sentences: list[str], limit: int, places: Sequence[str] = ()
+) -> Any:
     encoded = encode(tokenizer, sentences)
     for number, special in enumerate(encoded["special_tokens_mask"]):
+        where = places[number] if places else f"Sentence {number} (from 0)"
         if all(special):
-            raise InputError(f"Sentence {number} (from 0) is empty. Give text, or drop it.")
+            raise InputError(f"{where} is empty. Give text, or drop it.")
         if len(special) > limit:
             raise InputError(
-                f"Sentence {number} (from 0) has {len(special)} tokens, and the model's limit is "
-                f"{limit}. Shorten it."
+                f"{where} has {len(special)} tokens, and the model's limit is {limit}. Shorten it."
             )
     return encoded
+
+
+def holds_unknown(tokenizer: Tokenizer, encoded: Encoded) -> np.ndarray:
+    """The score of an unknown token says nothing about the text that it stands for."""
+    unknown = tokenizer.unk_token_id
+    return np.array([unknown in ids for ids in own_ids(encoded)])
 
 
 def token_counts(encoded: Encoded) -> np.ndarray:
@@ -112,6 +141,12 @@ def own_ids(encoded: Encoded) -> list[list[int]]:
     """Each sentence's ids, without those that the tokenizer adds."""
     both = zip(encoded["input_ids"], encoded["special_tokens_mask"], strict=True)
     return [list(compress(ids, (not added for added in mask))) for ids, mask in both]
+
+
+def own_offsets(encoded: Encoded) -> list[list[Span]]:
+    """The characters that each of those tokens covers."""
+    both = zip(encoded.encodings, encoded["special_tokens_mask"], strict=True)
+    return [list(compress(tokens.offsets, (not added for added in mask))) for tokens, mask in both]
 
 
 def fast_scores(
@@ -145,8 +180,9 @@ def masked_terms(
     of a pair at the one token in which they differ.
     """
     pretrained.require_known_ids(network, max(map(max, encoded["input_ids"])))
-    firsts: dict[str, int] = {}
-    same = [firsts.setdefault(text, number) for number, text in enumerate(encoded["texts"])]
+    firsts: dict[Any, int] = {}
+    keys = zip(encoded["texts"], encoded.get("words", encoded["texts"]), strict=True)
+    same = [firsts.setdefault(key, number) for number, key in enumerate(keys)]
     by_length, limit = defaultdict(list), pretrained.token_limit(network, tokenizer)
     for number in firsts.values():
         by_length[min(len(encoded["input_ids"][number]), limit)].append(number)
@@ -212,8 +248,11 @@ def _copies(
         yield (ids[:first] + window + ids[last:], first + place - low), ids[place]
 
 
-def _words(encoded: Encoded, number: int) -> list[tuple[int | None, int]]:
-    """Each token's word. A tokenizer's own "word" may hold spaces, or a whole Chinese sentence."""
+def _words(encoded: Encoded, number: int) -> Sequence[object]:
+    """Each token's word: the caller's if it has given `words`, and otherwise the tokenizer's."""
+    if "words" in encoded:
+        return encoded["words"][number]
+    # A tokenizer's own "word" may hold spaces, or a whole Chinese sentence.
     starts = [match.start() for match in WORD_START.finditer(encoded["texts"][number])]
     tokens = encoded.encodings[number]
     spaced = [bisect_right(starts, start) for start, _ in tokens.offsets]

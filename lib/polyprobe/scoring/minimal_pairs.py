@@ -1,6 +1,7 @@
 """Anyone's model on anyone's minimal pairs: does it find the good sentence the likelier one?"""
 
 import os
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import batched
@@ -12,11 +13,11 @@ from tqdm.auto import tqdm
 
 from polyprobe import pretrained
 from polyprobe.corpora.pairs import Located, locate_pairs
-from polyprobe.errors import InputError, require_one_of
+from polyprobe.errors import InputError, InputWarning, require_one_of
 from polyprobe.io.sheets import as_path
 from polyprobe.pretrained import Network, Tokenizer
 from polyprobe.scoring import causal, preferences
-from polyprobe.scoring.likelihood import VARIANTS, encode, fast_scores, own_ids
+from polyprobe.scoring.likelihood import VARIANTS, encode, fast_scores, holds_unknown, own_ids
 from polyprobe.stats.resampling import accuracy_interval
 
 PAIRS_AT_ONCE = 2000  # tokenized, and searched for work to share
@@ -28,7 +29,7 @@ class Judgments:
     """A model's scores for minimal pairs. A tie counts as wrong."""
 
     items: pd.DataFrame  # good, bad, phenomenon, good_score, bad_score, correct, tie, ...
-    by_phenomenon: pd.DataFrame  # phenomenon, pairs, accuracy, low, high, ties, identical
+    by_phenomenon: pd.DataFrame  # phenomenon, pairs, accuracy, low, high, ties, identical, unknown
     accuracy: float
     notes: list[str]  # what may make these numbers misleading
     start: str | None  # the token that a causal model read first
@@ -55,7 +56,12 @@ def minimal_pairs(
     "phenomenon" and "paradigm" to other headers, and `encoding` names the files' character set.
     """
     pairs = locate_pairs(as_path(path), encoding, columns)
-    return judge(model, pairs, variant, start, device, precision, per_token)
+    judged = judge(model, pairs, variant, start, device, precision, per_token)
+    if judged.by_phenomenon["unknown"].any():
+        warnings.warn(
+            f"{pretrained.checked(model)}: {judged.notes[-1]}", InputWarning, stacklevel=2
+        )
+    return judged
 
 
 def judge(
@@ -68,16 +74,28 @@ def judge(
     per_token: bool = False,
 ) -> Judgments:
     require_one_of("variant", variant, VARIANTS)
-    with pretrained.within_memory(model := pretrained.checked(model)):
+    model = pretrained.checked(model)
+    with pretrained.within_memory(model):
         network, tokenizer, masked = load_language_model(model, device, precision)
         first = None if masked else causal.first_token(network, tokenizer, start)
-        scores, counts, unknown = score_pairs(network, tokenizer, first, pairs, variant)
-    scores = scores / counts if per_token else scores
-    signs = preferences(scores)
-    items = pd.DataFrame([located.pair for located in pairs]).assign(
+        scores, counts = score_pairs(network, tokenizer, first, pairs, variant)
+    items = _items(pairs, scores / counts if per_token else scores, counts)
+    if items["correct"].isna().all():
+        raise InputError(
+            f"Every pair holds a token that {model} does not know. Use a model of their language."
+        )
+    accuracy = float(items["correct"].mean())
+    start = None if first is None else tokenizer.convert_ids_to_tokens(first)
+    table = _by_phenomenon(items)
+    return Judgments(items, table, accuracy, _notes(items, table), start)
+
+
+def _items(pairs: Sequence[Located], scores: np.ndarray, counts: np.ndarray) -> pd.DataFrame:
+    signs = pd.Series(preferences(scores))
+    return pd.DataFrame([located.pair for located in pairs]).assign(
         good_score=scores[::2],
         bad_score=scores[1::2],
-        correct=signs > 0,
+        correct=(signs > 0).astype("boolean").mask(signs.isna()),
         tie=signs == 0,
         file=[str(located.file) for located in pairs],
         row=[int(located.row) for located in pairs],
@@ -85,17 +103,18 @@ def judge(
         good_tokens=counts[::2],
         bad_tokens=counts[1::2],
     )
-    table = _by_phenomenon(items)
+
+
+def _notes(items: pd.DataFrame, table: pd.DataFrame) -> list[str]:
     notes = []
     if ties := table["ties"].sum():
         notes.append(
-            f"Ties count as wrong: {ties} of {len(items)} pairs, of which "
+            f"Ties count as wrong: {ties} of {table['pairs'].sum()} pairs, of which "
             f"{table['identical'].sum()} are the same sentence twice."
         )
-    if unknown:
-        notes.append(f"Unknown tokens stand for some text in {unknown} of {len(items)} pairs.")
-    start = None if first is None else tokenizer.convert_ids_to_tokens(first)
-    return Judgments(items, table, float(items["correct"].mean()), notes, start)
+    if unknown := table["unknown"].sum():
+        notes.append(f"{unknown} of {len(items)} pairs hold an unknown token, and are left out.")
+    return notes
 
 
 def load_language_model(
@@ -119,31 +138,29 @@ def score_pairs(
     start: int | None,
     pairs: Sequence[Located],
     variant: str,
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """The scores and lengths of good and bad sentences in turn; the pairs with an unknown token.
+) -> tuple[np.ndarray, np.ndarray]:
+    """The scores and lengths of good and bad sentences in turn. An unknown token gives NaN.
 
     A masked model has no `start` token.
     """
-    masked, counts = start is None, list[int]()
-    limit, unknown = pretrained.token_limit(network, tokenizer), 0
+    limit = pretrained.token_limit(network, tokenizer)
+    counts: list[int] = []
     for some, encoded in _tokenized(tokenizer, pairs):  # refuse now, and not hours into the work
-        texts = own_ids(encoded)
-        for number, (ids, text) in enumerate(zip(encoded["input_ids"], texts, strict=True)):
-            _require_fit(some[number // 2], len(text), len(ids) if masked else len(text) + 1, limit)
-        counts += map(len, texts)
-        flags = [tokenizer.unk_token_id in text for text in texts]
-        unknown += int(np.reshape(flags, (-1, 2)).any(axis=1).sum())
-    scores, chunk = [], CHUNK_TOKENS * (1 if network.device.type == "cpu" else 8)
+        for number, own in enumerate(own_ids(encoded)):
+            length = len(encoded["input_ids"][number]) if start is None else len(own) + 1
+            _require_fit(some[number // 2], len(own), length, limit)
+            counts.append(len(own))
+    chunk = CHUNK_TOKENS * (1 if network.device.type == "cpu" else 8)
+    scores = []
     with tqdm(total=len(pairs), unit="pair", disable=None, leave=False, delay=2) as progress:
         for some, encoded in _tokenized(tokenizer, pairs):
             if start is None:
-                scores.append(fast_scores(network, tokenizer, encoded, variant, chunk))
+                sums = fast_scores(network, tokenizer, encoded, variant, chunk)
             else:
-                scores.append(
-                    causal.causal_scores(network, [(start, *t) for t in own_ids(encoded)])
-                )
+                sums = causal.causal_scores(network, [(start, *ids) for ids in own_ids(encoded)])
+            scores.append(np.where(holds_unknown(tokenizer, encoded), np.nan, sums))
             progress.update(len(some))
-    return np.concatenate(scores), np.array(counts), unknown
+    return np.concatenate(scores), np.array(counts)
 
 
 def _tokenized(
@@ -163,18 +180,21 @@ def _require_fit(pair: Located, words: int, length: int, limit: int) -> None:
 
 def _by_phenomenon(items: pd.DataFrame) -> pd.DataFrame:
     rows = []
-    for phenomenon, some in items.groupby("phenomenon", sort=False):
+    for phenomenon, every in items.groupby("phenomenon", sort=False):
+        some = every.dropna(subset="correct")
+        correct = some["correct"].astype(bool)
         paradigms = some["paradigm"].where(some["paradigm"] != "", some["file"])
-        low, high = accuracy_interval(some["correct"], paradigms)
+        low, high = accuracy_interval(correct, paradigms) if len(some) else (np.nan, np.nan)
         rows.append(
             {
                 "phenomenon": phenomenon,
                 "pairs": len(some),
-                "accuracy": some["correct"].mean(),
+                "accuracy": correct.mean(),
                 "low": low,
                 "high": high,
                 "ties": some["tie"].sum(),
                 "identical": (some["good"] == some["bad"]).sum(),
+                "unknown": len(every) - len(some),
             }
         )
     return pd.DataFrame(rows)

@@ -1,139 +1,151 @@
 """How unexpected each word is to a causal or a masked language model."""
 
 import warnings
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Mapping
+from itertools import accumulate, compress
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import regex
-import torch
 
 from polyprobe import pretrained
 from polyprobe.errors import InputError, InputWarning
-from polyprobe.io.sheets import listed_texts, read_sheet, read_text, tidy
-from polyprobe.pretrained import Encoded, Network, Tokenizer
-from polyprobe.scoring import causal, likelihood
+from polyprobe.io.columns import set_apart
+from polyprobe.io.items import Items, Source, read_items
+from polyprobe.marks import Span, Word
+from polyprobe.pretrained import Encoded
+from polyprobe.scoring import likelihood
 from polyprobe.scoring.minimal_pairs import load_language_model
+from polyprobe.scoring.word_ends import causal_terms
 
-SPACES = ("Ġ", "▁", " ")  # how tokenizers write the space that starts a word
-COLUMNS = ["sentence", "position", "word", "tokens", "marked", "surprisal"]
+COLUMNS = ["position", "word", "tokens", "marked", "surprisal", "region"]
+
+
+class Token(NamedTuple):
+    piece: str
+    words: range  # the words that it covers: nearly always one
+    surprisal: float  # NaN for the unknown token
+
+
+class Scored(NamedTuple):
+    text: str
+    words: list[Word]
+    tokens: list[Token]
 
 
 def surprisal(
     model: pretrained.Name,
-    sentences: str | Iterable[str],
+    sentences: Source | Items,
     correct: bool = True,
     *,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
     start: str | None = None,
     device: str | None = None,
     precision: str = "fp32",
 ) -> pd.DataFrame:
     """A row for each word: sentence and position (from 0), word, tokens, marked, surprisal (nats).
 
-    A word is what stands between spaces, and is `marked` if [[ ]] cover any of it. `correct` adds
-    Pimentel & Meister's correction, for a causal model whose tokens start with their space.
+    `sentences` is a list of texts, a DataFrame or a file, whose other columns are kept. `correct`
+    adds Pimentel & Meister's correction, for a causal model whose tokens start with their space.
     """
-    if not (given := listed_texts(sentences)):
+    items = read_items(sentences, encoding, columns)
+    if not items.sentences:
         raise InputError("There are no sentences. Give at least one.")
-    words = [_words(text, f"Sentence {number} (from 0)") for number, text in enumerate(given)]
-    texts = [" ".join(word for word, _ in each) for each in words]
     model = pretrained.checked(model)
     with pretrained.within_memory(model):
-        network, tokenizer, is_masked = load_language_model(model, device, precision)
-        encoded = likelihood.encode(tokenizer, texts)
-        if not (lengths := likelihood.token_counts(encoded)).all():
-            raise InputError(f"The model can read nothing of sentence {lengths.argmin()} (from 0).")
-        if is_masked:
-            (terms,) = likelihood.masked_terms(network, tokenizer, encoded, ["within_word_l2r"])
-        else:
-            terms = _causal_terms(network, tokenizer, encoded, start, correct)
-    if unknown := sum(tokenizer.unk_token_id in ids for ids in likelihood.own_ids(encoded)):
-        note = f"{model}: unknown tokens stand for text in {unknown} of {len(texts)} sentences."
-        warnings.warn(note, InputWarning, stacklevel=2)
-
-    rows = []
-    for number, (each, tokens) in enumerate(zip(words, encoded.encodings, strict=True)):
-        # A token goes to the first word that ends after its start, so a space goes to the next.
-        ends = np.cumsum([len(word) + 1 for word, _ in each]) - 1
-        spans = zip(tokens.offsets, encoded["special_tokens_mask"][number], strict=True)
-        firsts = [first for (first, _), added in spans if not added]
-        owner = np.searchsorted(ends[:-1], firsts, "right")
-        counts = np.bincount(owner, minlength=len(each))
-        sums = np.where(counts, -np.bincount(owner, terms[number], len(each)), np.nan)
-        rows += [(number, i, w, counts[i], marked, sums[i]) for i, (w, marked) in enumerate(each)]
-    return pd.DataFrame(rows, columns=COLUMNS)
+        scored = _score(model, items, correct, start, device, precision)
+    _tell_of_missing_values(str(model), scored, items.places)
+    rows = [(number, *row) for number, one in enumerate(scored) for row in _word_rows(one)]
+    table = pd.DataFrame(rows, columns=["sentence", *COLUMNS])
+    return table.join(set_apart(items.own, list(table)), on="sentence")
 
 
-def read_sentences(path: Path, charset: str | None = None) -> pd.DataFrame:
-    """A text on each line of a .txt file, or a sheet with the column `sentence` and any others."""
-    if path.suffix.lower() == ".txt":
-        lines = enumerate(read_text(path, charset).split("\n"), 1)
-        rows = [(number, {"sentence": line}) for number, line in lines if line.strip()]
+def _score(
+    model: pretrained.Name,
+    items: Items,
+    correct: bool,
+    start: str | None,
+    device: str | None,
+    precision: str,
+) -> list[Scored]:
+    network, tokenizer, is_masked = load_language_model(model, device, precision)
+    texts = [sentence.text for sentence in items.sentences]
+    encoded = likelihood.encode(tokenizer, texts)
+    lengths = likelihood.token_counts(encoded)
+    if not lengths.all():
+        raise InputError(f"{items.places[lengths.argmin()]}: the model can read nothing of it.")
+    words = [sentence.words() for sentence in items.sentences]
+    covered = list(map(_covered_words, words, likelihood.own_offsets(encoded)))
+    if is_masked:
+        encoded["words"] = _whole_words(encoded, words, covered)
+        (terms,) = likelihood.masked_terms(network, tokenizer, encoded, ["within_word_l2r"])
     else:
-        rows = read_sheet(path, {"sentence": ["text"]}, None, charset, others=True)
-    if not rows:
-        raise InputError(f"{path} is empty. Write one sentence on each line.")
-    for number, row in rows:
-        _words(row["sentence"], f"{path}, row {number}")
-    return pd.DataFrame([row for _, row in rows])
+        terms = causal_terms(network, tokenizer, encoded, start, correct)
+
+    scored = []
+    for number, ids in enumerate(likelihood.own_ids(encoded)):
+        nats = np.where(np.array(ids) == tokenizer.unk_token_id, np.nan, -terms[number])
+        pieces = tokenizer.convert_ids_to_tokens(ids)
+        tokens = list(map(Token, pieces, covered[number], nats.tolist()))
+        scored.append(Scored(texts[number], words[number], tokens))
+    return scored
 
 
-def _words(text: str, where: str) -> list[tuple[str, bool]]:
-    """Each word without its marks, and whether it is marked."""
-    if control := regex.search(r"[\p{Cc}--\s]", text, regex.V1):
-        raise InputError(
-            f"{where} holds the control character {control[0]!r}. Delete it, or name the encoding."
-        )
-    text = regex.sub(r"^[*?]+(?=[\w\[])", "", tidy(text))  # a linguist's judgment
-    parts = regex.split(r"\[\[([^\[\]]*)\]\]", regex.sub(r"\{\{([^{}]*)\}\}", r"\1", text))
-    if any("[[" in part or "]]" in part for part in parts):
-        raise InputError(f"{where}: a mark is not closed. Write [[one word]] or [[several words]].")
-    inside = [i % 2 == 1 for i, part in enumerate(parts) for _ in part]
-    if not (found := list(regex.finditer(r"[^ ]+", "".join(parts)))):
-        raise InputError(f"{where} is empty. Give text, or drop it.")
-    return [(word[0], any(inside[word.start() : word.end()])) for word in found]
+def _covered_words(words: list[Word], offsets: list[Span]) -> list[range]:
+    """For each token. One that is only a space or a line break goes to the next word."""
+    starts = [word.span[0] for word in words]
+    ends = [word.span[1] for word in words]
+    covered = []
+    for start, end in offsets:
+        first = min(bisect_right(ends, start), len(words) - 1)
+        covered.append(range(first, max(bisect_left(starts, end), first + 1)))
+    return covered
 
 
-def _causal_terms(
-    network: Network, tokenizer: Tokenizer, encoded: Encoded, start: str | None, correct: bool
-) -> list[np.ndarray]:
-    """Each token's log-probability. With the correction, a word's tokens also cover its end."""
-    first = causal.first_token(network, tokenizer, start)
-    pieces = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
-    spaced = np.zeros(max(len(pieces), len(network.get_output_embeddings().weight)), bool)
-    spaced[: len(pieces)] = [bool(piece) and piece.startswith(SPACES) for piece in pieces]
-    boundary = spaced.copy()
-    boundary[[token for token in (first, tokenizer.eos_token_id) if token is not None]] = True
-    events = torch.tensor(np.stack([boundary, ~spaced], 1), dtype=torch.float32)
-
-    texts, room = likelihood.own_ids(encoded), pretrained.token_limit(network, tokenizer) - 1
-    windows = [list(_windows(ids, room, first)) for ids in texts]
-    every = [window for some in windows for window, _ in some]
-    read = iter(causal.token_scores(network, every, events if correct and spaced.any() else None))
-    terms = []
-    for ids, some in zip(texts, windows, strict=True):
-        steps = np.concatenate([next(read)[known:] for _, known in some])  # one more than tokens
-        own = steps[:-1, 0].copy()
-        if steps.shape[1] > 1:
-            # That a word comes next is the end of the last word, so its probability moves there.
-            starts = np.flatnonzero(spaced[ids][1:]) + 1
-            own[starts] -= steps[starts, 1]
-            own[starts - 1] += steps[starts, 1]
-            own[-1] += steps[-1, 1]
-            own[0] -= steps[0, 1 if spaced[ids[0]] else 2]
-        terms.append(own)
-    return terms
+def _whole_words(
+    encoded: Encoded, words: list[list[Word]], covered: list[list[range]]
+) -> list[tuple[int, ...]]:
+    """Each token's word, so that a masked model hides the rest of it. Special tokens have 0."""
+    numbers = []
+    for added, parts, ranges in zip(encoded["special_tokens_mask"], words, covered, strict=True):
+        whole = list(accumulate(not part.continues for part in parts))
+        own = iter(ranges)
+        numbers.append(tuple(0 if is_added else whole[next(own)[0]] for is_added in added))
+    return numbers
 
 
-def _windows(ids: list[int], room: int, first: int) -> Iterator[tuple[causal.Ids, int]]:
-    """Windows that overlap by half, each with the number of its predictions that are not new.
+def _word_rows(scored: Scored) -> Iterator[tuple[int, str, int, bool, float, str]]:
+    touching: list[list[Token]] = [[] for _ in scored.words]
+    for token in scored.tokens:
+        for position in token.words:
+            touching[position].append(token)
+    for position, word in enumerate(scored.words):
+        count, total = _add_up(touching[position], {position})
+        text = scored.text[slice(*word.span)]
+        yield position, text, count, bool(word.region), total, word.region
 
-    A window ends with the token that follows it, so that what comes after its last is predicted.
-    """
-    ids, done = [*ids, first], 0
-    while done < len(ids):
-        begin = max(0, done - room // 2)
-        window = ids[begin : begin + room + 1]
-        yield (first, *window), done - begin
-        done = begin + len(window)
+
+def _add_up(touching: list[Token], positions: set[int]) -> tuple[int, float]:
+    """The tokens of these words, and their sum: NaN if one also covers another word."""
+    inside = [token for token in touching if positions.issuperset(token.words)]
+    is_whole = 0 < len(inside) == len(touching)
+    return len(inside), sum(token.surprisal for token in inside) if is_whole else np.nan
+
+
+def _tell_of_missing_values(model: str, scored: list[Scored], places: list[str]) -> None:
+    causes = {
+        "holds an unknown token": [np.isnan([t.surprisal for t in s.tokens]).any() for s in scored],
+        "shares a token with its neighbour": [
+            any(len(t.words) > 1 for t in s.tokens) for s in scored
+        ],
+    }
+    for cause, flags in causes.items():
+        if any(flags):
+            warnings.warn(
+                f"{model}: in {sum(flags):,} of {len(flags):,} sentences a word {cause}, so its "
+                f"surprisal is NaN. The first is {next(compress(places, flags))}.",
+                InputWarning,
+                stacklevel=3,
+            )

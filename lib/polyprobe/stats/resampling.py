@@ -30,6 +30,17 @@ def best_r2(
     return np.fmax.reduce(jackknifed_r2(distances, pairs, kept), axis=1)
 
 
+def was_read(*distances: pd.DataFrame) -> np.ndarray:
+    """For each pair, whether all these models could read it. Otherwise its distances are NaN."""
+    return np.all([_wide(table).notna().all(axis=1) for table in distances], axis=0)
+
+
+def gap_in_best_r2(one: pd.DataFrame, other: pd.DataFrame, pairs: pd.DataFrame) -> np.ndarray:
+    """From two models' distances, on the pairs that both could read."""
+    kept = was_read(one, other)
+    return best_r2(one, pairs, kept) - best_r2(other, pairs, kept)
+
+
 def with_interval(jackknifed: np.ndarray) -> dict[str, float]:
     """For a difference in R², by Student's t. A word that changes nothing is no observation."""
     estimate, without = float(jackknifed[0]), jackknifed[1:]
@@ -64,6 +75,7 @@ def accuracy_interval(correct: pd.Series, paradigms: pd.Series) -> tuple[float, 
 def score_layers(distances: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
     """Each layer's R², its interval, and Spearman's ρ."""
     table = pd.DataFrame(map(r2_interval, jackknifed_r2(distances, pairs).T))
+    distances, pairs = _those_read(distances, pairs)
     ranks = _wide(distances).round(7).rank()  # rounded, so that float noise breaks no tie
     varied = ranks.loc[:, ranks.nunique() > 1]
     table["spearman"] = varied.corrwith(pairs["relatedness"].rank().set_axis(ranks.index))
@@ -72,7 +84,10 @@ def score_layers(distances: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
 
 def cross_validated_r2(distances: pd.DataFrame, pairs: pd.DataFrame) -> float:
     """Leave each word out: choose the layer and fit its line on the rest, then predict the word."""
-    sums, x, y = _sums_by_word(distances, pairs), _wide(distances).to_numpy(), _ratings(pairs)
+    distances, pairs = _those_read(distances, pairs)
+    x = _wide(distances).to_numpy()
+    y = _ratings(pairs)
+    sums = _sums_by_word(distances, pairs)
     rest = sums.sum(axis=1, keepdims=True) - sums
     r2 = _r2(rest)
     if np.isnan(r2).all(axis=1).any():
@@ -83,6 +98,10 @@ def cross_validated_r2(distances: pd.DataFrame, pairs: pd.DataFrame) -> float:
     slope = (n * sxy - sx * sy) / (n * sxx - sx**2)
     predicted = sy / n + slope * (x[np.arange(len(y)), layer] - sx / n)
     return 1 - float(np.mean((y - predicted) ** 2) / y.var())
+
+
+def _those_read(distances: pd.DataFrame, pairs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    return distances.dropna(subset="distance"), pairs[was_read(distances)]
 
 
 def _wide(distances: pd.DataFrame) -> pd.DataFrame:
@@ -106,7 +125,8 @@ def _sums_by_word(
     word = _word_numbers(pairs)
     sums = np.zeros((6, word.max() + 1, x.shape[1]))
     terms = np.stack([np.ones_like(x), x, y, x * x, y * y, x * y])
-    terms = terms if kept is None else terms * kept[:, None]
+    counted = np.isfinite(x) if kept is None else np.isfinite(x) & kept[:, None]
+    terms = np.where(counted, terms, 0)
     np.add.at(sums.swapaxes(0, 1), word, terms.swapaxes(0, 1))
     return sums
 
@@ -124,10 +144,11 @@ def auc(distances: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
 
     There are no rows unless the ratings take exactly two values.
     """
+    distances, pairs = _those_read(distances, pairs)
     ratings = pairs["relatedness"].to_numpy()
     if len(np.unique(ratings)) != 2:
         return pd.DataFrame({"layer": pd.Series(dtype=int), "auc": pd.Series(dtype=float)})
-    wide = distances.pivot(index="pair", columns="layer", values="distance")
+    wide = _wide(distances)
     ranks = wide.round(7).rank()[ratings == ratings.min()]  # rounded: float noise breaks no tie
     unrelated, related = len(ranks), len(wide) - len(ranks)
     wins = ranks.sum() - unrelated * (unrelated + 1) / 2
