@@ -31,9 +31,23 @@ def tensors(nested):
 
 
 class StandIn(TorchFunctionMode):
-    def __init__(self, kind):
+    def __init__(self, kind, index):
         super().__init__()
-        self.device, self.waits, self.operations = torch.device(kind, 0), 0, 0
+        self.device = torch.device(kind, index)
+        self.waits = 0
+        self.operations = 0
+
+    def get_rng_state(self, device=0):
+        self.require_this_one(device)
+        return torch.get_rng_state()
+
+    def set_rng_state(self, state, device=0):
+        self.require_this_one(device)
+        torch.set_rng_state(state)
+
+    def require_this_one(self, device):
+        if getattr(device, "index", device) != self.device.index:
+            raise DeviceFault("the random state of another GPU")
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
         name, kwargs = func.__name__, dict(kwargs or {})
@@ -86,15 +100,16 @@ class StandIn(TorchFunctionMode):
 
 
 @contextmanager
-def standing_in(kind):
-    mode, module = StandIn(kind), getattr(torch, kind)
+def standing_in(kind, index=0):
+    mode = StandIn(kind, index)
+    module = getattr(torch, kind)
     with ExitStack() as stack:
         for owner, name, value in [
             (torch.accelerator, "current_accelerator", lambda **_: mode.device),
             (torch.cuda, "get_device_name", lambda _: "stand-in"),
             (torch.cuda, "is_bf16_supported", lambda **_: False),
-            (module, "get_rng_state", torch.get_rng_state),
-            (module, "set_rng_state", torch.set_rng_state),
+            (module, "get_rng_state", mode.get_rng_state),
+            (module, "set_rng_state", mode.set_rng_state),
             (torch.optim.Optimizer, "_accelerator_graph_capture_health_check", lambda _: None),
         ]:
             stack.enter_context(patch.object(owner, name, value))

@@ -12,10 +12,12 @@ from stand_in import DeviceFault, standing_in
 from transformers import BertConfig, BertModel, GPT2Config, GPT2LMHeadModel
 
 import polyprobe as pp
+from polyprobe import devices
 from polyprobe.corpora.grammar import Grammar
 from polyprobe.disambiguation import forward
 from polyprobe.disambiguation.tokens import Tokens
 from polyprobe.positions import frozen, tag_parser
+from polyprobe.positions.training import Checkpoint, Trainer
 from polyprobe.scoring.causal import causal_scores
 
 PAIRS = make_pairs("bank", "the river bank", "a river by the bank", cues=("river", "river"))
@@ -92,6 +94,33 @@ def test_a_planted_fault_is_caught(tiny_bert, monkeypatch, kind, name, fault, me
     monkeypatch.setattr(forward, name, fault)
     with standing_in(kind), pytest.raises(DeviceFault, match=message):
         pp.measure(tiny_bert, PAIRS)
+
+
+def test_training_on_the_second_gpu_keeps_that_gpus_random_state(tmp_path):
+    checkpoint = Checkpoint(tmp_path / "checkpoint.pt", 0)
+
+    def train(steps, checkpoint):
+        torch.manual_seed(0)
+        model = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Dropout()).to("cuda:1")
+
+        def loss():
+            return model(torch.ones(4, device="cuda:1")).sum()
+
+        trainer = Trainer(model, frozen.HEAD_ONLY)
+        trainer.try_worst_case(loss, None)
+        trainer.fit(steps, lambda _: [loss()], lambda: 0.0, 10, checkpoint)
+        return model[0].bias.tolist()
+
+    with standing_in("cuda", 1):
+        train(2, checkpoint)
+        assert train(4, checkpoint) == train(4, None)
+
+
+def test_peak_memory_is_that_of_the_gpu_in_use(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "max_memory_reserved", lambda device=0: [0, 5000][device])
+    assert devices.peak_memory()["gpu_memory"] == 5000
 
 
 def test_more_layers_mean_no_more_waiting_for_the_device():

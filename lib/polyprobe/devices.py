@@ -3,8 +3,8 @@
 import ctypes
 import os
 import platform
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -62,6 +62,16 @@ def mixed_precision(
     return torch.autocast(device.type, torch.bfloat16, enabled=wanted)
 
 
+@contextmanager
+def without_autocast() -> Iterator[None]:
+    """Undo a caller's `torch.autocast` meanwhile: only `precision` decides how we compute."""
+    with ExitStack() as stack:
+        for kind in ("cpu", "cuda", "mps", "xpu"):
+            if torch.is_autocast_enabled(kind):
+                stack.enter_context(torch.autocast(kind, enabled=False))
+        yield
+
+
 def uses_bf16(device: torch.device, precision: str, width: int) -> bool:
     """`native` is bf16 where the hardware has it. `auto` also asks for large matrices on a CPU."""
     if precision in ("fp32", "bf16"):
@@ -78,7 +88,8 @@ def keep_freed_memory() -> None:
     This affects the whole process, so only our own workers call it.
     """
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold = -1
+        mmap_threshold = -3
         ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
         ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
 
@@ -101,13 +112,15 @@ def compute_in_fp32(network: Any) -> None:
     """
     from transformers.pytorch_utils import Conv1D
 
-    kept, head = set(), network.get_output_embeddings()
+    kept = set()
+    head = network.get_output_embeddings()
     for module in network.modules():
         if type(module) in (torch.nn.Linear, Conv1D):
             kept.add(module.weight)
             module.forward = partial(_product, module, isinstance(module, Conv1D), module is head)
     if network.config.model_type != "polyprobe-encoder":  # whose head reads the table itself
-        kept.add((table := network.get_input_embeddings()).weight)
+        table = network.get_input_embeddings()
+        kept.add(table.weight)
         table.register_forward_hook(lambda _, __, vectors: vectors.float())
     for weight in set(network.parameters()) - kept:
         weight.data = weight.data.float()
@@ -135,14 +148,16 @@ class _Bf16Linear(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        rows, weight = _in_bf16(x), weight.bfloat16()
+        rows = _in_bf16(x)
+        weight = weight.bfloat16()
         ctx.save_for_backward(rows, weight)
         y = _in_fp32(rows @ weight.T, x)
         return y if bias is None else y.add_(bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
-        (rows, weight), grads = ctx.saved_tensors, _in_bf16(grad)
+        rows, weight = ctx.saved_tensors
+        grads = _in_bf16(grad)
         for_bias = grad.flatten(0, -2).sum(0) if ctx.needs_input_grad[2] else None
         return _in_fp32(grads @ weight, grad), (grads.T @ rows).float(), for_bias
 
@@ -180,12 +195,14 @@ class _InBf16(_Linear):
 
 
 def peak_memory() -> dict[str, int]:
-    """The most bytes that this process has held, and that it has held on a GPU."""
+    """The most bytes that this process has held, and that it has held on any one GPU."""
     try:
         from resource import RUSAGE_SELF, getrusage
 
-        peak = getrusage(RUSAGE_SELF).ru_maxrss * (1 if platform.system() == "Darwin" else 1024)
+        unit = 1 if platform.system() == "Darwin" else 1024
+        peak = getrusage(RUSAGE_SELF).ru_maxrss * unit
     except ImportError:  # Windows
         peak = 0
-    on_gpu = torch.cuda.max_memory_reserved() if torch.cuda.is_initialized() else 0
+    gpus = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
+    on_gpu = max(map(torch.cuda.max_memory_reserved, range(gpus)), default=0)
     return {"memory": peak, "gpu_memory": on_gpu}

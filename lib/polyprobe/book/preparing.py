@@ -73,21 +73,26 @@ def _streamed(job: Job) -> list[str]:
 
 def _fetch_models(run: Run, jobs: Iterable[Job], more: Iterable[str] = ()) -> None:
     """Their weights go to disk, and never into memory: a login node has little."""
-    names = [given.reference for given in inputs([job.arguments for job in jobs]) if given.is_model]
-    missing: dict[str, dict[str, int]] = {}
-    for name in dict.fromkeys([*names, *more]):
+    models = [given for given in inputs([job.arguments for job in jobs]) if given.is_model]
+    fingerprints: dict[str, str | None] = dict.fromkeys(more)
+    fingerprints |= {model.reference: model.fingerprint for model in models}
+    missing: dict[tuple[str, str], dict[str, int]] = {}
+    for name, fingerprint in fingerprints.items():
         try:
-            pretrained.load_tokenizer(name)
-            if not Path(name).expanduser().is_dir():
-                repository, _ = pretrained.split_revision(name)
-                missing[name] = sources.missing_weights(repository, pretrained.revision(name))
+            commit = fingerprint or pretrained.revision(name)
+            exact = pretrained.at_revision(name, commit)
+            pretrained.load_tokenizer(exact)
+            if not pretrained.is_folder(exact):
+                repository, _ = pretrained.split_revision(exact)
+                missing[name, commit] = sources.missing_weights(repository, commit)
         except Unavailable as error:
             run.skip(name, str(error))
     if size := sum(sum(files.values()) for files in missing.values()):
         _tell_room("Models take", size, Path(constants.HF_HUB_CACHE))
-    for name, files in missing.items():
+    for (name, commit), files in missing.items():
+        repository, _ = pretrained.split_revision(name)
         try:
-            sources.download(pretrained.split_revision(name)[0], pretrained.revision(name), files)
+            sources.download(repository, commit, files)
         except Unavailable as error:
             run.skip(name, str(error))
 

@@ -165,15 +165,38 @@ class Workspace:
         return getattr(self.profile.positions, "tradeoff", None) or Tradeoff()
 
     def weights(self, name: str | None) -> Input | None:
-        """A model at its revision, or None if it cannot be had."""
+        """A model at its revision, or None if it cannot be had.
+
+        A model from the hub stays at the commit that this run's folder has recorded.
+        """
         if not name:
             return None
-        if not self._quiet and (cause := self.once(("hub", name), lambda: _why_lacking(name))):
-            self.skip(Path(name).name, cause)
-        revision = pretrained.local_revision(name)
-        if not revision:  # a folder that comes from another machine knows what it measured
-            with suppress(OSError, ValueError, KeyError):
-                revision = read_json(self.folder / "provenance.json")["models"][name]
+        recorded = ""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            recorded = str(read_json(self.folder / "provenance.json")["models"][name])
+        is_folder = pretrained.is_folder(name)
+        stays = not is_folder and bool(pretrained.COMMIT.fullmatch(recorded))
+        wanted = pretrained.at_revision(name, recorded) if stays else name
+
+        if not self._quiet:
+            if cause := self.once(("hub", wanted), lambda: _why_lacking(wanted)):
+                self.skip(Path(name).name, cause)
+            if stays:
+                newest = self.once(("newest", name), lambda: pretrained.hub_revision(name))
+                if newest and newest != recorded:
+                    self.note(
+                        name,
+                        f"The hub has moved on to commit {newest[:7]}, and this run stays with "
+                        f"{recorded[:7]}, which it has recorded. For the new weights, use a new "
+                        f"folder (--out), or name {pretrained.at_revision(name, newest)}.",
+                    )
+
+        revision = recorded if stays else pretrained.local_revision(name)
+        if revision and not is_folder and not self._quiet:
+            # Another process may move the cache's branch before this run has recorded it.
+            revision = self.once(("commit", wanted), lambda: revision)
+        # A folder that comes from another machine knows what it measured.
+        revision = revision or recorded
         return Input(name, revision, is_model=True) if revision else None
 
     def compute(self, jobs: Iterable[Job]) -> dict[Job, Outcome]:

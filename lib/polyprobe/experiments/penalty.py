@@ -85,7 +85,8 @@ def measure_changed(
 ) -> None:
     """An intervention that needs a forward pass of its own."""
     change = Intervention(name, dose, None if layers == "all" else layers, heads=heads)
-    change = replace(change, like=like.reference) if like else change
+    if like:
+        change = replace(change, like=pretrained.at_revision(like.reference, like.fingerprint))
     measured = _measure(model, _read(stimuli)[0], change, readout, precision, window, execution)
     measured.distances.to_parquet(folder / "distances.parquet")
 
@@ -131,8 +132,9 @@ def _measure(
 
 @lru_cache(1)  # a model's interventions come one after another
 def _load(model: Input, device: str, precision: str) -> tuple[Network, Tokenizer]:
-    network = measurement.load_encoder(model.reference, device, precision)
-    return network, pretrained.load_tokenizer(model.reference)
+    name = pretrained.at_revision(model.reference, model.fingerprint)
+    network = measurement.load_encoder(name, device, precision)
+    return network, pretrained.load_tokenizer(name)
 
 
 @lru_cache(4)

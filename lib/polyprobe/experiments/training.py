@@ -292,7 +292,8 @@ def _load(model: Path, execution: Execution, masked_lm: bool = False) -> Network
 def load_frozen(model: Input, device: str) -> "Frozen":
     from polyprobe.positions.frozen import Frozen
 
-    return Frozen(model.reference, choose_device(device))
+    name = pretrained.at_revision(model.reference, model.fingerprint)
+    return Frozen(name, choose_device(device))
 
 
 def _pairs(file: Input | Path, most: int | None) -> list[MinimalPair]:

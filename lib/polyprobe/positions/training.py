@@ -109,7 +109,7 @@ class Trainer:
         """Run short of memory now, and not hours in. This changes nothing in the training."""
         if self.device.type == "cpu" and not piece_tokens:
             return
-        random = self._generator().get_rng_state()
+        random = self._random_state()
         self.model.train()
         try:
             # Stand-ins for what an update finds there: gradients, and the optimizer's two averages.
@@ -124,7 +124,7 @@ class Trainer:
                 f"{{piece_tokens: {(piece_tokens or 2**14) // 2}}}`, which gives the same gradient."
             ) from error
         self.model.zero_grad()
-        self._generator().set_rng_state(random)
+        self._set_random_state(random)
         log.info("The longest batch fits.")
 
     def update(self, losses: Iterable[Tensor]) -> None:
@@ -218,7 +218,7 @@ class Trainer:
             "step": self.step,
             "history": self.history,
             "best": self.best,
-            "random": {self.device.type: self._generator().get_rng_state()},
+            "random": {self.device.type: self._random_state()},
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
@@ -227,11 +227,19 @@ class Trainer:
             optimizer.load_state_dict(state[name])
         self.step, self.history, self.best = state["step"], state["history"], state["best"]
         if self.device.type in state["random"]:  # unless it resumes on another kind of device
-            self._generator().set_rng_state(state["random"][self.device.type])
+            self._set_random_state(state["random"][self.device.type])
 
-    def _generator(self) -> Any:
-        """The module whose random state drives dropout on this device."""
-        return torch if self.device.type == "cpu" else torch.get_device_module(self.device)
+    def _random_state(self) -> Tensor:
+        """What drives dropout. Each GPU has its own, and the current GPU need not be ours."""
+        if self.device.type == "cpu":
+            return torch.get_rng_state()
+        return torch.get_device_module(self.device).get_rng_state(self.device)
+
+    def _set_random_state(self, state: Tensor) -> None:
+        if self.device.type == "cpu":
+            torch.set_rng_state(state)
+        else:
+            torch.get_device_module(self.device).set_rng_state(state, self.device)
 
 
 def orthogonalize(matrix: Tensor) -> Tensor:

@@ -6,14 +6,22 @@ import math
 import os
 import re
 import sys
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, nullcontext, suppress
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from huggingface_hub.errors import GatedRepoError
+import httpx
+from huggingface_hub import (
+    constants,
+    get_hf_file_metadata,
+    hf_hub_download,
+    hf_hub_url,
+    try_to_load_from_cache,
+)
+from huggingface_hub.errors import GatedRepoError, RevisionNotFoundError
 
 from polyprobe.errors import (
     NO_ROOM,
@@ -24,6 +32,10 @@ from polyprobe.errors import (
     require_one_of,
 )
 from polyprobe.io.files import digest, read_json, sha256
+from polyprobe.pretrained import copies, vocabulary
+from polyprobe.pretrained.vocabulary import DOCUMENT_MARKS as DOCUMENT_MARKS
+from polyprobe.pretrained.vocabulary import TURN_MARK as TURN_MARK
+from polyprobe.pretrained.vocabulary import start_token as start_token
 
 if TYPE_CHECKING:  # importing transformers takes seconds
     from transformers import BatchEncoding, PreTrainedModel, PreTrainedTokenizerFast
@@ -39,10 +51,21 @@ IDLE = re.compile(
     r"pooler|embeddings_project\.|\._weight$"
     r"|(_ids|inv_freq|masked_bias|causal_mask|\.(attn|attention)\.bias)$"
 )
-# What models are trained to see between two documents, and how chat models mark a turn.
-DOCUMENT_MARKS = ("<|endoftext|>", "<|begin_of_text|>", "<|end_of_text|>", "<bos>", "<s>", "</s>")
-TURN_MARK = re.compile(r"im_(start|end)|turn|eot|\|end\||user|assistant|system|inst\]", re.I)
 ADAPTER = "has an adapter, which is not loaded. Merge it into its base model, and name that folder."
+# These kernels take neither fp32 nor the masks of our own making.
+NARROW_KERNELS = re.compile(r"flash|flex|paged")
+COMMIT = re.compile(r"[0-9a-f]{40}")
+WAIT_SECONDS = 10  # for the hub's answer, where the cache could serve instead
+RETRY_SECONDS = 300  # until a hub that kept us waiting is asked again
+
+
+class Commit(NamedTuple):
+    sha: str
+    cache_only: bool = False  # the hub gave no answer, and would keep each file waiting too
+
+
+_COMMITS: dict[str, Commit] = {}  # by model, so that all its files come from one commit
+_SILENT_UNTIL: dict[str, float] = {}  # by the hub's address
 
 
 class Loaded(NamedTuple):
@@ -56,7 +79,9 @@ class Loaded(NamedTuple):
 
 
 def checked(model: Any) -> Name:
+    """Each public call starts here, and so looks afresh at where a branch of the hub stands."""
     if isinstance(model, str | os.PathLike):
+        _COMMITS.pop(str(model), None)
         return model
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
@@ -76,10 +101,16 @@ def split_revision(model: Name) -> tuple[str, str | None]:
     return (name, wanted) if wanted and not Path(whole).exists() else (whole, None)
 
 
+def is_folder(model: Name) -> bool:
+    """Whether the name means a model on this machine. With a revision, it never does."""
+    name, wanted = split_revision(model)
+    return not wanted and Path(name, "config.json").is_file()
+
+
 def local_revision(model: Name) -> str | None:
     """A folder's checksum, or the commit of a model already downloaded. It asks no server."""
     name, wanted = split_revision(model)
-    if not wanted and Path(name, "config.json").is_file():
+    if is_folder(model):
         return digest({file.name: sha256(file) for file in Path(name).iterdir() if file.is_file()})
     with suppress(ValueError):  # no hub name
         if isinstance(cached := try_to_load_from_cache(name, "config.json", revision=wanted), str):
@@ -87,24 +118,78 @@ def local_revision(model: Name) -> str | None:
     return None
 
 
+def hub_revision(model: Name) -> str | None:
+    """The commit at which the hub has a model now, if it answers. The cache stays as it is."""
+    with suppress(RevisionNotFoundError):
+        return _ask_hub(model)
+    return None
+
+
 def revision(model: Name) -> str:
-    """A model already downloaded stays at its revision."""
-    if known := local_revision(model):
+    """A folder's checksum, or the hub's present commit. Without the hub, the one last seen."""
+    if is_folder(model):
+        return str(local_revision(model))
+    _COMMITS.pop(str(model), None)
+    return _commit(model).sha
+
+
+def at_revision(model: str, fingerprint: str) -> str:
+    """A name that gives just the weights for which `revision` once gave this fingerprint."""
+    if COMMIT.fullmatch(fingerprint):
+        repository, _ = split_revision(model)
+        return f"{repository}@{fingerprint}"
+    if not is_folder(model):
+        raise Unavailable(f"Cannot load {model}: it is no folder with a config.json. Put it back.")
+    if local_revision(model) != fingerprint:
+        raise InputError(f"{model} has changed since this run began. Start the run again.")
+    return model
+
+
+def _commit(model: Name) -> Commit:
+    known = _COMMITS.get(str(model))
+    repository, _ = split_revision(model)
+    if known and local_revision(f"{repository}@{known.sha}"):  # a cache may be emptied meanwhile
         return known
+    _COMMITS[str(model)] = _find_commit(model)
+    return _COMMITS[str(model)]
+
+
+def _find_commit(model: Name) -> Commit:
     name, wanted = split_revision(model)
     try:
-        return Path(hf_hub_download(name, "config.json", revision=wanted)).parent.name
-    except (OSError, ValueError) as error:
+        if cached := local_revision(model):
+            newest = cached if wanted == cached else _ask_hub(model)
+            if newest in (None, cached):
+                return Commit(cached, cache_only=newest is None)
+        return Commit(Path(hf_hub_download(name, "config.json", revision=wanted)).parent.name)
+    except (OSError, ValueError, httpx.HTTPError) as error:
         _raise_known_cause(model, error)
         if _is_adapter(name):
             raise Unavailable(f"{model} {ADAPTER}") from error
         if any(Path(name).glob("*.gguf")) or name.lower().endswith("gguf"):
             raise Unavailable(f"{model} is quantized (GGUF). Name the original model.") from error
+        suspects = "the name, the revision" if wanted else "the name"
         raise Unavailable(
             f"Cannot load {model}: it is no folder with a config.json, and the Hugging Face hub "
-            f"did not deliver it. Check the name{', the revision' * bool(wanted)} and the network, "
-            "or name a local copy."
+            f"did not deliver it. Check {suspects} and the network, or name a local copy."
         ) from error
+
+
+def _ask_hub(model: Name) -> str | None:
+    """One request, and no second try."""
+    if constants.HF_HUB_OFFLINE or time.monotonic() < _SILENT_UNTIL.get(constants.ENDPOINT, 0):
+        return None
+    name, wanted = split_revision(model)
+    try:
+        address = hf_hub_url(name, "config.json", revision=wanted)
+        return get_hf_file_metadata(address, timeout=WAIT_SECONDS).commit_hash
+    except RevisionNotFoundError:
+        raise
+    except httpx.TimeoutException:
+        _SILENT_UNTIL[constants.ENDPOINT] = time.monotonic() + RETRY_SECONDS
+        return None
+    except (OSError, ValueError, httpx.HTTPError):
+        return None
 
 
 def _is_adapter(model: str) -> bool:
@@ -116,21 +201,83 @@ def _is_adapter(model: str) -> bool:
 
 
 def load_tokenizer(model: Name, masked_lm: bool = False) -> Tokenizer:
+    """The model's own tokenizer, which cuts a text the same way every time and keeps all of it."""
+    tokenizer = _read_tokenizer(model)
+    _require_own_tokenizer(model, tokenizer)
+    if masked_lm and tokenizer.mask_token_id is None:
+        raise Unavailable(f"{model} is a masked model. Give its tokenizer a mask_token.")
+    backend = tokenizer.backend_tokenizer
+    for sampling in ("dropout", "alpha"):  # BPE's and Unigram's ways to split words at random
+        if getattr(backend.model, sampling, None):
+            setattr(backend.model, sampling, None)
+    backend.no_truncation()
+    backend.no_padding()
+    tokenizer.truncation_side = "right"
+    return tokenizer
+
+
+def _read_tokenizer(model: Name, cache_only: bool = False) -> Tokenizer:
     """A tokenizer.json is used as saved: AutoTokenizer would rebuild it by its class's rules."""
     from transformers import AutoTokenizer
 
     if isinstance(model, Loaded):
         tokenizer = copy.deepcopy(model.tokenizer)
     else:
-        with _loading(model) as arguments:
+        with _loading(model, cache_only) as arguments:
             tokenizer = _saved_tokenizer(arguments)
             if tokenizer is None:
                 tokenizer = AutoTokenizer.from_pretrained(**arguments)
     if not tokenizer.is_fast or tokenizer.vocab_size <= len(tokenizer.all_special_ids):
         raise Unavailable(f"Cannot load {model}: it needs a tokenizer.json. Save one beside it.")
-    if masked_lm and tokenizer.mask_token_id is None:
-        raise Unavailable(f"{model} is a masked model. Give its tokenizer a mask_token.")
     return tokenizer
+
+
+def _require_own_tokenizer(model: Name, tokenizer: Tokenizer) -> None:
+    home: Name | None = model
+    problem = None
+    if isinstance(model, Loaded):
+        home, saved = _home(model)
+        problem = vocabulary.difference(tokenizer, saved) if home else None
+    elif is_folder(model) and not _has_known_config(model):
+        return  # a tokenizer can serve alone, and `load_model` says what is wrong with the rest
+    is_published = home is not None and not is_folder(home)  # its makers put the two together
+    if not problem and not is_published:
+        config = load_config(model).get_text_config()
+        problem = vocabulary.misfit(config, tokenizer, saved_together=home is not None)
+    if problem:
+        raise Unavailable(
+            f"The tokenizer does not belong to {model}: {problem}. Use the model's own tokenizer. "
+            "If you trained the model with this one, set the config's special tokens to match, "
+            "call `resize_token_embeddings(len(tokenizer))`, save both in a folder, and name that."
+        )
+
+
+def _has_known_config(folder: Name) -> bool:
+    with suppress(Unavailable):
+        load_config(folder)
+        return True
+    return False
+
+
+def _home(pair: Loaded) -> tuple[str | None, Any]:
+    """Where a loaded network came from and the tokenizer there, if that still speaks for it."""
+    home = name = pair.network.name_or_path
+    config = pair.network.config
+    cache_only = True
+    commit = getattr(config, "_commit_hash", None)
+    if name and commit and not Path(name).is_absolute():
+        home = f"{name}@{commit}"
+        if not local_revision(home):
+            return None, None
+        cache_only = pair.tokenizer.name_or_path == name or not hub_revision(home)
+    elif not name or not is_folder(name):
+        return None, None
+    with suppress(Unavailable):
+        then = getattr(load_config(home).get_text_config(), "vocab_size", None)
+        now = getattr(config.get_text_config(), "vocab_size", None)
+        if then == now:  # else the network has been given a new vocabulary since
+            return home, _read_tokenizer(home, cache_only)
+    return None, None
 
 
 def load_config(model: Name) -> Any:
@@ -163,11 +310,16 @@ def load_model(
     place = choose_device(device)
     if isinstance(model, Loaded) and not device:
         place = model.network.device
-    kind, loader = "a whole encoder", transformers.AutoModel
     if masked_lm:
-        kind, loader = "a masked language model", transformers.AutoModelForMaskedLM
+        kind = "a masked language model"
+        loader = transformers.AutoModelForMaskedLM
     elif causal_lm:
-        kind, loader = "a causal language model", transformers.AutoModelForCausalLM
+        kind = "a causal language model"
+        loader = transformers.AutoModelForCausalLM
+    else:
+        kind = "a whole encoder"
+        loader = transformers.AutoModel
+    with_head = masked_lm or causal_lm
     if (config := load_config(model)).is_encoder_decoder:
         raise Unavailable(f"{model} is an encoder-decoder. Name {kind}.")
     if type(config) not in loader._model_mapping:
@@ -178,14 +330,18 @@ def load_model(
         raise Unavailable(f"{model} is quantized, which changes its numbers. Name the original.")
     if getattr(config.get_text_config(), "attn_logit_softcapping", None):
         options["attn_implementation"] = "eager"  # the default kernel ignores Gemma 2's cap
+    if NARROW_KERNELS.search(config._attn_implementation or ""):
+        has_sdpa = loader._model_mapping[type(config)]._supports_sdpa
+        options.setdefault("attn_implementation", "sdpa" if has_sdpa else "eager")
     if isinstance(model, Loaded):
-        if (masked_lm or causal_lm) and model.network.get_output_embeddings() is None:
+        if with_head and model.network.get_output_embeddings() is None:
             raise Unavailable(f"{model} has no head. Load it with {loader.__name__}.")
-        whole = model.network if masked_lm or causal_lm else model.network.base_model
-        network = _sharing_weights(whole, PRECISIONS[precision], place)
-        with quietly():
-            if attention := options.get("attn_implementation"):
-                network.set_attn_implementation(attention)
+        whole = model.network if with_head else model.network.base_model
+        network = copies.sharing_weights(whole, PRECISIONS[precision], place, str(model))
+        if masked_lm:
+            network.register_forward_hook(copies.name_the_logits)
+        if attention := options.get("attn_implementation"):
+            _set_attention(model, network, attention)
     else:
         with _loading(model) as arguments:
             network, report = loader.from_pretrained(
@@ -196,27 +352,32 @@ def load_model(
             raise Unavailable(f"{model} has no weights for {missing[0]}. Name {kind}.")
         _refuse_if_changed(model, network, report["unexpected_keys"])
     network.eval().to(place)
+    for part in network.modules():
+        if isinstance(part, transformers.PreTrainedModel):
+            part.config.return_dict = True
     if precision == "bf16":
         compute_in_fp32(network)
-    if (masked_lm or causal_lm) and is_causal(network) == masked_lm:
+    if with_head and is_causal(network) == masked_lm:
         reads = "from left to right only" if masked_lm else "in both directions"
         raise Unavailable(f"{model} reads {reads}, and {kind} is needed. Name one.")
     return network
 
 
-def _sharing_weights(network: Network, dtype: Any, device: Any) -> Any:
-    """A copy whose mode, place and settings can be changed, while the original's stay."""
-    from torch.nn import Parameter
-
-    weights = {id(w): Parameter(w.detach().to(device, dtype), False) for w in network.parameters()}
-    return copy.deepcopy(network, weights)
+def _set_attention(model: Name, network: Network, kernel: str) -> None:
+    with quietly():
+        network.set_attn_implementation(kernel)
+    # Some families choose theirs once, when they are built.
+    if NARROW_KERNELS.search(kept := network.config._attn_implementation or ""):
+        raise Unavailable(f'{model} uses {kept}. Load it with attn_implementation="eager".')
 
 
 def is_causal(network: Network) -> bool:
     """Whether the first tokens' vectors stay as they are when the later tokens change."""
     import torch
 
-    with running(network), torch.no_grad():
+    from polyprobe.devices import without_autocast
+
+    with running(network), without_autocast(), torch.no_grad():
         known = getattr(network.config.get_text_config(), "vocab_size", 200)
         middle = known // 2  # far from the special tokens
         ids = middle + torch.tensor([[0, 1, 0, 1, 0, 1, 0, 1], [0, 1, 0, 1, -1, -2, -1, -2]])
@@ -236,30 +397,6 @@ def require_known_ids(network: Network, highest: int) -> None:
             f"The tokenizer of {network.name_or_path} gives the id {highest}, and the model has "
             f"only {known} tokens. Save the model's own tokenizer beside it."
         )
-
-
-def start_token(network: Network, tokenizer: Tokenizer) -> int | None:
-    """The token that stands between documents. A chat model's own first token may open a turn."""
-    config, probe = (
-        network.config.get_text_config(),
-        tokenizer("a", return_special_tokens_mask=True),
-    )
-    added = {token.content: i for i, token in tokenizer.added_tokens_decoder.items()}
-    configured = getattr(config, "bos_token_id", None)  # often a default that means nothing here
-    candidates = [
-        probe["input_ids"][0] if probe["special_tokens_mask"][0] else None,
-        tokenizer.bos_token_id,
-        tokenizer.eos_token_id,
-        configured if configured in added.values() else None,
-        *map(added.get, DOCUMENT_MARKS),
-    ]
-    for token in candidates:
-        if token is not None and token < config.vocab_size:
-            text = tokenizer.convert_ids_to_tokens(token)
-            marks_turn = TURN_MARK.search(text) or text in str(tokenizer.chat_template)
-            if text in DOCUMENT_MARKS or not marks_turn:
-                return token
-    return None
 
 
 @contextmanager
@@ -283,10 +420,10 @@ def depth(network: Network) -> int:
 def token_limit(network: Network, tokenizer: Tokenizer) -> int:
     """The longest input, special tokens included. Without a limit, a very large number."""
     config = network.config.get_text_config()
-    positions = getattr(config, "max_position_embeddings", None) or getattr(
-        config, "max_seq_len", 0
-    )
-    table = getattr(getattr(network.base_model, "embeddings", None), "position_embeddings", None)
+    positions = getattr(config, "max_position_embeddings", None)
+    positions = positions or getattr(config, "max_seq_len", 0)
+    embeddings = getattr(network.base_model, "embeddings", None)
+    table = getattr(embeddings, "position_embeddings", None)
     if getattr(table, "padding_idx", None) is not None:  # RoBERTa counts from after the padding id
         positions -= table.padding_idx + 1  # type: ignore[union-attr,operator]
     limits = (positions, tokenizer.model_max_length, sys.maxsize)
@@ -298,7 +435,8 @@ def quietly() -> Iterator[None]:
     """Without transformers' bars and its report on unused heads: `load_model` checks the keys."""
     from transformers.utils import logging
 
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
+    bars = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
@@ -317,6 +455,9 @@ def _saved_tokenizer(arguments: dict[str, Any]) -> Any:
     name = arguments["pretrained_model_name_or_path"]
     options = {
         "revision": arguments.get("revision"),
+        "local_files_only": arguments.get("local_files_only", False),
+        "cache_dir": arguments.get("cache_dir"),
+        "_commit_hash": arguments.get("revision"),  # a file known to be absent is not asked for
         "_raise_exceptions_for_missing_entries": False,
     }
     if not (file := cached_file(name, "tokenizer.json", **options)):
@@ -327,12 +468,11 @@ def _saved_tokenizer(arguments: dict[str, Any]) -> Any:
             settings |= {key: value for key, value in read_json(Path(path)).items() if value}
     limit = settings.get("model_max_length", settings.get("max_len"))
     tokenizer = PreTrainedTokenizerFast(tokenizer_file=file, model_max_length=limit)
-    tokenizer.name_or_path, tokenizer.chat_template = name, settings.get("chat_template")
+    tokenizer.name_or_path = name
+    tokenizer.chat_template = settings.get("chat_template")
     if template := cached_file(name, "chat_template.jinja", **options):
         tokenizer.chat_template = Path(template).read_text(encoding="utf-8")
     saved = tokenizer.backend_tokenizer
-    if getattr(saved.model, "dropout", None):  # for training: it splits words at random
-        saved.model.dropout = None
     # The file does not say which token is the mask. The settings do, or else the class's defaults.
     kind = auto.tokenizer_class_from_name(settings.get("tokenizer_class", ""))
     kind = kind or auto.TOKENIZER_MAPPING.get(type(AutoConfig.from_pretrained(**arguments)), None)
@@ -357,7 +497,7 @@ def _refuse_if_changed(model: Name, network: Network, left_out: Iterable[str]) -
         raise Unavailable(
             f"{model} has {positions} positions, which transformers ignores, {remedy}"
         )
-    has_adapter = Path(network.name_or_path, "adapter_config.json").is_file()
+    has_adapter = is_folder(model) and Path(network.name_or_path, "adapter_config.json").is_file()
     if has_adapter and not hasattr(network, "peft_config"):
         raise Unavailable(f"{model} {ADAPTER}")
     for key in sorted(left_out):
@@ -378,15 +518,22 @@ def _belongs_inside(network: Network, key: str) -> bool:
 
 
 @contextmanager
-def _loading(model: Name) -> Iterator[dict[str, Any]]:
+def _loading(model: Name, cache_only: bool = False) -> Iterator[dict[str, Any]]:
     import polyprobe.positions.encoder  # noqa: F401  (tells the Auto classes about our models)
 
-    name, wanted = split_revision(model)
+    name, _ = split_revision(model)
     arguments = {"pretrained_model_name_or_path": name, "trust_remote_code": False}
-    if wanted or not Path(name, "config.json").is_file():
-        arguments["revision"] = revision(model)
+    elsewhere: Any = nullcontext()
+    if not is_folder(model):
+        commit = _commit(model)
+        cache = Path(constants.HF_HUB_CACHE).absolute()
+        arguments["revision"] = commit.sha
+        arguments["local_files_only"] = cache_only or commit.cache_only
+        arguments["cache_dir"] = str(cache)
+        if Path(name).exists():  # transformers would take that, and has no switch against it
+            elsewhere = chdir(cache)
     try:
-        with quietly():
+        with quietly(), elsewhere:
             yield arguments
     except Exception as error:  # each file format and model family fails in its own way
         _raise_known_cause(model, error)
@@ -398,9 +545,15 @@ def _loading(model: Name) -> Iterator[dict[str, Any]]:
 
 @contextmanager
 def within_memory(model: Name) -> Iterator[None]:
-    """This machine's failure, and not the model's: a run counts it as failed, and not skipped."""
+    """Around all work with a model, which a caller's autocast does not reach.
+
+    Running out of memory is this machine's failure: a run counts it as failed, and not skipped.
+    """
+    from polyprobe.devices import without_autocast
+
     try:
-        yield
+        with without_autocast():
+            yield
     except (MemoryError, RuntimeError, OSError) as error:
         if not is_out_of_memory(error):
             raise
