@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
-from polyprobe import pretrained
 from polyprobe.book.contents import CHAPTERS, OWNER, Notebook, Table, list_steps
 from polyprobe.experiments import Row, Step, Workspace, penalty, positions
 from polyprobe.io.files import digest
@@ -68,7 +67,7 @@ def _first(run: Workspace, notebook: Notebook, code: str) -> str:
             for model in study.models
             if model.language in (None, code)
         ]
-        revisions = [pretrained.local_revision(model.name) for model in models]
+        revisions = [getattr(run.only([]).weights(m.name), "fingerprint", None) for m in models]
         options = study.model_dump(include={"published", "interventions", "resamples"})
         return digest(describe([penalty.as_input(study.stimuli[code]), models, revisions, options]))
     if code not in run.profile.languages("positions"):

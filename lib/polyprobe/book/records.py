@@ -108,17 +108,9 @@ def refresh_pairs(run: Workspace) -> list[str]:
         if path.stem in every.stimuli:
             with suppress(InputError):  # which the notebooks that need the stimuli will raise
                 said += _export_pairs(every, path.stem)
-        elif path.stem in _languages_measured(run):  # and not a file that the user has added
+        else:  # its language has left the profile
             said.append(_kept(run, earlier.move_away(run.folder, path), path.stem))
     return said
-
-
-def _languages_measured(run: Workspace) -> list[str]:
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        return list(
-            read_json(run.folder / "provenance.json")["settings"]["disambiguation"]["stimuli"]
-        )
-    return []
 
 
 def _export_pairs(run: Workspace, code: str) -> list[str]:

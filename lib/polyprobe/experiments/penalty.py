@@ -4,7 +4,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
@@ -138,7 +138,7 @@ def _measure(
         return measurement.measure_loaded(network, tokenizer, pairs, change, readout)
 
 
-@lru_cache(1)  # a model's interventions come one after another
+@remembered(1)  # a model's interventions come one after another
 def _load(model: Input, device: str, precision: str) -> tuple[Network, Tokenizer]:
     name = pretrained.at_revision(model.reference, model.fingerprint)
     network = measurement.load_encoder(name, device, precision)

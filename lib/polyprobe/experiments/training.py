@@ -7,7 +7,6 @@ import random
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 from itertools import accumulate, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -289,7 +288,7 @@ def _load(model: Path, execution: Execution, masked_lm: bool = False) -> Network
     return pretrained.load_model(model, masked_lm).to(choose_device(execution.device))
 
 
-@lru_cache(1)
+@remembered(1)
 def load_frozen(model: Input, device: str) -> "Frozen":
     from polyprobe.positions.frozen import Frozen
 

@@ -72,7 +72,7 @@ def _states(given: Input) -> list[tuple[int, ...]]:
 
 
 def _local_files(given: Input) -> Iterable[Path]:
-    if given.is_model:
+    if given.is_model and pretrained.is_folder(given.reference):
         files = sorted(Path(given.reference).expanduser().glob("*"))
     elif given.fingerprint.startswith("sha256:"):
         files = [Path(reference) for reference in given.parts or [given.reference]]

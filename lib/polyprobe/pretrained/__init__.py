@@ -140,8 +140,6 @@ def at_revision(model: str, fingerprint: str) -> str:
         return f"{repository}@{fingerprint}"
     if not is_folder(model):
         raise Unavailable(f"Cannot load {model}: it is no folder with a config.json. Put it back.")
-    if local_revision(model) != fingerprint:
-        raise InputError(f"{model} has changed since this run began. Start the run again.")
     return model
 
 
