@@ -2,6 +2,7 @@
 
 import argparse
 import multiprocessing
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
@@ -14,11 +15,13 @@ from polyprobe.io.sources import locate
 from polyprobe.scoring.minimal_pairs import load_language_model
 
 GPT2, SMALL = "openai-community/gpt2", "distilbert/distilgpt2"
+MASKED = "distilbert/distilbert-base-uncased"
 SAVED_IN_BF16 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROVO = pd.read_csv(locate("source:provo/en")[0], sep="\t", keep_default_na=False)
 # Three words are stored as GPT-2 spells their bytes.
 PROVO["word"] = PROVO.word.str.replace("Ãĳ", "Ñ").str.replace("Ãķ", "Õ")
 TEXTS = PROVO.groupby("text_id").word.agg(" ".join)
+GARDEN_PATHS = pd.read_csv(locate("source:sap/items")[0]).sort_values("item").Sentence
 
 
 def published() -> None:
@@ -30,19 +33,57 @@ def published() -> None:
 def minicons() -> None:
     from minicons.scorer import IncrementalLMScorer
 
-    model, scorer = load_language_model(SMALL)[:2], IncrementalLMScorer(SMALL)
+    scorer = IncrementalLMScorer(SMALL)
+    model = scorer.model, scorer.tokenizer
 
     def theirs(texts: list[str], size: int) -> None:
         texts = sorted(texts, key=len)
         for i in range(0, len(texts), size):
             scorer.token_score(texts[i : i + size], True, bos_token=True, bow_correction=True)
 
-    sentences = [sentence for text in TEXTS[:24] for sentence in text.split(". ")]
-    long = [" ".join(TEXTS[i : i + 12]) for i in (0, 12)]  # minicons cannot go past the limit
-    for name, texts in {"sentences": sentences, "long texts": long}.items():
-        contestants = {f"minicons, {n} a call": partial(theirs, texts, n) for n in (1, 16)}
-        times = race({"polyprobe": partial(pp.surprisal, model, texts)} | contestants, 3)
-        print(f"{len(texts)} {name}:", ", ".join(f"{who} {s:.2f} s" for who, s in times.items()))
+    sets = {
+        "garden paths": list(GARDEN_PATHS),
+        "unrelated sentences": [sentence for text in TEXTS for sentence in text.split(". ")],
+        "long texts": [" ".join(TEXTS[i : i + 12]) for i in (0, 12)],  # minicons stops at the limit
+    }
+    for name, texts in sets.items():
+        sizes = (1,) if name == "long texts" else (8, 32)
+        contestants = {f"minicons, {n} a call": partial(theirs, texts, n) for n in sizes}
+        report(f"{len(texts)} {name}", partial(pp.surprisal, model, texts), contestants)
+
+
+def masked() -> None:
+    from minicons.scorer import MaskedLMScorer
+
+    scorer = MaskedLMScorer(MASKED)
+    model = scorer.model, scorer.tokenizer
+    texts = list(GARDEN_PATHS[:18])
+
+    def theirs() -> None:
+        for text in texts:  # nothing is padded, which is its fastest way on a CPU
+            scorer.token_score(scorer.tokenizer([text]), PLL_metric="within_word_l2r")
+
+    report(f"{len(texts)} garden paths", partial(pp.surprisal, model, texts), {"minicons": theirs})
+
+
+def report(what: str, ours: Callable[[], object], others: dict[str, Callable[[], object]]) -> None:
+    times = race({"polyprobe": ours} | others, 3)
+    ratio = min(times[name] for name in others) / times["polyprobe"]
+    listed = ", ".join(f"{who} {taken:.2f} s" for who, taken in times.items())
+    print(f"{what}: {listed}; ratio {ratio:.2f}")
+
+
+def items() -> None:
+    """Each copy of the sheet opens with a word of its own, so that no copy shares with another."""
+    model = load_language_model(SMALL)[:2]
+    openings = "So Then But And Now Yet Later Still Also Today".split()
+    sheets = [
+        [f"{word}, {text}" for word in openings[:n] for text in GARDEN_PATHS] for n in (1, 10)
+    ]
+    few, many = (seconds(partial(pp.surprisal, model, sheet)) for sheet in sheets)
+    print(
+        f"{len(sheets[0])} sentences {few:.1f} s, ten times as many {many:.1f} s: {many / few:.1f}"
+    )
 
 
 def cost(model: str, words: int, precision: str) -> str:
@@ -64,7 +105,7 @@ def size() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (published, minicons, size)}
+    parts = {part.__name__: part for part in (published, minicons, masked, items, size)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=parts)
     parts[parser.parse_args().what]()

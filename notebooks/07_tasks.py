@@ -21,6 +21,7 @@
 import numpy as np
 import pandas as pd
 import torch
+from IPython.display import display
 
 import polyprobe as pp
 from polyprobe import plots, pretrained, stats
@@ -141,6 +142,15 @@ for folder in list(run.pretrained().values())[-1:]:
 # of a word (Kauf & Ivanova 2023). *We chose* the plain sum, as MultiBLiMP does; `scores.csv` has
 # all four, but for pairs that are generated from a treebank.
 #
+# A sentence's score hides *where* the model was surprised. A word's **surprisal** is minus its
+# log-probability, and `pp.surprisal` gives it word by word. The [tutorial](../docs/tutorial.md)
+# takes it from a sheet of items to a mixed model and a figure.
+
+# %%
+for folder in list(run.pretrained().values())[-1:]:
+    display(pp.surprisal(folder, sentence)[["word", "tokens", "surprisal"]].round(2))
+
+# %% [markdown]
 # ## Scores
 #
 # Beside the encodings of notebook 06 there is one more arm, **zeroed**, which is Ghosh et al.'s

@@ -218,7 +218,7 @@ def test_the_tutorial_runs(r, tmp_path, monkeypatch):
 def test_the_references_examples_run(r):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
     exec("\n".join(blocks), names := {})
-    assert names["t"].accuracy == 1 and names["words"].marked.sum() == 3
+    assert names["t"].accuracy == 1 and names["words"].marked.sum() == 4
     assert [
         name for name in pp.__all__ if f"pp.{name}" not in (ROOT / "docs/python.md").read_text()
     ] == []

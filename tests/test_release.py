@@ -37,7 +37,7 @@ def merged(base, more):
     return base | {key: merged(base.get(key), value) for key, value in more.items()}
 
 
-@pytest.fixture(params=["0.1.0", "0.2.0"])
+@pytest.fixture(params=["0.1.0", "0.2.0", "0.3.0"])
 def recorded(request, tmp_path, monkeypatch):
     """Work in a copy of what the release left behind."""
     with tarfile.open(ROOT / f"tests/release/{request.param}.tar.xz") as archive:
@@ -80,7 +80,10 @@ def test_arguments_keep_their_names_places_and_defaults(recorded):
 
 def test_the_library_gives_what_it_gave(recorded):
     assert_holds(observe.first_study(), recorded["first_study"])
-    assert_holds(observe.second_study(recorded["model"]), recorded["second_study"])
+    now, then = observe.second_study(recorded["model"]), recorded["second_study"]
+    for scores, old in zip(now["likelihood"], then["likelihood"], strict=True):
+        assert pd.isna(scores.pop(0)) and old.pop(0)  # that sentence holds an unknown token
+    assert_holds(now, then)
 
 
 def test_fits_give_what_they_gave(recorded, r):

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from polyprobe.disambiguation.interventions import Intervention
     from polyprobe.disambiguation.measurement import compare, measure, vectors
     from polyprobe.disambiguation.stimuli import read_pairs
+    from polyprobe.plots.conditions import plot_conditions
     from polyprobe.plots.disambiguation import plot_layers
     from polyprobe.positions.frozen import roles
     from polyprobe.scoring.likelihood import pseudo_log_likelihood
@@ -30,6 +31,7 @@ __all__ = [
     "fit_mixed",
     "measure",
     "minimal_pairs",
+    "plot_conditions",
     "plot_layers",
     "pseudo_log_likelihood",
     "read_pairs",
@@ -46,6 +48,7 @@ _MODULES = {
     "fit_mixed": "stats.mixed",
     "measure": "disambiguation.measurement",
     "minimal_pairs": "scoring.minimal_pairs",
+    "plot_conditions": "plots.conditions",
     "plot_layers": "plots.disambiguation",
     "pseudo_log_likelihood": "scoring.likelihood",
     "read_pairs": "disambiguation.stimuli",

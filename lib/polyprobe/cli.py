@@ -108,6 +108,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     pairs.add_argument("--per-token", action="store_true", help="compare means, and not sums")
     words.add_argument("path", metavar="FILE", help="lines in a .txt, or a column `sentence`")
+    words.add_argument(
+        "--by", choices=["word", "region", "token"], default="word", help="what a row is"
+    )
     words.add_argument("--plain", action="store_true", help="without the correction for spaces")
     figures.add_argument(
         "--width", choices=["column", "page"], default="page", help="ACL's: 7.7 or 16 cm"
@@ -282,7 +285,8 @@ def _surprisal(options: argparse.Namespace) -> int:
     from polyprobe.io.delimited import as_csv
     from polyprobe.scoring.surprisal import surprisal
 
-    work = partial(surprisal, sentences=items, correct=not options.plain, start=options.start)
+    how = {"correct": not options.plain, "by": options.by, "start": options.start}
+    work = partial(surprisal, sentences=items, **how)
     for number, (model, table) in enumerate(_each_model(options, work)):
         table = set_apart(table, ["model"]).round({"surprisal": 4})
         table.insert(0, "model", model)

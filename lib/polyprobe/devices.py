@@ -105,6 +105,15 @@ def fastest_linear(device: torch.device) -> AbstractContextManager[Any]:
     return _OneDNN() if cpu.get("avx512_f") and "AMD" in cpu["cpu_name"] else nullcontext()
 
 
+def fuse_activations(network: Any) -> None:
+    """GPT-2 and ALBERT spell their GELU out in eight steps. torch has the same formula in one."""
+    from transformers.activations import NewGELUActivation
+
+    for module in network.modules():
+        if type(module) is NewGELUActivation and "forward" not in vars(module):
+            module.forward = partial(torch.nn.functional.gelu, approximate="tanh")
+
+
 def compute_in_fp32(network: Any) -> None:
     """For a frozen model in bf16. Its large matrices stay so, and all else becomes fp32.
 

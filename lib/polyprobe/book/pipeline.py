@@ -62,7 +62,9 @@ def run_profile(run: Run, only: str | None, executor: str, force: bool, dry_run:
         slurm.require_slurm()
     run.claim_folder("notebooks/0[1-9]_*")
     check_inputs(run, notebooks, jobs)
-    records.record_provenance(run, jobs)  # so that a run that is cut short keeps its models' commits
+    records.record_provenance(
+        run, jobs
+    )  # so that a run that is cut short keeps its models' commits
     outcomes, results = run.compute(jobs), Results(run)
     record, copies = summarise(outcomes), set(results.folder.glob("earlier/*.csv"))
     for sentence in records.retire(results):

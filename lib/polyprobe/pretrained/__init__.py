@@ -219,7 +219,9 @@ def _read_tokenizer(model: Name, cache_only: bool = False) -> Tokenizer:
     from transformers import AutoTokenizer
 
     if isinstance(model, Loaded):
-        tokenizer = copy.deepcopy(model.tokenizer)
+        # These lists only served to build it, and take longer to copy than most texts to score.
+        lists = [getattr(model.tokenizer, name, None) for name in ("_vocab", "_merges")]
+        tokenizer = copy.deepcopy(model.tokenizer, {id(each): each for each in lists})
     else:
         with _loading(model, cache_only) as arguments:
             tokenizer = _saved_tokenizer(arguments)

@@ -1,10 +1,16 @@
 """How likely a language model finds a sentence, and which of two it prefers."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+
+type Progress = Callable[[float], None]  # is told the share of the work that is done
+
+
+def no_progress(share: float) -> None:
+    """For a caller that shows no bar."""
 
 
 def preferences(scores: np.ndarray) -> np.ndarray:

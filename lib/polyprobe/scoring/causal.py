@@ -9,15 +9,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import batched
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from polyprobe import pretrained
 from polyprobe.devices import fastest_linear
 from polyprobe.errors import Unavailable
 from polyprobe.pretrained import Network, Tokenizer
+from polyprobe.scoring import Progress, no_progress
 from polyprobe.scoring.likelihood import MAX_LOGITS
 
 # In these, order reaches a token through its position id and the attention mask, and no other way.
@@ -27,6 +30,7 @@ SHARE_PREFIXES = (
 ).split()
 TRIE_NODES = 256  # attention is computed between all of a trie's nodes, related or not
 PLAIN_TOKENS = 1024
+HEAD_BLOCK = 2048  # tokens of the vocabulary, whose logits for one trie fit a CPU's cache
 
 type Ids = tuple[int, ...]  # a start token, then a sentence
 
@@ -56,7 +60,10 @@ def causal_scores(network: Network, sentences: Sequence[Ids]) -> np.ndarray:
 
 
 def token_scores(
-    network: Network, sentences: Sequence[Ids], events: Tensor | None = None
+    network: Network,
+    sentences: Sequence[Ids],
+    events: Tensor | None = None,
+    progress: Progress = no_progress,
 ) -> list[np.ndarray]:
     """For each token after the first: its log-probability, and then that of each event there.
 
@@ -69,10 +76,12 @@ def token_scores(
     long = [ids for ids in distinct if len(ids) > room]
     scores: dict[Ids, np.ndarray] = {}
     events = None if events is None else events.to(network.device)
-    with torch.inference_mode(), fastest_linear(network.device):
+    head = network.get_output_embeddings()
+    with torch.inference_mode(), fastest_linear(network.device), _reusing_memory(head):
         for passes in (_tries(short, room), _plain(long)):
             for one in passes:
                 scores.update(zip(one.places, _run(network, one, events), strict=True))
+                progress(len(scores) / len(distinct))
     return [scores[ids] for ids in sentences]
 
 
@@ -126,8 +135,10 @@ def _run(network: Network, one: Pass, events: Tensor | None) -> list[np.ndarray]
     inputs = {name: value.to(network.device) for name, value in one.inputs.items()}
     places = np.concatenate([np.array(path) for path in one.places.values()])
     answers = np.concatenate([ids[1:] for ids in one.places])
-    head, steps = network.get_output_embeddings(), []
-    size, order = max(1, MAX_LOGITS // len(head.weight)), np.argsort(places, kind="stable")
+    head = network.get_output_embeddings()
+    size = max(1, MAX_LOGITS // len(head.weight))
+    order = np.argsort(places, kind="stable")
+    steps = []
     # Nearly always one turn. The logits of a long text in a large vocabulary take several.
     with _running_once(network.base_model):
         for start in range(0, inputs["input_ids"].numel(), size):
@@ -136,30 +147,61 @@ def _run(network: Network, one: Pass, events: Tensor | None) -> list[np.ndarray]
                 return given[0].flatten(0, 1)[None, start : start + size]
 
             with head.register_forward_pre_hook(keep):
-                predicted = network(**inputs, use_cache=False).logits[0].log_softmax(-1)
+                logits = network(**inputs, use_cache=False).logits[0]
             here = order[places[order] // size == start // size]
-            columns = [predicted[places[here] - start, answers[here], None]]
-            if events is not None:
-                shares = predicted.exp_() @ events[: predicted.shape[1]]
-                columns.append(shares.log()[places[here] - start])
-            steps.append(torch.cat(columns, 1).cpu().numpy())
+            steps.append(_log_probabilities(logits, places[here] - start, answers[here], events))
     table = np.concatenate(steps)[np.argsort(order)].astype(float)
     pretrained.require_finite(network, table)
     return np.split(table, np.cumsum([len(ids) - 1 for ids in one.places])[:-1])
 
 
+def _log_probabilities(
+    logits: Tensor, rows: np.ndarray, answers: np.ndarray, events: Tensor | None
+) -> np.ndarray:
+    """A softmax that overwrites the logits, since a second table of their size is slow to get."""
+    logits -= logits.amax(-1, keepdim=True)
+    columns = [logits[rows, answers, None]]
+    odds = logits.exp_()
+    if events is not None:
+        columns.append((odds @ events[: odds.shape[1]]).log()[rows])
+    return (torch.cat(columns, 1) - odds.sum(-1, keepdim=True).log()[rows]).cpu().numpy()
+
+
+@contextmanager
+def _reusing_memory(head: Any) -> Iterator[None]:
+    """On a CPU, fresh memory for each pass's logits costs half as much as computing them."""
+    is_plain = type(head) is nn.Linear and "forward" not in vars(head)
+    if not is_plain or head.weight.device.type != "cpu":
+        yield
+        return
+    vocabulary = len(head.weight)
+    table = torch.empty(0, vocabulary)
+
+    def forward(x: Tensor) -> Tensor:
+        nonlocal table
+        rows = x.shape[:-1].numel()
+        if len(table) < rows:
+            table = torch.empty(max(rows, TRIE_NODES), vocabulary)
+        for start in range(0, vocabulary, HEAD_BLOCK):
+            block = slice(start, start + HEAD_BLOCK)
+            bias = None if head.bias is None else head.bias[block]
+            table[:rows, block] = linear(x.flatten(0, -2), head.weight[block], bias)
+        return table[:rows].unflatten(0, x.shape[:-1])
+
+    with patch.object(head, "forward", forward):
+        yield
+
+
 @contextmanager
 def _running_once(body: Any) -> Iterator[None]:
     """Every turn needs the head for other tokens, and the layers below it for the same ones."""
-    forward, outputs = body.forward, list[Any]()
+    forward = body.forward
+    outputs: list[Any] = []
 
     def remembered(*args: Any, **kwargs: Any) -> Any:
         if not outputs:
             outputs.append(forward(*args, **kwargs))
         return outputs[0]
 
-    body.forward = remembered
-    try:
+    with patch.object(body, "forward", remembered):
         yield
-    finally:
-        body.forward = forward

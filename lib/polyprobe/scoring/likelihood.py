@@ -18,7 +18,7 @@ from polyprobe.errors import InputError, InputWarning, require_one_of
 from polyprobe.io.items import Source, read_items
 from polyprobe.marks import UNSPACED, Span
 from polyprobe.pretrained import Encoded, Network, Tokenizer
-from polyprobe.scoring import preferences, tally
+from polyprobe.scoring import Progress, no_progress, preferences, tally
 from polyprobe.typography import as_known_to
 
 VARIANTS = ("original", "within_word_l2r")
@@ -150,7 +150,11 @@ def own_offsets(encoded: Encoded) -> list[list[Span]]:
 
 
 def fast_scores(
-    network: Network, tokenizer: Tokenizer, encoded: Encoded, variant: str, chunk_tokens: int = 4096
+    network: Network,
+    tokenizer: Tokenizer,
+    encoded: Encoded,
+    variant: str,
+    chunk_tokens: int | None = None,
 ) -> np.ndarray:
     return masked_scores(network, tokenizer, encoded, [variant], chunk_tokens)[0]
 
@@ -160,7 +164,7 @@ def masked_scores(
     tokenizer: Tokenizer,
     encoded: Encoded,
     variants: Sequence[str],
-    chunk_tokens: int = 4096,
+    chunk_tokens: int | None = None,
 ) -> np.ndarray:
     """Scores by [variant, sentence]."""
     terms = masked_terms(network, tokenizer, encoded, variants, chunk_tokens)
@@ -172,7 +176,8 @@ def masked_terms(
     tokenizer: Tokenizer,
     encoded: Encoded,
     variants: Sequence[str],
-    chunk_tokens: int = 4096,
+    chunk_tokens: int | None = None,
+    progress: Progress = no_progress,
 ) -> list[list[np.ndarray]]:
     """Log-probabilities by [variant, sentence, token]. Copies of one length share a chunk.
 
@@ -188,6 +193,10 @@ def masked_terms(
         by_length[min(len(encoded["input_ids"][number]), limit)].append(number)
     starts, mask = np.cumsum([0, *token_counts(encoded)]), tokenizer.mask_token_id
     terms = np.zeros((len(variants), starts[-1]))
+    # On a CPU, more would push a base-size layer out of the cache.
+    chunk_tokens = chunk_tokens or (1024 if network.device.type == "cpu" else 8192)
+    to_do = len(variants) * token_counts(encoded)[list(firsts.values())].sum()
+    done = 0
     with torch.inference_mode(), fastest_linear(network.device):
         for length, numbers in by_length.items():
             size = max(1, min(chunk_tokens // length, MAX_LOGITS // network.config.vocab_size))
@@ -205,6 +214,8 @@ def masked_terms(
                     asked = [(row, *r) for row, copy in enumerate(chunk) for r in readers[copy]]
                     rows, kinds, tokens, answers = np.array(asked).T
                     terms[kinds, tokens] = _predict(network, chunk)[rows, answers].cpu().numpy()
+                    done += len(asked)
+                    progress(done / to_do)
     pretrained.require_finite(network, terms)
     return [[variant[starts[n] : starts[n + 1]] for n in same] for variant in terms]
 

@@ -13,6 +13,7 @@ from tqdm.auto import tqdm
 
 from polyprobe import pretrained
 from polyprobe.corpora.pairs import Located, locate_pairs
+from polyprobe.devices import fuse_activations
 from polyprobe.errors import InputError, InputWarning, require_one_of
 from polyprobe.io.sheets import as_path
 from polyprobe.pretrained import Network, Tokenizer
@@ -21,7 +22,6 @@ from polyprobe.scoring.likelihood import VARIANTS, encode, fast_scores, holds_un
 from polyprobe.stats.resampling import accuracy_interval
 
 PAIRS_AT_ONCE = 2000  # tokenized, and searched for work to share
-CHUNK_TOKENS = 1024  # on a CPU, more would push a base-size layer out of the cache
 
 
 @dataclass(frozen=True)
@@ -129,6 +129,7 @@ def load_language_model(
     masked = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not decoder
     tokenizer = pretrained.load_tokenizer(model, masked)
     network = pretrained.load_model(model, masked, not masked, device=device, precision=precision)
+    fuse_activations(network)
     return network, tokenizer, masked
 
 
@@ -150,12 +151,11 @@ def score_pairs(
             length = len(encoded["input_ids"][number]) if start is None else len(own) + 1
             _require_fit(some[number // 2], len(own), length, limit)
             counts.append(len(own))
-    chunk = CHUNK_TOKENS * (1 if network.device.type == "cpu" else 8)
     scores = []
     with tqdm(total=len(pairs), unit="pair", disable=None, leave=False, delay=2) as progress:
         for some, encoded in _tokenized(tokenizer, pairs):
             if start is None:
-                sums = fast_scores(network, tokenizer, encoded, variant, chunk)
+                sums = fast_scores(network, tokenizer, encoded, variant)
             else:
                 sums = causal.causal_scores(network, [(start, *ids) for ids in own_ids(encoded)])
             scores.append(np.where(holds_unknown(tokenizer, encoded), np.nan, sums))

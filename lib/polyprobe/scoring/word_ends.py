@@ -12,7 +12,7 @@ import torch
 from polyprobe import pretrained
 from polyprobe.marks import Span, is_spaced
 from polyprobe.pretrained import Encoded, Network, Tokenizer
-from polyprobe.scoring import causal, likelihood
+from polyprobe.scoring import Progress, causal, likelihood
 
 SPACES = ("Ġ", "▁", " ")  # how tokenizers write the space that starts a word
 # The columns of a step: the log-probability of the token, of a word's end, and of no space.
@@ -20,21 +20,30 @@ TOKEN, WORD_END, NO_SPACE = range(3)
 
 
 def causal_terms(
-    network: Network, tokenizer: Tokenizer, encoded: Encoded, start: str | None, correct: bool
+    network: Network,
+    tokenizer: Tokenizer,
+    encoded: Encoded,
+    start: str | None,
+    correct: bool,
+    progress: Progress,
 ) -> list[np.ndarray]:
     """Each token's log-probability. With the correction, a word's tokens also cover its end."""
     first = causal.first_token(network, tokenizer, start)
     texts = likelihood.own_ids(encoded)
     space = _leading_space(tokenizer) if correct else None
     if space is None:
-        return [steps[:-1, TOKEN] for steps in _steps(network, tokenizer, texts, first, None)]
+        every_step = _steps(network, tokenizer, texts, first, None, progress)
+        return [steps[:, TOKEN] for steps in every_step]
 
     spaced = np.zeros(max(len(tokenizer), len(network.get_output_embeddings().weight)), bool)
     spaced[[i for piece, i in tokenizer.get_vocab().items() if piece.startswith(space)]] = True
     ends_word = spaced.copy()
     ends_word[[token for token in (first, tokenizer.eos_token_id) if token is not None]] = True
     events = torch.tensor(np.stack([ends_word, ~spaced], 1), dtype=torch.float32)
-    every_step = _steps(network, tokenizer, texts, first, events)
+    # One more step, for what follows the last token.
+    every_step = _steps(
+        network, tokenizer, [[*ids, first] for ids in texts], first, events, progress
+    )
     has_space = [spaced[ids] for ids in texts]
     offsets = likelihood.own_offsets(encoded)
     return list(map(_corrected, every_step, has_space, encoded["texts"], offsets))
@@ -69,21 +78,21 @@ def _steps(
     texts: list[list[int]],
     first: int,
     events: torch.Tensor | None,
+    progress: Progress,
 ) -> list[np.ndarray]:
-    """For each text, a row for each token, and one more for what follows the last."""
+    """For each text, a row for each token."""
     room = pretrained.token_limit(network, tokenizer) - 1
     windows = [list(_windows(ids, room, first)) for ids in texts]
     every = [window for some in windows for window, _ in some]
-    read = iter(causal.token_scores(network, every, events))
+    read = iter(causal.token_scores(network, every, events, progress))
     return [np.concatenate([next(read)[known:] for _, known in some]) for some in windows]
 
 
 def _windows(ids: list[int], room: int, first: int) -> Iterator[tuple[causal.Ids, int]]:
     """Windows that overlap by half, each with the number of its predictions that are not new.
 
-    A window ends with the token that follows it, so that what comes after its last is predicted.
+    A window holds one token more than the model reads, since its last is only predicted.
     """
-    ids = [*ids, first]
     done = 0
     while done < len(ids):
         begin = max(0, done - room // 2)
