@@ -20,7 +20,7 @@ from transformers import BertConfig, BertModel, BertTokenizer
 
 from polyprobe import cli, pretrained
 from polyprobe.book.contents import CHAPTERS
-from polyprobe.book.pipeline import START_UP
+from polyprobe.book.executing import START_UP
 from polyprobe.corpora.grammar import write_language
 from polyprobe.devices import keep_freed_memory
 from polyprobe.errors import Unavailable

@@ -9,7 +9,7 @@ from conftest import TINY, open_run, write
 import polyprobe as pp
 from polyprobe import plots
 from polyprobe.book import Chapter
-from polyprobe.book.results import read_csv
+from polyprobe.book.tables import read_csv
 from polyprobe.experiments import training
 
 OWN_TEXT = json.dumps(

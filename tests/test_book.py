@@ -15,7 +15,7 @@ from conftest import ROOT, assert_table6_holds
 from ipykernel.kernelspec import get_kernel_dict
 
 from polyprobe.book.contents import TABLES
-from polyprobe.book.results import read_csv
+from polyprobe.book.tables import read_csv
 from polyprobe.profile import Profile
 
 SOURCES = sorted((ROOT / "notebooks").glob("*.py"))

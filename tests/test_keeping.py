@@ -12,7 +12,7 @@ from conftest import TINY, open_run, polyprobe_here, write
 from nbconvert.filters import markdown2html
 
 import polyprobe as pp
-from polyprobe.book import Chapter, chapter
+from polyprobe.book import Chapter, wording
 from polyprobe.book.contents import choose
 from polyprobe.cli import main
 from polyprobe.plots import intervals
@@ -136,7 +136,7 @@ def test_text_that_a_unit_finds_broken_is_bad_input(tmp_path, in_process):
 
 @pytest.mark.parametrize("text", ["_a_ `b` ~~c~~ ![d](e) <i>f</i> &amp; \\*", "# a\n\n| b |"])
 def test_prose_is_shown_as_typed(text):
-    page = BeautifulSoup(markdown2html(chapter._as_text(text)), "html.parser")
+    page = BeautifulSoup(markdown2html(wording.as_text(text)), "html.parser")
     assert [tag.name for tag in page.find_all()] == ["p"] and page.p.text == " ".join(text.split())
 
 

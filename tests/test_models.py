@@ -198,7 +198,9 @@ INVISIBLE = st.text("\x01\x07\x1b\x7f\x8f\u200b\u200e\ufeff", max_size=4)
 
 @given(before=INVISIBLE, between=INVISIBLE, after=INVISIBLE)
 def test_invisible_characters_move_no_span(sentencepiece, before, between, after):
-    sentence = locate(f"{before}a {between} tall {{{{old}}}} [[crane]] flew{after}", "crane", from_corpus=True)
+    sentence = locate(
+        f"{before}a {between} tall {{{{old}}}} [[crane]] flew{after}", "crane", from_corpus=True
+    )
     (tokens,) = tokenize(sentencepiece, [sentence])
     pieces = sentencepiece.convert_ids_to_tokens(list(tokens.ids))
     assert [pieces[i] for i in tokens.cue + tokens.target] == ["▁old", "▁crane"]

@@ -23,7 +23,7 @@ from papermill import PapermillExecutionError
 
 import polyprobe as pp
 from polyprobe.book.contents import CHAPTERS, TABLES
-from polyprobe.book.results import read_csv
+from polyprobe.book.tables import read_csv
 from polyprobe.io.files import read_json
 from polyprobe.plots import printing
 from polyprobe.run import Run

@@ -13,8 +13,9 @@ from ruamel.yaml import YAML
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from polyprobe.book.contents import choose, list_jobs
-from polyprobe.book.records import read_records
-from polyprobe.book.results import Results, read_csv
+from polyprobe.book.records import stale_records
+from polyprobe.book.results import Results
+from polyprobe.book.tables import read_csv
 from polyprobe.io import sources
 from polyprobe.positions import encoder  # noqa: F401  (registers our models)
 from polyprobe.run import Run
@@ -125,7 +126,7 @@ def test_all_training_is_reused_and_every_table_read(recorded):
     assert {unit.key for unit in units} >= {path.name for path in stored}
     reused = {unit.key for unit in units if run.store.is_done(unit)}
     assert reused >= {path.name for path in stored if path.parent.name in TRAINING} != set()
-    assert len(tables()) >= 16 and not read_records(Results(run)).stale
+    assert len(tables()) >= 16 and not stale_records(Results(run))
     for name, table in tables().items():
         if name == "token_order":  # a proxy that was withdrawn; its file stays where it is
             continue

@@ -14,7 +14,7 @@ from nbformat.v4 import new_code_cell
 import polyprobe as pp
 from polyprobe.book import Chapter
 from polyprobe.book.contents import CHAPTERS, TABLES
-from polyprobe.book.results import read_csv
+from polyprobe.book.tables import read_csv
 
 BOTH = ["fixed-nocase", "free-case"]
 CLAIMS = pd.DataFrame([dict.fromkeys(TABLES["claims"].columns.split(), 1)])

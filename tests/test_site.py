@@ -13,9 +13,8 @@ from conftest import TINY, open_run, write
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from polyprobe import plots
-from polyprobe.book import Chapter, chapter, records
+from polyprobe.book import Chapter, records, wording
 from polyprobe.book.contents import CHAPTERS
-from polyprobe.book.results import Results
 from polyprobe.book.site import write_report
 from polyprobe.io.delimited import write_csv
 from polyprobe.io.files import read_json, write_json
@@ -45,7 +44,14 @@ def claim(text, verdict="supported", source=HERE, **more):
     row |= {"interval": "", "source": source, "verdict": verdict, "scope": "paper", "rule": ""}
     return (
         row
-        | {"profile": "laptop", "reason": "", "illustration": "", "headline": "", "section": ""}
+        | {
+            "profile": "laptop",
+            "reason": "",
+            "illustration": "",
+            "headline": "",
+            "section": "",
+            "id": "",
+        }
         | more
     )
 
@@ -53,13 +59,13 @@ def claim(text, verdict="supported", source=HERE, **more):
 def front_page(run, *claims):
     """The claims go in as they are, so that a column can be missing."""
     write_csv(pd.DataFrame(claims), run.folder / "results/claims.csv")
-    with patch.object(Results, "read", return_value=(pd.DataFrame(claims), {""})):
-        return reader.parse(write_report(Results(run)))
+    with patch("polyprobe.book.site.read_table", return_value=pd.DataFrame(claims)):
+        return reader.parse(write_report(run.folder))
 
 
 def test_pages_are_built_in_an_environment_that_borrows_its_packages(run):
     store(run, "01_datasets", "# Title", new_code_cell("1 + 1", id="sum"))
-    write_report(Results(run))
+    write_report(run.folder)
     page = run.folder / "notebooks/01_datasets.html"
     expected = page.read_text()
     page.unlink()
@@ -67,14 +73,14 @@ def test_pages_are_built_in_an_environment_that_borrows_its_packages(run):
         patch("nbconvert.HTMLExporter.get_prefix_root_dirs", return_value=[]),
         patch("sys.base_prefix", sys.prefix),
     ):
-        write_report(Results(run))
+        write_report(run.folder)
     assert page.read_text() == expected
 
 
 def test_the_books_own_text_makes_a_site_that_can_be_moved(run, tmp_path):
     for part in CHAPTERS.values():
         store(run, part.source.stem, *jupytext.read(part.source).cells)
-    write_report(Results(run))
+    write_report(run.folder)
     moved = shutil.move(run.folder, tmp_path / "moved")
     assert reader.faults(moved, tmp_path) == []
     pages = sorted(moved.glob("notebooks/*.html"))
@@ -124,7 +130,7 @@ def test_a_partial_run_has_no_dead_link_and_a_later_run_joins_it(run):
         "07_tasks.free-case.html#Gates",
     ]
     store(run, "06_pretraining", "# Six")
-    write_report(Results(run))
+    write_report(run.folder)
     assert reader.parse(five).select_one("[rel=next]")["href"] == "06_pretraining.html"
 
 
@@ -165,8 +171,8 @@ def test_an_answer_stands_above_the_first_of_its_figures_that_exists(run):
         drawing = plots.intervals(pd.DataFrame({"x": ["a"], "estimate": 1}), "x", "")
         notebook.figure(name, drawing, f"The {name} figure, of one dot.")
     notebook.answer("positions", "Is it so?", "For <i>x</i>, yes.", ["first", "second", "third"])
-    shown = front_page(run).select_one(".studies section")
-    assert shown.h2.text == "Is it so?" and "For <i>x</i>, yes." in shown.text
+    shown = front_page(run).select_one("main")
+    assert shown.h1.text == "Is it so?" and "For <i>x</i>, yes." in shown.text
     assert shown.img["alt"].startswith("The second") and reader.faults(run.folder) == []
 
     store(run, "06_pretraining", "# Six")
@@ -195,7 +201,7 @@ def test_no_page_shows_the_machine(run):
     outputs = [
         new_output("stream", text=f"{bar}\nkept: /ba/ and/or 1/2, https://example.org/tmp/x\n"),
         new_output("stream", name="stderr", text=warning),
-        new_output("display_data", {"text/markdown": chapter._as_text(f"No {own}.")}),
+        new_output("display_data", {"text/markdown": wording.as_text(f"No {own}.")}),
         new_output("error", ename="OSError", evalue="/home/ada/a.csv", traceback=["In[1], line 2"]),
     ]
     injected = new_code_cell(f'out = "{run.folder}"', metadata={"tags": ["injected-parameters"]})
@@ -216,8 +222,8 @@ def test_no_page_shows_the_machine(run):
 
 @pytest.mark.parametrize("label", ["$x$ <b>", r"\(x\) \begin{a}b\end{a}", "https://example.org"])
 def test_a_users_label_stays_text(run, label):
-    said = new_output("display_data", {"text/markdown": chapter._as_text(label)})
+    said = new_output("display_data", {"text/markdown": wording.as_text(label)})
     store(run, "05_typology", new_code_cell(outputs=[said]))
-    write_report(Results(run))
+    write_report(run.folder)
     shown = reader.parse(run.folder / "notebooks/05_typology.html").select_one(".said")
     assert shown.text.strip() == label and not shown.select("math, code, b, a")

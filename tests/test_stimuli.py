@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import polyprobe as pp
-from polyprobe.book.results import read_csv
+from polyprobe.book.tables import read_csv
 from polyprobe.disambiguation.spans import locate
 from polyprobe.disambiguation.stimuli import list_stimuli
 from polyprobe.io.delimited import write_csv

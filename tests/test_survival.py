@@ -12,7 +12,7 @@ import psutil
 import pytest
 from conftest import TINY, open_run, polyprobe, polyprobe_here, write
 
-from polyprobe.book.results import read_csv
+from polyprobe.book.tables import read_csv
 from polyprobe.jobs import with_needs
 
 # With dropout, so that the random state matters, and with frequent checkpoints.

@@ -14,7 +14,7 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 import polyprobe as pp
 from polyprobe import stats
-from polyprobe.book.results import read_csv
+from polyprobe.book.tables import read_csv
 from polyprobe.corpora.conllu import Tree, format_conllu
 from polyprobe.corpora.grammar import Grammar
 from polyprobe.positions import frozen, tag_parser

@@ -13,6 +13,7 @@ positions:
   encodings: [none, absolute, relative]
   seeds: [1]
   sweep: [0, 1] # both ends are among the languages, so they cost nothing more
+  sweep_recipe: demo
   # From a local start, a third of base's steps will do: docs/training.md.
   pretraining: {steps: 200, warmup_steps: 30, start: local, unigram_bias: true, mask_probability: 0.3}
   finetuning:

@@ -50,6 +50,10 @@ def _parser() -> argparse.ArgumentParser:
     words = commands.add_parser("surprisal", help="each word's surprisal, as CSV")
     figures = commands.add_parser("figures", help="redraw a run's figures, for print")
 
+    report = commands.add_parser("report", help="build a run's site again, and compute nothing")
+    report.add_argument("folder", metavar="FOLDER", help="the run's, such as runs/demo")
+    report.set_defaults(command=_report)
+
     for command in commands.choices.values():
         command.add_argument(
             "--device", help="cpu, cuda, cuda:1 or mps (default: the best there is)"
@@ -169,6 +173,16 @@ def _run(options: argparse.Namespace) -> int:
     return run_profile(run, options.only, options.executor, options.force, options.dry_run)
 
 
+def _report(options: argparse.Namespace) -> int:
+    from polyprobe.book.site import write_report
+
+    folder = Path(options.folder).expanduser().absolute()
+    print(f"Report: {write_report(folder)}")
+    if not (folder / "results/claims.csv").exists():
+        print("Note: it has no verdicts yet. Run notebook 09, and then this.", file=sys.stderr)
+    return 0
+
+
 def _fetch(options: argparse.Namespace) -> int:
     from polyprobe.book.preparing import fetch
 
@@ -182,7 +196,7 @@ def _rehearse(options: argparse.Namespace) -> int:
 
 
 def _figures(options: argparse.Namespace) -> int:
-    from polyprobe.book.pipeline import redraw
+    from polyprobe.book.redrawing import redraw
 
     return redraw(_open(options), options.width, options.stamp, options.figure)
 

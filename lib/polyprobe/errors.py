@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -44,6 +45,18 @@ def require_one_of(what: str, value: object, valid: Iterable[str]) -> None:
     names = list(valid)
     if value not in names:
         raise InputError(f"Unknown {what} {value!r}. Valid names: {', '.join(names)}.")
+
+
+def require_plain_name(what: str, name: object) -> None:
+    """It becomes the name of a file, on any system, and must not lead out of its folder."""
+    is_plain = isinstance(name, str) and re.fullmatch(
+        r'(?![. ])[^\x00-\x1f/\\:*?"<>|]+(?<![. ])', name
+    )
+    if not is_plain or len(str(name).encode()) > 150:
+        raise InputError(
+            f"Cannot use {name!r} as the name of a {what}, since it names a file. Give a short "
+            'text without / \\ : * ? " < > or |, and with no full stop at either end.'
+        )
 
 
 @contextmanager

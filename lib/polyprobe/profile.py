@@ -192,8 +192,8 @@ class Language(TaskFiles):
 
     @model_validator(mode="after")
     def _has_text(self) -> Self:
-        if bool(self.text) == bool(self.generated):
-            raise ValueError("give either `text:` to pretrain on, or `generated:`")
+        if self.text and self.generated or not (self.text or self.generated or self.ud):
+            raise ValueError("give either `text:` or `ud:` to pretrain on, or else `generated:`")
         return self
 
     def files(self) -> list[str]:
@@ -285,6 +285,7 @@ class Positions(Section):
     seeds: Annotated[list[NonNegativeInt], AfterValidator(_distinct)] = Field(min_length=1)
     grambank: bool
     sweep: Annotated[list[Annotated[float, Field(ge=0, le=1)]], AfterValidator(_distinct)]
+    sweep_recipe: Literal["base", "demo"] = "base"  # the profile whose models the sweep trains
     corpus: Corpus
     model: Architecture
     pretraining: Pretraining
@@ -317,6 +318,7 @@ class Profile(Section):
     format: Literal[1] = 1
     disambiguation: Disambiguation | None = None
     positions: Positions | None = None
+    add_notebooks: References = []
     execution: Execution = Execution()
 
     def languages(self, study: str | None = None) -> list[str]:

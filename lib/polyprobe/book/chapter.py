@@ -1,13 +1,11 @@
 """A run as one notebook sees it: ask for results, hand over tables, show figures and findings."""
 
-import html
-import io
+import difflib
 import os
 import re
-import warnings
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -16,63 +14,55 @@ import pandas as pd
 from IPython import get_ipython
 from IPython.display import HTML, Image, Markdown, display
 
-from polyprobe.book import earlier, records
-from polyprobe.book.contents import CHAPTERS, OWNER, STUDIES, STUDY, TABLES, list_steps
-from polyprobe.book.results import Results, as_table
-from polyprobe.errors import InputError, require_one_of
+from polyprobe.book import earlier, exhibits, records, tables
+from polyprobe.book.contents import CHAPTERS, OWNER, STUDIES, STUDY, TABLES, Notebook, list_steps
+from polyprobe.book.results import Basis, Results
+from polyprobe.book.wording import as_text, counted, listed, say
+from polyprobe.errors import InputError, require_one_of, require_plain_name
 from polyprobe.experiments import Names, Row, Step, inputs_behind, language_codes, several
 from polyprobe.io import sources
 from polyprobe.io.delimited import as_csv
 from polyprobe.io.files import read_json, write_json, write_text
-from polyprobe.jobs import Input, Job
+from polyprobe.jobs import Job, with_needs
 from polyprobe.jobs.store import Outcome
 from polyprobe.jobs.unchanged import Changed
-from polyprobe.plots.printing import TYPESET, recipe
-from polyprobe.plots.style import SOURCES, Drawing, find_fonts, lay_out, name, sign, style
+from polyprobe.plots.printing import recipe
+from polyprobe.plots.style import Drawing
 from polyprobe.run import Run
 from polyprobe.stats.r_session import r_problem, r_versions
 
 # Names a file in which `polyprobe run` passes on its options, and the jobs that it tried in vain.
 COMMAND = "POLYPROBE_COMMAND"
-
-
-def say(text: str, title: str = "", claim: str = "") -> None:
-    """Prose with computed numbers in it. It is shown as typed, since it may hold a user's names.
-
-    On the site, it leads back to the headline `claim` of that id.
-    """
-    links = [["Back to the claims", f"report.html#{quote(claim)}"]] * bool(claim)
-    words = Markdown(f"**{_as_text(title)}** " * bool(title) + _as_text(text))
-    display(words, metadata={"links": links} if links else {})
+PARAMETERS = ("profile", "language", "out")
 
 
 class Chapter(Run):
-    """However the notebook is run, it writes its tables and figures to `out`."""
+    """However the notebook is run, it writes its tables and figures to `out`.
 
-    def __init__(self, number: str, profile: str, language: Any, out: str | None) -> None:
-        _check_parameters(profile=profile, out=out)
-        require_one_of("notebook", number, CHAPTERS)
+    Ours are named "01" to "09". Any other name is a notebook of your own.
+    """
+
+    def __init__(
+        self, name: str, profile: str = "demo", language: Any = None, out: str | None = None
+    ) -> None:
+        require_plain_name("notebook", name)
+        self.notebook = CHAPTERS.get(name) or Notebook(name)
+        _check_parameters(self.notebook, profile=profile, out=out)
+        self._command = read_json(Path(os.environ[COMMAND])) if COMMAND in os.environ else {}
+        if self._command:  # also where a notebook has no cell that takes parameters
+            profile, language, out = (self._command[parameter] for parameter in PARAMETERS)
         super().__init__(str(profile), None, out)
-        self.notebook, self.results = CHAPTERS[number], Results(self)
-        self.chosen = language_codes(language)
-        for code in set(self.chosen) - set(self.profile.languages()):
-            require_one_of("language", code, self.profile.languages(self.notebook.study))
-        if not self.codes(self.notebook.study):
-            valid = ", ".join(self.profile.languages(self.notebook.study)) or "none in this profile"
-            raise InputError(
-                f"Notebook {number} has no language {', '.join(self.chosen)}. Valid names: {valid}."
-            )
-        self.chosen = [] if self.notebook.gathers else self.chosen
-        if COMMAND in os.environ:
-            command = read_json(Path(os.environ[COMMAND]))
-            self.executor, self.profile.execution.device = command["executor"], command["device"]
-            self.store = replace(self.store, since=command["since"])
-            self.failed = {key: Outcome(*outcome) for key, outcome in command["failed"].items()}
-        self._shown: dict[str, Row] = {"figures": {}, "tables": {}, "answers": {}}
-        self._used: dict[str, Input] = {}  # each file and model, as the last job to read it saw it
+        self._choose(language_codes(language))
+        if self._command:
+            self.executor = self._command["executor"]
+            self.profile.execution.device = self._command["device"]
+            self.store = replace(self.store, since=self._command["since"])
+            self.failed = {key: Outcome(*how) for key, how in self._command["failed"].items()}
+        self.results = Results(self)
         self.claim_folder()
         self._retire()
-        self._save_record()
+        self._open_record()
+        records.record_provenance(self, [])
         if self.notebook.gathers and (problem := r_problem()):
             self.skip("every mixed model", problem)
         elif self.notebook.gathers:
@@ -80,14 +70,21 @@ class Chapter(Run):
 
     def _repr_markdown_(self) -> str:
         codes = self.codes(self.notebook.study)
-        listed = self.chosen or len(codes) <= 12
-        languages = _as_text(", ".join(codes)) if listed else "all its languages"
-        return f"The outputs below come from profile **{_as_text(self.name)}** ({languages})."
+        are_few = self.chosen or len(codes) <= 12
+        languages = as_text(", ".join(codes)) if are_few else "all its languages"
+        return f"The outputs below come from profile **{as_text(self.name)}** ({languages})."
 
     def finish(self, steps: Iterable[Step]) -> list[tuple[Row, Job]]:
         done = super().finish(steps)
-        self._used |= {given.reference: given for given in inputs_behind(map(Step._make, done))}
-        records.record_provenance(self, [job for _, job in done])
+        jobs = [job for _, job in done]
+        records.record_provenance(self, jobs)
+        for given in inputs_behind(Step({}, job) for job in jobs):
+            self._basis.inputs[given.reference] = asdict(given)
+            self._used["models" if given.is_model else "data"][given.reference] = given.fingerprint
+        self._used["jobs"] |= {job.kind: True for job in with_needs(jobs)}
+        if jobs:
+            self._basis.settings = self.results.settings()
+            self._save_record()
         return done
 
     def show(self, heading: str, text: str) -> None:
@@ -106,161 +103,211 @@ class Chapter(Run):
             say(sentence)
 
     def write(self, table: str, frame: pd.DataFrame) -> pd.DataFrame:
-        """Hand a table on to later notebooks, and give it back with just its own columns."""
-        frame = as_table(table, frame)
-        for given in inputs_behind(list_steps(self.only(self.chosen), TABLES[table].listings)):
-            if self._used.get(given.reference, given).fingerprint != given.fingerprint:
-                raise Changed.of(given)  # between the cell that measured and this one
-        if copy := self.results.write(table, frame, self.codes(STUDY[table])):
+        """Save a table as results/<table>.csv, with all its columns, and give it back."""
+        require_plain_name("table", table)
+        frame = tables.as_table(table, frame)
+        languages = []
+        if table in TABLES:
+            self._refuse_changed_inputs(table)
+            languages = self.codes(STUDY[table])
+        if copy := self.results.write(table, frame, languages, self._basis):
             say(f"The earlier {table}.csv is kept as {copy.relative_to(self.folder)}.")
+        if table in self._basis.tables:
+            self._note_reading(table)
+        if table not in self.notebook.tables:
+            self._shown["written"][table] = list(frame)
+            words = (
+                f"{table}.csv has {counted(len(frame), 'row')}, and the columns {listed(frame)}."
+            )
+            self._caption(words, f"results/{table}", "csv")
         if table == "distances":  # its rows are joined to the pairs by number
             self.export_pairs()
-        if "source" in frame and (frame["source"] == "published").any():
-            used = [e.tables.reference(t) for e in self.published() for t in e.tables.ALWAYS]
-            records.record_provenance(self, [], data={f: sources.fingerprint(f) for f in used})
+        if table in self.notebook.tables and "published" in set(frame.get("source", ())):
+            files = [e.tables.reference(t) for e in self.published() for t in e.tables.ALWAYS]
+            self._used["data"] |= {file: sources.fingerprint(file) for file in files}
+            records.record_provenance(self, [], data=self._used["data"])
         self._save_record()
-        if (self.results.folder / "claims.csv").exists():  # they may rest on the old values
+        if records.has_dependents(self.folder):  # they may rest on the old values
             self._retire()
         return frame
 
     def read(self, table: str) -> pd.DataFrame:
-        """An earlier notebook's table. If rows are missing or out of date, say what to run."""
+        """Any notebook's table. If rows are missing or out of date, say what to run."""
         frame, fresh = self.results.read(table)
-        first = f"Run notebook {OWNER[table].number}"
+        self._note_reading(table)
+        if table not in TABLES:
+            if not fresh:
+                self.skip(f"{table}.csv", "It is out of date, or was edited. Run its notebook.")
+            if self.chosen and "language" in frame:
+                frame = frame[frame["language"].isin(self.chosen)]
+            return frame
+        number = OWNER[table].number
         if "language" not in frame:
             if not fresh and self.profile.positions:
-                self.skip(f"{table}.csv", f"{first} without choosing a language.")
+                self.skip(f"{table}.csv", f"Run notebook {number} without choosing a language.")
             return frame
         wanted = self.codes(STUDY[table])
-        if missing := ", ".join(code for code in wanted if code not in fresh):
-            why = f"It is missing, damaged or from other settings. {first} first."
-            self.skip(f"{table}.csv for {missing}", why)
-        wanted += [] if self.chosen else sorted(fresh - set(wanted))  # which a cell has added
+        if missing := [code for code in wanted if code not in fresh]:
+            which = ", ".join(missing) if len(missing) <= 8 else counted(len(missing), "language")
+            why = f"It has not been run for {which} with these settings, or its tables were edited."
+            self.skip(f"notebook {number}'s results", why)
+        if not self.chosen:
+            wanted += sorted(fresh - set(wanted))  # which a cell has added
         frame = frame[frame["language"].isin(wanted)]
         return frame.sort_values("language", key=lambda c: c.map(wanted.index), kind="stable")
 
     def figure(
-        self, name: str, drawing: Drawing | None, caption: str, source: str = "measured"
+        self,
+        name: str,
+        drawing: Any,
+        caption: str = "",
+        source: str = "measured",
+        *,
+        data: pd.DataFrame | None = None,
     ) -> None:
-        """Save as PDF and PNG, beside the table behind it, and show it above its caption."""
+        """Save any matplotlib figure as PDF and PNG, beside its `data`, and show it.
+
+        A drawing from `polyprobe.plots` brings its data along.
+        """
+        require_plain_name("figure", name)
         if drawing is None:
             return self.skip(f"figure {name}", "This run has no data for it.")
-        stem = self._stem("figures", name, caption)
-        origin = self._origin(drawing.table, source)
-        picture = io.BytesIO()
-        page = io.BytesIO()
-        with style(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # said in words below
-            sign(drawing.figure, origin)
-            if lacking := find_fonts(drawing.figure):
-                why = f"No font here has {lacking}, which are drawn as boxes. Install one."
-                self.note(f"figure {name}", why)
-            lay_out(drawing.figure, dpi=130)
-            drawing.figure.savefig(picture, format="png", dpi=130)
-            drawing.figure.savefig(page, format="pdf", metadata={"CreationDate": None})
-        numbers = as_csv(drawing.table.assign(profile=self.name))
-        self._save(stem, {"png": picture.getvalue(), "pdf": page.getvalue(), "csv": numbers})
-        stored = self.folder / "records" / stem.relative_to(self.folder).with_suffix(".json")
-        write_text(stored, recipe(drawing.figure, origin) or "{}")
-        width = round(90 * drawing.figure.get_figwidth())
-        display(Image(picture.getvalue(), width=width, alt=caption))
-        self._caption(caption, stem, "pdf", "csv")
+        figure = exhibits.figure_of(drawing)
+        if data is not None:
+            data = tables.flattened(data)
+        elif isinstance(drawing, Drawing):
+            data = drawing.table
+        origin = exhibits.origin_of(pd.DataFrame() if data is None else data, source, self.name)
+        picture = exhibits.render(figure, origin)
+        if picture.lacking:
+            why = f"No font here has {picture.lacking}, which are drawn as boxes. Install one."
+            self.note(f"figure {name}", why)
+        files: dict[str, bytes | str] = {"png": picture.png, "pdf": picture.pdf}
+        if data is not None:
+            files["csv"] = self._as_csv(data)
+        place = self._save("figures", name, caption, files)
+        write_text(self.folder / f"records/{place}.json", recipe(figure, origin) or "{}")
+        display(Image(picture.png, width=round(90 * figure.get_figwidth()), alt=caption or name))
+        self._caption(caption or name, place, *list(files)[1:])
 
-    def table(self, name: str, frame: pd.DataFrame, caption: str, source: str = "measured") -> None:
+    def table(
+        self, name: str, frame: pd.DataFrame, caption: str = "", source: str = "measured"
+    ) -> None:
         """Save as CSV and LaTeX, and show it under its caption."""
+        require_plain_name("table", name)
         if frame.empty:
             return self.skip(f"table {name}", "This run has no data for it.")
-        frame = _in_words(frame) if any(frame.index.names) else frame
-        caption = f"{caption} ({self._origin(frame, source)}.)"
-        stem = self._stem("tables", name, caption)
-        styled = frame.style.hide().set_uuid(name).format(precision=3, na_rep="--", escape="latex")
-        latex = styled.format_index(escape="latex", axis=1).to_latex(hrules=True)
-        latex = latex.translate({ord(symbol): f"${tex}$" for symbol, tex in TYPESET.items()})
-        latex = f"% {' '.join(caption.split())}\n{latex}"
-        self._save(stem, {"csv": as_csv(frame.assign(profile=self.name)), "tex": latex})
-        self._caption(caption, stem, "csv", "tex")
-        plain = ["tex2jax_ignore", "mathjax_ignore"]  # a $ in a cell is a dollar sign
-        options = {"float_format": "{:.3f}".format, "na_rep": "–", "border": 0, "classes": plain}
-        if "stimuli" in frame and frame["stimuli"].nunique() == 1 < len(frame):
-            frame = frame.drop(columns="stimuli")  # the caption names them
-        with pd.option_context("display.max_colwidth", None):
-            display(HTML(frame.to_html(index=False, **options)))
+        is_pivoted = isinstance(frame, pd.DataFrame) and any(frame.index.names)
+        frame = tables.flattened(exhibits.in_words(frame) if is_pivoted else frame)
+        caption = f"{caption or name} ({exhibits.origin_of(frame, source, self.name)}.)"
+        files = {"csv": self._as_csv(frame), "tex": exhibits.as_latex(frame, name, caption)}
+        self._caption(caption, self._save("tables", name, caption, {**files}), "csv", "tex")
+        display(HTML(exhibits.as_html(frame)))
 
-    def _save(self, stem: Path, files: dict[str, bytes | str]) -> None:
-        """A figure that changes keeps its earlier files, and loses its versions for print."""
-        paths = {kind: stem.with_name(f"{stem.name}.{kind}") for kind in files}
-        copies = [earlier.save(self.folder, paths[kind], files[kind]) for kind in files]
-        if any(copies):
-            name = stem.relative_to(self.folder / "figures").as_posix()
-            for file in earlier.print_files(self.folder, name):
-                earlier.move_away(self.folder, file)
-            say(f"The earlier {name} is kept in results/earlier/figures/.")
+    def _choose(self, codes: list[str]) -> None:
+        valid = self.profile.languages(self.notebook.study)
+        for code in set(codes) - set(self.profile.languages()):
+            require_one_of("language", code, valid)
+        self.chosen = codes
+        if not self.codes(self.notebook.study):
+            raise InputError(
+                f"Notebook {self.notebook.number} has no language {', '.join(codes)}. Valid "
+                f"names: {', '.join(valid) or 'none in this profile'}."
+            )
+        self.chosen = [] if self.notebook.gathers else codes
 
-    def _caption(self, caption: str, stem: Path, *kinds: str) -> None:
-        """The site adds the links. In a notebook they would lead to another run's files."""
-        files = quote(stem.relative_to(self.folder).as_posix())
-        links = [[kind.upper(), f"{files}.{kind}"] for kind in kinds]
-        display(Markdown(f"*{_as_text(caption)}*"), metadata={"links": links})
+    def _refuse_changed_inputs(self, table: str) -> None:
+        """A file may be saved between the cell that measures and the one that writes."""
+        for given in inputs_behind(list_steps(self.only(self.chosen), TABLES[table].listings)):
+            then = self._basis.inputs.get(given.reference)
+            if then and then["fingerprint"] != given.fingerprint:
+                raise Changed.of(given)
 
-    def _stem(self, kind: str, name: str, caption: str) -> Path:
-        """Record a figure or a table, and give its files' path without the suffix."""
-        within = Path("+".join(self.chosen), name)
-        self._shown[kind][within.as_posix()] = caption
+    def _note_reading(self, table: str) -> None:
+        versions = self.results.versions(table)
+        codes = versions.keys() & {"", *self.chosen} if self.chosen else versions
+        self._basis.tables[table] = {code: versions[code] for code in codes}
+
+    def _as_csv(self, frame: pd.DataFrame) -> str:
+        return as_csv(frame if "profile" in frame else frame.assign(profile=self.name))
+
+    def _save(self, kind: str, name: str, caption: str, files: dict[str, bytes | str]) -> str:
+        """Record a figure or a table, and give its files' place in the run, without the suffix."""
+        within = Path("+".join(self.chosen), name).as_posix()
+        self._shown[kind][within] = caption
         self._save_record()
-        return self.folder / "figures" / within
+        paths = {self.folder / f"figures/{within}.{suffix}": files[suffix] for suffix in files}
+        copies = [earlier.save(self.folder, path, content) for path, content in paths.items()]
+        if any(copies):
+            outdated = earlier.print_files(self.folder, within)
+            if "csv" not in files:
+                outdated += set(earlier.figure_files(self.folder, within)) - set(paths)
+            for file in outdated:
+                earlier.move_away(self.folder, file)
+            if not self._command:  # whose page would show this very sentence for ever
+                say(f"The earlier {within} is kept in results/earlier/figures/.")
+                records.mark_page(self.folder, self._page)
+        return f"figures/{within}"
 
-    def _origin(self, table: pd.DataFrame, source: str) -> str:
-        named = [s for s in table.get("source", [source]) if s in SOURCES] or [source]
-        data = [
-            *dict.fromkeys(SOURCES.get(s, s) for s in named),
-            *dict.fromkeys(table.get("stimuli", ())),
-        ]
-        return "; ".join([f"profile {self.name}", *data])
+    def _caption(self, caption: str, place: str, *suffixes: str) -> None:
+        """The site adds the links. In a notebook they would lead to another run's files."""
+        links = [[suffix.upper(), f"{quote(place)}.{suffix}"] for suffix in suffixes]
+        display(Markdown(f"*{as_text(caption)}*"), metadata={"links": links})
 
     def _retire(self) -> None:
         moved = records.retire(self.results)
-        if moved and COMMAND not in os.environ:
+        if moved and not self._command:
             say(" ".join(moved))
             if (self.folder / "report.html").is_file():
                 from polyprobe.book.site import write_report
 
-                write_report(self.results)
+                write_report(self.folder)
+
+    def _open_record(self) -> None:
+        codes = ["+".join(self.chosen)] if self.chosen else []
+        self._record = records.record_file(self.folder, self.notebook, codes)
+        before = self._recorded()
+        usual_page = ".".join([self.notebook.stem, *codes])
+        self._page = self._command.get("page") or before.get("page", usual_page)
+        self._basis = Basis(self.notebook.number)
+        if self.notebook.is_own and "stamps" in before:
+            self._basis = Basis.of(before["stamps"][""])
+        self._shown: dict[str, Row] = {"figures": {}, "tables": {}, "answers": {}, "written": {}}
+        self._used: dict[str, Row] = before.get("used", {"models": {}, "data": {}, "jobs": {}})
+        self._save_record()
+
+    def _recorded(self) -> Row:
+        """A reader may stop halfway, so what the cells below showed last time stays on record."""
+        with suppress(OSError, ValueError, TypeError):
+            return {} if self._command else {**read_json(self._record)}
+        return {}
 
     def _save_record(self) -> None:
-        codes = self.codes(self.notebook.study) if self.notebook.study else [""]
-        stamps = {code: records.notebook_stamp(self.results, self.notebook, code) for code in codes}
-        file = ".".join(filter(None, [self.notebook.number, "+".join(self.chosen), "json"]))
-        path, record = self.folder / "records" / file, self._shown | self.told
-        # A reader may stop halfway, so the figures of the cells below stay in the report.
-        with suppress(OSError, ValueError, AttributeError):
-            old = read_json(path)
-            kept = {} if COMMAND in os.environ else record
-            record |= {key: old.get(key, {}) | new for key, new in kept.items()}
-        write_json(path, {"format": records.FORMAT, **record, "stamps": stamps})
+        if self.notebook.is_own:
+            stamps = {"": self._basis.stamp()}
+        else:
+            codes = self.codes(self.notebook.study) if self.notebook.study else [""]
+            stamps = {c: records.notebook_stamp(self.results, self.notebook, c) for c in codes}
+        sections = self._shown | self.told
+        before = self._recorded()
+        record = {key: before.get(key, {}) | now for key, now in sections.items()}
+        about = {"notebook": self.notebook.number, "page": self._page, "chosen": self.chosen}
+        about |= {"format": records.FORMAT, "used": self._used, "stamps": stamps}
+        write_json(self._record, about | record)
 
 
-def _check_parameters(**paths: object) -> None:
+def _check_parameters(notebook: Notebook, **paths: object) -> None:
     for parameter, value in paths.items():
         if not isinstance(value, str | os.PathLike | None):  # papermill reads 3.10 as a number
             raise InputError(
                 f"{parameter} is {value!r}, and no text. Give it to papermill with -r."
             )
     # papermill only warns of a misspelt parameter, so look at the cell that it injected.
-    for cell in shell.user_ns["In"] if (shell := get_ipython()) else ():
-        for given in (
-            re.findall(r"^(\w+) =", cell, re.M) if cell.startswith("# Parameters\n") else ()
-        ):
-            require_one_of("parameter", given, ("profile", "language", "out"))
-
-
-def _as_text(text: str) -> str:
-    # Either of these two could open a formula, even behind a backslash.
-    plain = {"$": "<span>&#36;</span>", "\\": "&#92;"}
-    escaped = html.escape(" ".join(text.split()), quote=False)
-    return re.sub(r"[\\$`*_\[\]#|~]", lambda sign: plain.get(sign[0], f"\\{sign[0]}"), escaped)
-
-
-def _in_words(wide: pd.DataFrame) -> pd.DataFrame:
-    """A pivoted table, with names in place of codes."""
-    flat = wide.rename(columns=name).rename_axis(columns=None).reset_index()
-    return flat.assign(**{c: flat[c].map(name) for c in ("language", "measure") if c in flat})
+    shell = get_ipython()
+    cells = shell.user_ns["In"] if shell else []
+    injected = "\n".join(cell for cell in cells if cell.startswith("# Parameters\n"))
+    for given in re.findall(r"^(\w+) =", injected, re.MULTILINE):
+        is_declared = sum(bool(re.search(rf"(?m)^{given}\b", cell)) for cell in cells) > 1
+        is_near_ours = difflib.get_close_matches(given, PARAMETERS, cutoff=0.8)
+        if not notebook.is_own or (is_near_ours and not is_declared):
+            require_one_of("parameter", given, PARAMETERS)

@@ -1,4 +1,7 @@
-"""The table of contents: each notebook, its tables, and the lists of the jobs behind them."""
+"""Our nine notebooks, their tables, and the lists of the jobs behind those.
+
+A user's notebook, table, column or figure needs no entry here.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -21,16 +24,27 @@ class Table(NamedTuple):
 
 
 class Notebook(NamedTuple):
+    """One of ours, or a user's own, which needs no more than a name in place of its number."""
+
     number: str
-    name: str
-    study: str | None
+    name: str = ""
+    study: str | None = None
     tables: Mapping[str, Table] = {}
     also: tuple[Listing, ...] = ()  # what it shows, but writes to no table
     after: tuple[str, ...] = ()  # the notebooks whose tables it reads
+    file: Path | None = None  # of a user's own
+
+    @property
+    def is_own(self) -> bool:
+        return not self.name
+
+    @property
+    def stem(self) -> str:
+        return self.number if self.is_own else f"{self.number}_{self.name}"
 
     @property
     def source(self) -> Path:
-        return NOTEBOOKS / f"{self.number}_{self.name}.py"
+        return self.file or NOTEBOOKS / f"{self.stem}.py"
 
     @property
     def gathers(self) -> bool:
@@ -149,23 +163,35 @@ STUDIES = {"disambiguation": "Trott & Rivière", "positions": "Tatariya, Poelman
 PAPERS_FIGURES = ("d_fig", "p_fig")  # how their names start
 
 
-def choose(only: str | None) -> list[Notebook]:
+def choose(only: str | None, own_files: Iterable[str] = ()) -> list[Notebook]:
     """The notebooks that `--only` names: numbers, ranges of them, or notebooks' names."""
+    every = dict(CHAPTERS)
+    for file in map(Path, own_files):
+        if file.stem in every or file.stem in [notebook.stem for notebook in every.values()]:
+            raise InputError(f"{file}: this run has another notebook of that name. Rename it.")
+        every[file.stem] = Notebook(file.stem, after=tuple(every), file=file)
+    own = {name: n.number for n in every.values() if n.is_own for name in (n.stem, n.source.name)}
     asked: set[str] = set()
-    for word in map(str.strip, only.split(",")) if only else CHAPTERS:
-        ends = [_number(end.strip(), word) for end in word.replace("–", "-").split("-")]
-        if len(ends) > 2 or ends[0] > ends[-1]:
-            raise InputError(f"{word!r} is no range of notebooks. Write one such as 02-05.")
-        asked |= {number for number in CHAPTERS if ends[0] <= number <= ends[-1]}
-    return [notebook for number, notebook in CHAPTERS.items() if number in asked]
+    for word in map(str.strip, only.split(",")) if only else every:
+        asked |= {own[word]} if word in own else _numbers(word, list(every))
+    return [notebook for number, notebook in every.items() if number in asked]
 
 
-def _number(word: str, within: str) -> str:
+def _numbers(word: str, valid: list[str]) -> set[str]:
+    ends = [_number(end.strip()) for end in word.replace("–", "-").split("-")]
+    if not all(ends):
+        raise InputError(
+            f"Unknown notebook {word!r}. Valid names: {', '.join(valid)}. Join them with commas, "
+            "or write a range such as 02-05."
+        )
+    if len(ends) > 2 or ends[0] > ends[-1]:
+        raise InputError(f"{word!r} is no range of notebooks. Write one such as 02-05.")
+    return {number for number in CHAPTERS if ends[0] <= number <= ends[-1]}
+
+
+def _number(word: str) -> str:
     for number, notebook in CHAPTERS.items():
-        names = (notebook.source.name, notebook.source.with_suffix(".ipynb").name)
+        names = (f"{notebook.stem}.py", f"{notebook.stem}.ipynb")
         if word.zfill(2) == number or len(word) > 2 and any(n.startswith(word) for n in names):
             return number
-    raise InputError(
-        f"Unknown notebook {within!r}. Valid names: {', '.join(CHAPTERS)}. Join them with commas, "
-        "or write a range such as 02-05."
-    )
+    return ""

@@ -2,16 +2,17 @@
 
 import platform
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 
 from polyprobe.book import earlier, earlier_releases
-from polyprobe.book.contents import CHAPTERS, OWNER, Notebook
-from polyprobe.book.results import Results
+from polyprobe.book.contents import CHAPTERS, Notebook
+from polyprobe.book.results import Basis, Results
+from polyprobe.book.wording import listed
 from polyprobe.errors import InputError
 from polyprobe.experiments import Row, Workspace, penalty
 from polyprobe.io.columns import set_apart
@@ -24,13 +25,36 @@ FORMAT = 1
 LIBRARIES = "polyprobe torch transformers tokenizers numpy pandas scikit-learn pymer4 minicons"
 
 
-class Records(NamedTuple):
-    figures: dict[str, str]  # captions, by the path within figures/
-    answers: dict[str, Row]
-    skipped: dict[str, str]
-    notes: dict[str, str]
-    failed: dict[str, str]
-    stale: dict[Path, Row]  # the records that are out of date, and were left out
+def record_file(folder: Path, notebook: Notebook, codes: list[str]) -> Path:
+    prefix = ["own"] if notebook.is_own else []  # a user's notebook may well be called `run`
+    return folder / "records" / ".".join([*prefix, notebook.number, *codes, "json"])
+
+
+def read_records(folder: Path) -> dict[Path, Row]:
+    """One that is damaged, as by a full disk, is empty. Earlier releases said less in theirs."""
+    records: dict[Path, Row] = {}
+    for path in sorted((folder / "records").glob("[!.]*.json")):
+        number, _, codes = path.stem.partition(".")
+        known: Row = {}
+        if number in CHAPTERS:
+            page = CHAPTERS[number].stem + path.stem.removeprefix(number)
+            known = {"notebook": number, "page": page, "chosen": codes.split("+") if codes else []}
+        try:
+            records[path] = known | read_json(path)
+        except FileNotFoundError:  # another run has just retired it
+            continue
+        except (ValueError, TypeError):
+            records[path] = known | {"damaged": True}
+    return records
+
+
+def merged(records: Iterable[Row], section: str) -> Row:
+    return {key: value for record in records for key, value in record.get(section, {}).items()}
+
+
+def has_dependents(folder: Path) -> bool:
+    """Whether anything here rests on other tables: the claims, or a user's own notebook."""
+    return (folder / "results/claims.csv").exists() or any(folder.glob("records/own.*"))
 
 
 def notebook_stamp(results: Results, notebook: Notebook, code: str) -> str:
@@ -41,42 +65,34 @@ def notebook_stamp(results: Results, notebook: Notebook, code: str) -> str:
     return digest([results.stamp(some, code) for some in listings])
 
 
-def read_records(results: Results) -> Records:
-    records = Records({}, {}, {}, {}, {}, {})
-    every = {}
-    for path in sorted((results.run.folder / "records").glob("[!.]*.json")):
-        try:
-            every[path] = {**read_json(path)}
-        except (ValueError, TypeError):  # as after a full disk, or a copy that was cut short
-            records.stale[path] = {}
-    records.stale.update({p: r for p, r in every.items() if not _holds(results, p, r)})
+def stale_records(results: Results) -> dict[Path, Row]:
+    every = read_records(results.run.folder)
+    stale = {path: record for path, record in every.items() if not _holds(results, record)}
     for path, record in every.items():
         # Earlier releases did not stamp notebook 01 with its data, so it goes with any other.
-        if records.stale and path.name.startswith("01") and "tables" not in record:
-            records.stale[path] = record
-        if path not in records.stale:
-            for section in Records._fields[:-1]:
-                getattr(records, section).update(record.get(section, {}))
-    return records
+        if stale and record.get("notebook") == "01" and "tables" not in record:
+            stale[path] = record
+    return stale
 
 
 def retire(results: Results) -> list[str]:
     """Move whatever is out of date to results/earlier/, and say in sentences what was moved."""
     folder = results.run.folder
     with locked(folder / ".retire.lock"):
-        stale = read_records(results).stale
+        stale = stale_records(results)
         moved: dict[str, list[str]] = defaultdict(list)  # by the notebook that makes them
-        for name in results.retire():
-            moved[OWNER[name].number].append(f"{name}.csv")
+        for table, notebook in results.retire().items():
+            moved[notebook].append(f"{table}.csv")
+        if moved:  # a user's figures may rest on those tables
+            stale |= stale_records(results)
         said = refresh_pairs(results.run)
         for path, record in stale.items():
-            number = path.stem.partition(".")[0]
             if _retire_record(folder, path, record):
-                moved[number].append("its figures")
+                moved[record.get("notebook", path.stem)].append("its figures")
     return said + [
-        f"Notebook {number} is out of date, so {', '.join(dict.fromkeys(what))} went to "
+        f"Notebook {notebook} is out of date, so {listed(dict.fromkeys(what))} went to "
         "results/earlier/. Run it again."
-        for number, what in sorted(moved.items())
+        for notebook, what in sorted(moved.items())
     ]
 
 
@@ -86,14 +102,19 @@ def _retire_record(folder: Path, path: Path, record: Row) -> bool:
     for name in names:
         for file in [*earlier.figure_files(folder, name), *earlier.print_files(folder, name)]:
             earlier.move_away(folder, file)
-    number, dot, codes = path.stem.partition(".")
+    if "page" in record:
+        mark_page(folder, record["page"])
+    path.unlink()
+    return bool(names)
+
+
+def mark_page(folder: Path, page: str) -> None:
+    """So that the site says that it is out of date."""
+    executed = folder / "notebooks" / f"{page}.ipynb"
     with suppress(OSError, ValueError, KeyError):
-        executed = folder / "notebooks" / f"{CHAPTERS[number].source.stem}{dot}{codes}.ipynb"
         notebook = read_json(executed)
         notebook["metadata"]["polyprobe"] = {"stale": True}
         write_json(executed, notebook)
-    path.unlink()
-    return bool(names) or not record
 
 
 def export_pairs(run: Workspace) -> list[str]:
@@ -153,16 +174,21 @@ def record_provenance(run: Workspace, jobs: list[Job], **sections: Row) -> None:
             known = read_json(path)
         except (FileNotFoundError, ValueError):
             known = {}
-        known |= {"format": FORMAT, "profile": run.name, "seeds": seeds}
+        known |= {"format": FORMAT, "profile": run.name, "source": run.source, "seeds": seeds}
         known["settings"] = run.profile.model_dump(mode="json", by_alias=True)
         for name in [*new, *sections]:
             known[name] = known.get(name, {}) | new.get(name, {}) | sections.get(name, {})
         write_json(path, known)
 
 
-def _holds(results: Results, path: Path, record: Row) -> bool:
-    if not (notebook := CHAPTERS.get(path.name.partition(".")[0])):
-        return True  # the record of a command, and of no notebook
+def _holds(results: Results, record: Row) -> bool:
+    if "damaged" in record:
+        return False
+    if "notebook" not in record:
+        return True  # the record of a command
+    if record["notebook"] not in CHAPTERS:
+        return results.supports(Basis.of(record["stamps"][""]))
+    notebook = CHAPTERS[record["notebook"]]
     with suppress(InputError):  # a file is missing, which its own notebook will say
         for code, stamp in record.get("stamps", {}).items():
             if code and code not in results.run.profile.languages(notebook.study):

@@ -19,6 +19,7 @@ import fsspec
 import numpy as np
 import regex
 
+from polyprobe.corpora.conllu import read_conllu
 from polyprobe.errors import InputError, refusing_broken
 from polyprobe.io import sources
 from polyprobe.io.files import flush, read_json, write_json
@@ -71,15 +72,18 @@ class Bookmark:
 
 
 def stream_lines(
-    reference: str, charset: str | None = None, place: Bookmark | None = None
+    reference: str,
+    charset: str | None = None,
+    place: Bookmark | None = None,
+    is_treebank: bool = False,
 ) -> Iterator[str]:
-    """The lines of a text file, of Parquet documents, or of a Hugging Face data set.
+    """The lines of a text file, of Parquet documents, of a Hugging Face data set or of a treebank.
 
     They begin at `place`, which moves along with them.
     """
     place = place or Bookmark()
     has_text = bool(place.shard or place.row or place.line)
-    for name, documents in _files(reference, charset, place):
+    for name, documents in (_treebanks if is_treebank else _files)(reference, charset, place):
         for text in documents:
             for line in text.split("\n")[place.line :]:
                 check_line(name, place.row + 1, line)
@@ -172,6 +176,15 @@ def _files(
                 yield str(path), stream_texts(str(path), file, place.row)
         else:
             yield str(path), islice(_plain(path, charset), place.row, None)
+
+
+def _treebanks(
+    reference: str, charset: str | None, place: Bookmark
+) -> Iterator[tuple[str, Iterator[str]]]:
+    """As `_files`, with a row for each sentence."""
+    for path in sources.locate(reference)[place.shard :]:
+        trees = read_conllu(path, charset)[place.row :]
+        yield str(path), (" ".join(tree.words) for tree in trees)
 
 
 def _plain(path: Path, charset: str | None) -> Iterator[str]:

@@ -67,9 +67,9 @@ class Workspace:
     def __init__(self, profile: str = "demo", language: Any = None, out: str | None = None) -> None:
         # JupyterLab starts a notebook in its own folder, but runs/ belongs beside that folder.
         self.here = ROOT if Path.cwd() == NOTEBOOKS else Path.cwd()
-        self.source = (
-            profile if profile in BUILT_IN else str(self.here / Path(profile).expanduser())
-        )
+        path = Path(profile).expanduser()
+        beside = path.absolute() if path.is_file() else self.here / path
+        self.source = profile if profile in BUILT_IN else str(beside)
         self.profile, self.name = load_profile(self.source), Path(profile).stem
         self.folder = self.here / (Path(out).expanduser() if out else Path("runs", self.name))
         self.chosen = language_codes(language)

@@ -51,8 +51,16 @@ class LanguageJobs:
         }
         self.trees, main = self.task_files.get("ud"), language.minimal_pairs
         self.pair_sets: dict[str, Input | Job] = {}
+        # Without a text, the treebank's training sentences are the text, and so give no pairs.
+        from_treebank = not language.text
+        texts = language.text or [language.ud.train]
+        for_pairs = {
+            split: file
+            for split, file in (self.trees or {}).items()
+            if not (from_treebank and split == "train")
+        }
         if main == "generated" and self.trees:
-            self.pair_sets[main] = training.generated_pairs(code, self.trees)
+            self.pair_sets[main] = training.generated_pairs(code, for_pairs)
         elif main and main != "generated":
             name = main.removeprefix(sources.PINNED) if ":" in main else Path(main).name
             self.pair_sets[name] = named(main)
@@ -61,14 +69,14 @@ class LanguageJobs:
 
         tests = [(task, files["test"]) for task, files in self.task_files.items()]
         tests += [("minimal_pairs", f) for f in self.pair_sets.values() if isinstance(f, Input)]
-        tests += [("ud", file) for file in (self.trees or {}).values() if main == "generated"]
-        corpus, files = settings.corpus, [named(reference) for reference in language.text]
+        tests += [("ud", file) for file in for_pairs.values() if main == "generated"]
+        corpus, files = settings.corpus, [named(reference) for reference in texts]
         without = tuple(dict.fromkeys(tests)) if corpus.hold_out_tests else ()
         limit, may_share = corpus.max_lines, corpus.share_lines and len(files) > 1
         # Where every line fits there is nothing to share, and the text keeps its key.
         shared = may_share and sum(most_lines(name, limit) for name in language.text) > limit
         self.text = training.split_text(
-            code, files, limit, corpus.validation_lines, without, shared
+            code, files, limit, corpus.validation_lines, without, shared, from_treebank
         )
         self.tokens = training.tokenize(
             code, self.text, corpus.vocabulary, settings.model.max_length
@@ -131,13 +139,18 @@ class LanguageJobs:
 def language(run: Workspace, code: str) -> LanguageJobs:
     require_one_of("language", code, run.profile.languages("positions"))
     entry = run.settings.languages[code]
+    if not entry.text and not entry.generated:
+        why = (
+            "The profile names no text, so its models learn from its treebank's training sentences."
+        )
+        run.note(f"the text of {code}", why)
     key = ("language", code, *map(sources.fingerprint, entry.files()))  # a file may be edited
     return run.once(key, lambda: LanguageJobs(code, entry, run.settings, run.folder))
 
 
 def generated(run: Workspace, **dials: float) -> LanguageJobs:
-    """A generated language. Whatever the profile, it trains as in `base`, or as in the demo."""
-    name = "demo" if run.source == "demo" else "base"
+    """A generated language. It trains as in `base` or in the demo, however large the profile."""
+    name = run.settings.sweep_recipe
     code = ",".join(f"{dial}={float(setting)}" for dial, setting in dials.items())
     entry = validated(Language, {"generated": {"freedom": 0, "case": 0} | dials}, run.here)
     small = run.once("small", lambda: load_profile(name).positions)

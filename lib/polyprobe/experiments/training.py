@@ -63,6 +63,7 @@ def split_text(
     validation_lines: int,
     without: tuple[tuple[str, Input], ...] = (),  # tasks, and their files whose sentences stay out
     shared: bool = False,  # whether the files share max_lines evenly, or the first take them all
+    from_treebank: bool = False,
 ) -> Row:
     tests = [" ".join(TASKS[t].words(e)) for t, file in without for e in read_task(t, file)]
     place, saved = Bookmark.load(folder), time.monotonic()
@@ -70,7 +71,7 @@ def split_text(
         log.info("Resumed at line %d.", place.taken)
 
     def read(file: Input, start: Bookmark) -> Iterator[str]:
-        lines = stream_lines(file.reference, file.charset, start)
+        lines = stream_lines(file.reference, file.charset, start, from_treebank)
         return without_sentences(lines, tests) if tests else lines
 
     def every_line() -> Iterator[str]:

@@ -114,7 +114,7 @@ def write_csv(frame: "pd.DataFrame", path: Path) -> None:
     write_text(path, as_csv(frame))
 
 
-def as_csv(frame: "pd.DataFrame", header: bool = True, float_format: str = "%.9g") -> str:
+def as_csv(frame: "pd.DataFrame", header: bool = True, float_format: str | None = "%.9g") -> str:
     """No cell and no column's name is one that a spreadsheet would run as a formula."""
     safe = frame.rename(columns=lambda name: keep_as_text(str(name)))
     for name in safe.select_dtypes(["object", "string", "category"]):
