@@ -108,9 +108,9 @@ positions:
     topic: {epochs: 4, batch_size: 16, learning_rate: 2.0e-3, warmup_steps: 30, schedule: linear}
   minimal_pairs: {max_pairs: 500}
   probe_sentences: 4000
-  controls: {encodings: null, pretrained: google-bert/bert-base-multilingual-cased}
+  controls: {encodings: null}
   replications: {languages: [eu, tr], seeds: [1], starts: [random]}
-  sharing: {languages: [eu, en, he, hu, it, ta, tr], again: [eu, en]}
+  sharing: {languages: [eu, en, he, hu, it, ta, tr], again: [eu, en, he, hu, it, ta, tr], checks: []}
   tradeoff:
     model: google-bert/bert-base-multilingual-cased
     second_model: FacebookAI/xlm-roberta-base

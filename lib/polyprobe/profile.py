@@ -259,9 +259,23 @@ class Tradeoff(Section):
     epochs: PositiveInt = 4
 
 
+class WordParser(Section):
+    model: ModelName | None = None  # whose embeddings it reads; without one, that of `tradeoff`
+    train: PositiveInt = 450
+    test: PositiveInt = 250
+    width: int = Field(default=96, ge=16, multiple_of=8)
+    epochs: PositiveInt = 8
+    seeds: list[NonNegativeInt] = [1]
+
+
+class OrderByTask(Section):
+    model: ModelName = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+
 class Sharing(Section):
     languages: list[Code] | None = None  # without any, all that have a text
     again: list[Code] = []  # those that get a second seed
+    checks: list[Literal["narrow", "wide_start"]] = ["narrow", "wide_start"]
     max_lines: PositiveInt = 100_000
     vocabulary: int = Field(default=2000, ge=50)
     layers: PositiveInt = 2
@@ -296,6 +310,8 @@ class Positions(Section):
     controls: Controls = Controls()
     replications: Replications = Replications()
     tradeoff: Tradeoff = Tradeoff()
+    word_parser: WordParser = WordParser()
+    order_by_task: OrderByTask = OrderByTask()
     sharing: Sharing | None = None
     mixtures: dict[Code, Annotated[dict[Code, PositiveFloat], Field(min_length=2)]] = {}
 

@@ -1,6 +1,14 @@
 """A run: both studies under one profile, in one folder."""
 
-from polyprobe.experiments import Workspace, penalty, positions, sharing, tradeoff
+from polyprobe.experiments import (
+    Workspace,
+    order_by_task,
+    penalty,
+    positions,
+    sharing,
+    tradeoff,
+    word_parser,
+)
 
 
 class Run(Workspace):
@@ -46,3 +54,8 @@ class Run(Workspace):
     repeat_roles = tradeoff.repeat_roles
     parse_tags = tradeoff.parse_tags
     parse_arcs = tradeoff.parse_arcs
+
+    parse_words = word_parser.parse_words
+    word_parser_samples = word_parser.word_parser_samples
+
+    order_by_task = order_by_task.order_by_task

@@ -8,7 +8,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from polyprobe.errors import InputError
-from polyprobe.experiments import Step, Workspace, penalty, positions, sharing, tradeoff
+from polyprobe.experiments import (
+    Step,
+    Workspace,
+    order_by_task,
+    penalty,
+    positions,
+    sharing,
+    tradeoff,
+    word_parser,
+)
 from polyprobe.io.files import NOTEBOOKS
 from polyprobe.jobs import Job, with_needs
 
@@ -96,6 +105,7 @@ _CLAIM = "paper_value run_value interval source verdict scope rule profile reaso
 _SCORES = (positions.finetuning_jobs, positions.pair_jobs)
 _PROBES = (positions.probe_jobs, positions.word_probe_jobs, positions.probe_control_jobs)
 _INSTRUMENTS = (tradeoff.role_jobs, tradeoff.parser_jobs)
+_WORD_PARSER = (word_parser.word_parser_jobs,)
 _CHECKS = (*_INSTRUMENTS, tradeoff.second_model_jobs, tradeoff.description_jobs)
 
 # fmt: off
@@ -137,6 +147,7 @@ CHAPTERS = {notebook.number: notebook for notebook in [
         "phenomena": Table(positions.PHENOMENA, (positions.phenomena_jobs,)),
         "replications": Table(positions.REPLICATES, (positions.replication_jobs,)),
         "sweep": Table("dial setting seed none relative cost", (positions.sweep_jobs,)),
+        "order_by_task": Table(order_by_task.ORDER_BY_TASK, (order_by_task.order_jobs,)),
     }),
     Notebook("08", "probing", "positions tradeoff", {
         "probing": Table(positions.PROBES, (positions.probe_jobs,), "positions"),
@@ -148,6 +159,8 @@ CHAPTERS = {notebook.number: notebook for notebook in [
         "tradeoff_checks": Table(f"check {_TRADEOFF}", _CHECKS, "tradeoff"),
         "tradeoff_gates": Table(_GATES, _INSTRUMENTS, "tradeoff"),
         "arcs": Table(tradeoff.ARCS, (tradeoff.parser_jobs,), "tradeoff"),
+        "word_parser": Table(word_parser.WORD_PARSER, _WORD_PARSER, "tradeoff"),
+        "word_parser_samples": Table(word_parser.SAMPLES, _WORD_PARSER, "tradeoff"),
     }),
     Notebook("09", "mixed_models", None, after=("02", "03", "04", "05", "07", "08"), tables={
         "claims": Table(f"study claim {_CLAIM} section illustration id headline"),

@@ -44,15 +44,15 @@ DOING = {
     **dict.fromkeys(["measure", "natural"], "Measuring models"),
     "intervene": "Intervening on models",
     **dict.fromkeys(
-        ["text", "tokenize", "generate_pairs", "homonyms", "vocabulary"], "Preparing text"
+        ["text", "tokenize", "generate_pairs", "homonyms", "vocabulary", "match"], "Preparing text"
     ),
     **dict.fromkeys(["typology", "describe"], "Describing languages"),
     **dict.fromkeys(["pretrain", "share", "mixture"], "Pretraining small models"),
-    "finetune": "Fine-tuning on tasks",
+    **dict.fromkeys(["finetune", "order_by_task"], "Fine-tuning on tasks"),
     "minimal_pairs": "Scoring minimal pairs",
     **dict.fromkeys(["untrained", "baselines", "counts", "ceiling"], "Computing controls"),
     **dict.fromkeys(["probe", "word_probe", "roles"], "Probing models"),
-    "parse_tags": "Training parsers",
+    **dict.fromkeys(["parse_tags", "word_parser"], "Training parsers"),
 }
 
 

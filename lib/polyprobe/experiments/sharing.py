@@ -6,6 +6,7 @@ context should still put two uses closer together if they were the same word.
 
 import json
 import zlib
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import chain, combinations, islice, zip_longest
@@ -38,7 +39,10 @@ LOWER_CASE = regex.compile(r"[^\p{Lu}\p{N}]{4,}")
 RANKS, USES, REACH = slice(20, 100), 12, 8  # of the words; for each sense; words on each side
 HELD_OUT, VALIDATION = 7, 300  # one line in seven; and of those, the lines for the loss
 WIDE_START = (-1, 1, -2, 2, -3, 3, -4, 4)
-CONDITIONS = "own less_text shared_vocabulary whole_target shared_layers all untrained".split()
+CONDITIONS = ["own", "less_text", "shared_vocabulary", "matched_vocabulary", "whole_target"]
+CONDITIONS += ["shared_layers", "all", "untrained"]
+TWO_SEEDS = ("own", "shared_vocabulary", "matched_vocabulary")
+MATCHED_LINES = 4000  # on which two vocabularies must give equally many tokens
 SHARING = "language condition width seed measure value"
 MIXTURES = "mixture encoding language loss loss_per_character"
 
@@ -89,6 +93,27 @@ def train_vocabulary(folder: Path, texts: list[Path], size: int, shares: list[fl
         file.writelines(f"{line}\n" for line in chain(*zip_longest(*parts)) if line)
     subwords.train_tokenizer(mixed, size).save(str(folder / "tokenizer.json"))
     mixed.unlink()
+
+
+@stored("match", demand=Demand(gpu=False))
+def match_vocabulary(folder: Path, text: Path, shared: Path) -> Row:
+    """The language's own vocabulary, so small that it cuts words as finely as the shared one."""
+    lines = list(subwords.lines_of(text / "train.txt"))
+    lines = lines[:: max(len(lines) // MATCHED_LINES, 1)]
+
+    def tokens(tokenizer: Tokenizer) -> int:
+        return sum(map(len, subwords.encode(tokenizer, lines)))
+
+    def own(size: int) -> Tokenizer:
+        return subwords.train_tokenizer(text / "train.txt", size)
+
+    theirs = subwords.read_tokenizer(shared)
+    wanted = tokens(theirs)
+    sizes = range(50, theirs.get_vocab_size())
+    size = sizes.start + bisect_left(sizes, True, key=lambda size: tokens(own(size)) <= wanted)
+    matched = own(size)
+    matched.save(str(folder / "tokenizer.json"))
+    return {"size": size, "tokens": tokens(matched), "shared_tokens": wanted}
 
 
 @stored("share", demand=Demand())
@@ -256,10 +281,16 @@ def sharing_jobs(run: Workspace, languages: Names = None) -> list[Step]:
         alike = [1] * len(some)
         return train_vocabulary("+".join(some), [texts[c] for c in some], design.vocabulary, alike)
 
+    def vocabulary_of(code: str, condition: str) -> Job:
+        if condition in ("untrained", "own", "less_text", "shared_layers"):
+            return vocabulary(code)
+        if condition == "matched_vocabulary":
+            return match_vocabulary(code, texts[code], vocabulary(*codes))
+        return vocabulary(*codes)
+
     def step(code: str, condition: str, width: int, seed: int, wide_start: bool = False) -> Step:
         together = codes if condition in ("shared_layers", "all") else [code]
-        is_own = condition in ("untrained", "own", "less_text", "shared_layers")
-        vocabularies = [vocabulary(c) if is_own else vocabulary(*codes) for c in together]
+        vocabularies = [vocabulary_of(c, condition) for c in together]
         heads = len(WIDE_START) if wide_start else design.heads
         size = replace(run.settings.model, layers=design.layers, heads=heads, width=width)
         recipe = replace(run.settings.pretraining, steps=design.steps, seed=seed)
@@ -283,11 +314,14 @@ def sharing_jobs(run: Workspace, languages: Names = None) -> list[Step]:
     # The longest jobs come first, so that no core waits for them at the end.
     names = sorted(CONDITIONS, key=lambda name: name not in ("shared_layers", "all"))
     steps = [step(code, name, design.width, 0) for name in names for code in wanted]
-    for name in ("shared_layers", "own", "untrained"):
-        steps += [step(code, name, design.narrow, 0) for code in wanted]
-    steps += [step(code, "shared_vocabulary", design.width, 0, wide_start=True) for code in wanted]
+    if "narrow" in design.checks:
+        for name in ("shared_layers", "own", "untrained"):
+            steps += [step(code, name, design.narrow, 0) for code in wanted]
+    if "wide_start" in design.checks:
+        for name in ("shared_vocabulary", "own"):
+            steps += [step(code, name, design.width, 0, wide_start=True) for code in wanted]
     for code in [code for code in wanted if code in design.again]:
-        steps += [step(code, name, design.width, 1) for name in ("own", "shared_vocabulary")]
+        steps += [step(code, name, design.width, 1) for name in TWO_SEEDS]
     return steps
 
 

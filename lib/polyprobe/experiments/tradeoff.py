@@ -34,7 +34,7 @@ TREEBANKS = "language family repeats generated sentences case so_roe hde roe av 
 @stored("describe", optional=True, demand=LIGHT)
 def describe(folder: Path, treebank: Treebank) -> Row:
     """Case marking, and the paper's proxies as far as a treebank's own text can give them."""
-    trees = _trees(treebank)
+    trees = distinct_trees(treebank)
     equal = sample(trees, SAMPLE)
     lines = [" ".join(tree.words) for tree in equal]
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
@@ -52,7 +52,7 @@ def frozen_roles(
 ) -> Row:
     from polyprobe.positions import frozen
 
-    chosen = frozen.enough_clauses(_trees(treebank), clauses, clauses, "The treebank")
+    chosen = frozen.enough_clauses(distinct_trees(treebank), clauses, clauses, "The treebank")
     return frozen.probe_roles(load_frozen(model, execution.device), chosen)
 
 
@@ -63,13 +63,14 @@ def train_parsers(
     """The parser under every condition. Each takes seconds, so they share a job."""
     from polyprobe.positions import tag_parser
 
-    trees = [tree for tree in _trees(treebank) if len(tree.words) <= tag_parser.LONGEST]
-    if len(trees) < (needed := train + test + (dev := 20)):
+    dev = 20
+    needed = train + test + dev
+    trees = tag_parsers_sample(distinct_trees(treebank), needed)
+    if len(trees) < needed:
         raise Unavailable(
             f"{len(trees)} sentences of up to {tag_parser.LONGEST} words are too few, and "
             f"{needed} are needed. Add some, or lower `train` and `test`."
         )
-    trees = random.Random(0).sample(trees, needed)
     splits = {"train": trees[:train], "dev": trees[train:][:dev], "test": trees[-test:]}
     device, conditions = choose_device(execution.device), []
     for order in ("intact", "shuffled", "none"):
@@ -79,8 +80,15 @@ def train_parsers(
     return conditions
 
 
+def tag_parsers_sample(trees: list[Tree], most: int) -> list[Tree]:
+    from polyprobe.positions.tag_parser import LONGEST
+
+    short = [tree for tree in trees if len(tree.words) <= LONGEST]
+    return random.Random(0).sample(short, min(most, len(short)))
+
+
 @remembered(1)
-def _trees(treebank: Treebank) -> list[Tree]:
+def distinct_trees(treebank: Treebank) -> list[Tree]:
     """Each sentence once, so that none can be both learnt and tested."""
     if isinstance(treebank, Grammar):
         every = treebank.treebank(GENERATED)
@@ -95,7 +103,7 @@ def _trees(treebank: Treebank) -> list[Tree]:
 
 def description_jobs(run: Workspace, treebanks: Names = None) -> list[Step]:
     steps = []
-    for code, trees in _treebanks(run, treebanks).items():
+    for code, trees in treebanks_of(run, treebanks).items():
         entry = run.settings.treebanks[code]
         family = entry.family or sources.families().get(entry.repeats or code, code)
         labels = {"language": code, "family": family, "repeats": entry.repeats or ""}
@@ -105,7 +113,9 @@ def description_jobs(run: Workspace, treebanks: Names = None) -> list[Step]:
 
 def role_jobs(run: Workspace, treebanks: Names = None, model: str | None = None) -> list[Step]:
     """A pretrained model knows no generated language, so only real treebanks get one."""
-    real = {c: trees for c, trees in _treebanks(run, treebanks).items() if isinstance(trees, tuple)}
+    real = {
+        c: trees for c, trees in treebanks_of(run, treebanks).items() if isinstance(trees, tuple)
+    }
     if not real or not (weights := run.weights(name := model or run.instruments.model)):
         return []
     return [
@@ -118,7 +128,7 @@ def role_jobs(run: Workspace, treebanks: Names = None, model: str | None = None)
 
 
 def second_model_jobs(run: Workspace, treebanks: Names = None) -> list[Step]:
-    chosen = [code for code in _treebanks(run, treebanks) if code in run.instruments.again]
+    chosen = [code for code in treebanks_of(run, treebanks) if code in run.instruments.again]
     return role_jobs(run, chosen, model) if (model := run.instruments.second_model) else []
 
 
@@ -126,11 +136,11 @@ def parser_jobs(run: Workspace, treebanks: Names = None) -> list[Step]:
     sizes = (run.instruments.train, run.instruments.test, run.instruments.epochs)
     return [
         Step({"language": code, "instrument": "parser"}, train_parsers(code, trees, *sizes))
-        for code, trees in _treebanks(run, treebanks).items()
+        for code, trees in treebanks_of(run, treebanks).items()
     ]
 
 
-def _treebanks(run: Workspace, codes: Names) -> dict[str, Treebank]:
+def treebanks_of(run: Workspace, codes: Names) -> dict[str, Treebank]:
     treebanks: dict[str, Treebank] = {}
     for code in several(codes, run.treebanks):
         require_one_of("treebank", code, run.settings.treebanks)
@@ -147,8 +157,8 @@ def describe_treebanks(run: Workspace, treebanks: Names = None) -> pd.DataFrame:
     """Each one's family, case marking and proxies, and the language that it `repeats`."""
     table = run.frame(description_jobs(run, treebanks), lambda result: [result], TREEBANKS)
     # Earlier releases stored 0 for a treebank without features.
-    for code, trees in _treebanks(run, table["language"][table["case"] == 0]).items():
-        table.loc[table["language"] == code, "case"] = case_marking(_trees(trees))
+    for code, trees in treebanks_of(run, table["language"][table["case"] == 0]).items():
+        table.loc[table["language"] == code, "case"] = case_marking(distinct_trees(trees))
     return table
 
 

@@ -36,16 +36,19 @@ POSITIONS = re.compile(r"position|offsets|rel_embeddings|relative_attention_bias
 HEAD_ONLY = Finetuning(epochs=5, batch_size=16, learning_rate=2e-3, warmup_steps=50)
 FOLDS, SHUFFLES, FEWEST = 5, 2, 30
 type File = str | os.PathLike[str]
+type Splits = Mapping[str, Sequence[Any]]
 
 
 class Frozen:
     """Reads words two thirds of the way up, where encoders tend to know syntax best."""
 
-    def __init__(self, model: pretrained.Name, device: torch.device) -> None:
+    def __init__(
+        self, model: pretrained.Name, device: torch.device, at_the_top: bool = False
+    ) -> None:
         self.tokenizer, network = pretrained.load_tokenizer(model), pretrained.load_model(model)
         self.network, depth = network.to(device), network.config.num_hidden_layers
         self.limit = min(pretrained.token_limit(network, self.tokenizer), 512)
-        self.layer = max(min(depth, 2), 2 * depth // 3)
+        self.layer = depth if at_the_top else max(min(depth, 2), 2 * depth // 3)
         if network.config.model_type in ("bert", "roberta", "xlm-roberta"):
             del network.encoder.layer[self.layer :]  # those above would only cost time
 
@@ -110,16 +113,44 @@ class Frozen:
             for table, values in zip(tables, before, strict=True):
                 table.copy_(values)
 
-    def score(self, task_name: str, splits: Mapping[str, Sequence[Any]], seed: int) -> Any:
+    def score(self, task_name: str, splits: Splits, seed: int) -> Any:
         """Test scores of the task's own head, trained on these vectors."""
-        words = {name: list(map(TASKS[task_name].words, split)) for name, split in splits.items()}
-        vectors = self([sentence for split in words.values() for sentence in split])[:, 0]
-        vectors = (vectors - vectors.mean(0)) / vectors.std(0).clamp(min=1e-6)
+        return self.score_head(task_name, splits, self.task_vectors(task_name, splits), seed)
+
+    def task_vectors(self, task_name: str, splits: Splits, shuffle: bool = False) -> Tensor:
+        """Standardized, for every word of the splits in turn. A topic's sentence is one "word".
+
+        With `shuffle` the model reads each sentence in a random order. The vectors come back in
+        the first order, so that the answers stay as they are: no head of ours can see order.
+        """
+        sentences = [
+            TASKS[task_name].words(example) for split in splits.values() for example in split
+        ]
+        vectors = self._shuffled(sentences) if shuffle else self(sentences)[:, 0]
+        return (vectors - vectors.mean(0)) / vectors.std(0).clamp(min=1e-6)
+
+    def _shuffled(self, sentences: Sequence[Sequence[str]]) -> Tensor:
+        rng = random.Random(0)
+        read = []
+        origins: list[int] = []  # for each word that is read, its place among all the words
+        for words in sentences:
+            order = rng.sample(range(len(words)), len(words))
+            origins += [len(origins) + place for place in order]
+            if len(words) == 1:
+                parts = words[0].split()
+                read.append([" ".join(rng.sample(parts, len(parts)))])
+            else:
+                read.append([words[place] for place in order])
+        return self(read)[np.argsort(origins), 0]
+
+    def score_head(self, task_name: str, splits: Splits, vectors: Tensor, seed: int) -> Any:
         numbers = iter(range(len(SPECIAL), len(SPECIAL) + len(vectors)))
-        pieces = {
-            name: [Pieces(np.fromiter(numbers, int, len(s)), np.ones(len(s), int)) for s in split]
-            for name, split in words.items()
-        }
+
+        def numbered(example: Any) -> Pieces:
+            count = len(TASKS[task_name].words(example))
+            return Pieces(np.fromiter(numbers, int, count), np.ones(count, int))
+
+        pieces = {name: list(map(numbered, split)) for name, split in splits.items()}
         lookup = _Lookup(vectors.to(self.network.device))
         settings = replace(HEAD_ONLY, precision="fp32", schedule="linear")
         return train_head(lookup, pieces, task_name, splits, settings, seed)[0]["scores"]

@@ -81,7 +81,7 @@ def parse(
     settings = Finetuning(epochs, 16, learning_rate=5e-3, warmup_steps=20, schedule="linear")
     result, parser = train_head(encoder.to(device), pieces, "ud", shown, settings, seed=0)
 
-    rows, leanings = [], _leanings(parser, pieces["test"], shown["test"])
+    rows, leanings = [], subject_leanings(parser, pieces["test"], shown["test"])
     for number, ((tree, places), gold) in enumerate(
         zip(orders["test"], shown["test"], strict=True)
     ):
@@ -96,7 +96,7 @@ def parse(
 
 
 @torch.no_grad()
-def _leanings(parser: Any, pieces: Sequence[Pieces], gold: Sequence[Tree]) -> dict[int, Any]:
+def subject_leanings(parser: Any, pieces: Sequence[Pieces], gold: Sequence[Tree]) -> dict[int, Any]:
     """Given each word's true head: its score as a subject, minus that as an object."""
     by_sentence: dict[int, Any] = {}
     signs = torch.tensor([(label == "nsubj") - (label == "obj") for label in parser.labels])

@@ -1,0 +1,93 @@
+"""Which tasks need order? New heads on a frozen model, on intact and on shuffled words."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from polyprobe import pretrained
+from polyprobe.devices import choose_device
+from polyprobe.errors import require_one_of
+from polyprobe.experiments import Names, Numbers, Row, Step, Workspace, positions, several
+from polyprobe.experiments.training import Files, read_splits
+from polyprobe.jobs import Execution, Input, stored
+from polyprobe.jobs.unchanged import remembered
+from polyprobe.positions.settings import Finetuning
+from polyprobe.positions.tasks import FINETUNED, TASKS
+
+if TYPE_CHECKING:
+    from polyprobe.positions.frozen import Frozen
+
+ORDER_BY_TASK = "language task condition seed value items"
+
+# The stored function.
+
+
+@stored("order_by_task", optional=True)
+def train_heads(
+    folder: Path,
+    model: Input,
+    task: str,
+    files: Files,
+    limits: Finetuning,
+    seeds: list[int],
+    execution: Execution,
+) -> list[Row]:
+    """A new head for each order and seed, and the best of the task's trivial baselines."""
+    splits = read_splits(task, files, limits)
+    metric = TASKS[task].metric
+    # A sentence's meaning is best read at the top, and a word's syntax lower down.
+    frozen = _frozen(model, execution.device, task == "topic")
+    rows = []
+    for condition in ("intact", "shuffled"):
+        vectors = frozen.task_vectors(task, splits, shuffle=condition == "shuffled")
+        for seed in seeds:
+            value = frozen.score_head(task, splits, vectors, seed)[metric]
+            rows.append({"condition": condition, "seed": seed, "value": value})
+    baselines = TASKS[task].baselines.values()
+    best = max(method(splits["train"], splits["test"])[metric] for method in baselines)
+    rows.append({"condition": "baseline", "seed": 0, "value": best})
+    items = sum(map(TASKS[task].items, splits["test"]))
+    return [row | {"items": items} for row in rows]
+
+
+@remembered(1)
+def _frozen(model: Input, device: str, at_the_top: bool) -> "Frozen":
+    from polyprobe.positions.frozen import Frozen
+
+    name = pretrained.at_revision(model.reference, model.fingerprint)
+    return Frozen(name, choose_device(device), at_the_top)
+
+
+# The list of jobs.
+
+
+def order_jobs(
+    run: Workspace, tasks: Names = None, languages: Names = None, seeds: Numbers = None
+) -> list[Step]:
+    """A pretrained model knows no generated language, so only real ones get these."""
+    every = [positions.language(run, code) for code in several(languages, run.languages)]
+    real = [each for each in every if not run.settings.languages[each.code].generated]
+    with_tasks = [each for each in real if each.task_files]
+    weights = run.weights(run.settings.order_by_task.model) if with_tasks else None
+    if not weights:
+        return []
+    chosen = [int(seed) for seed in several(seeds, run.seeds)]
+    steps = []
+    for task in several(tasks, run.tasks):
+        require_one_of("task to fine-tune", task, FINETUNED)
+        for each in [each for each in with_tasks if task in each.task_files]:
+            data = (task, each.task_files[task], each.limits(task))
+            job = train_heads(f"{each.code} {task}", weights, *data, chosen)
+            steps.append(Step({"language": each.code, "task": task}, job))
+    return steps
+
+
+# What a cell calls.
+
+
+def order_by_task(
+    run: Workspace, tasks: Names = None, languages: Names = None, seeds: Numbers = None
+) -> pd.DataFrame:
+    """Each task's main metric: `intact`, `shuffled`, and its best trivial `baseline`."""
+    return run.frame(order_jobs(run, tasks, languages, seeds), list, ORDER_BY_TASK)
