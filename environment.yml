@@ -44,6 +44,8 @@ dependencies:
   - r-insight
   - r-tibble
   - r-boot
+  - r-glmmtmb=1.1.14 # for mixed models with a dispersion, such as Gamma
+  - r-tmb=1.9.19 # the version that this glmmTMB was built with
   - rpy2=3.6
   - polars=1.44
   - libopenblas # beside MKL, rpy2 cannot load R's API without it

@@ -150,7 +150,6 @@ def test_a_comparison_equals_a_jackknife_by_hand(tiny_bert):
     [
         ("gaussian", None, "lme4::lmer(f, d, REML = FALSE)"),
         ("poisson", None, "lme4::glmer(f, d, poisson)"),
-        ("Gamma", "log", "lme4::glmer(f, d, Gamma('log'))"),
     ],
 )
 def test_a_fit_equals_plain_r(r, family, link, in_r):

@@ -344,12 +344,15 @@ def test_nesting_is_judged_by_the_models_and_not_their_names(r, frame, small, la
         assert pp.compare_fits(*fits)[:2] == pytest.approx((chisq, df), abs=1e-4)
 
 
-def test_a_fit_that_stopped_short_is_not_tested(r, frame):
+def test_a_fit_that_would_stop_short_is_compared_at_its_maximum(r, frame):
     slopes = frame.group.str[1:].astype(int) - 3.5
-    frame = frame.assign(y=frame.y + slopes * frame.x / 2, x=frame.x * 1e-6)
-    fits = [pp.fit_mixed(f"y ~ {term} + (1 + x|group)", frame) for term in ("1", "x")]
-    with pytest.raises(pp.InputError, match="did not converge"):
-        pp.compare_fits(*fits)
+    frame = frame.assign(y=frame.y + slopes * frame.x / 2)
+
+    def compared(rows):
+        fits = [pp.fit_mixed(f"y ~ {term} + (1 + x|group)", rows) for term in ("1", "x")]
+        return pp.compare_fits(*fits)
+
+    assert compared(frame.assign(x=frame.x * 1e-6)) == pytest.approx(compared(frame), rel=1e-3)
 
 
 def test_cross_validation_equals_a_loop_over_words(scored):

@@ -1,75 +1,24 @@
-"""Mixed models, fitted by lme4 through pymer4, with everything that went wrong reported."""
+"""Mixed models, fitted by R. A number that is returned is right, and notes say what is missing."""
 
-import html
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, stats
+from scipy import stats
 
-from polyprobe.errors import InputError, require_one_of
-from polyprobe.stats import formulas
-from polyprobe.stats.formulas import for_r, outcome, variables_of, without_constants
-from polyprobe.stats.r_session import function, plain_r
+from polyprobe.errors import InputError
+from polyprobe.stats import diagnostics
+from polyprobe.stats.estimation import Estimate, Family, estimate
+from polyprobe.stats.fit import COLUMNS, VARIANCES, Fit
+from polyprobe.stats.formulas import Design, design_of
+from polyprobe.stats.r_session import function, helper, listening, plain_r
 
-COLUMNS = ["term", "estimate", "se", "df", "p", "low", "high"]
-VARIANCES = ["group", "term", "variance", "sd"]
-STUCK = "did not converge, so it cannot be tested. Scale its predictors, or drop a random slope."
-FAMILIES = {  # each with its usual link
-    "gaussian": "identity",
-    "binomial": "logit",
-    "poisson": "log",
-    "Gamma": "inverse",
-    "inverse.gaussian": "1/mu^2",
+LEAST_DF = 0.9  # two groups give 1, and below that an interval grows beyond all meaning
+TESTS = ["se", "df", "p", "low", "high"]
+SINGULAR = {
+    "variance": "a random effect's variance is estimated as zero",
+    "correlation": "random effects are perfectly correlated, or one is a combination of the others",
 }
-LINKS = (*FAMILIES.values(), "probit", "cloglog", "sqrt")
-TERMS = "function(f) labels(terms(as.formula(f)))"
-
-
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """`coefficients` has term, estimate, se, df, p, and a 95% interval from low to high.
-
-    A term that the data cannot estimate has a row of NaN, and `notes` says why. `variances` has
-    group, term, variance and sd. Other families are on their link's scale, such as log odds.
-    `aic` and `loglik` are always those of the ML fit, since REML's cannot compare fixed effects.
-    `fitted` and `residuals` are R's, with a value or NaN for each row of the frame.
-    """
-
-    formula: str
-    coefficients: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS))
-    aic: float = np.nan
-    singular: bool = False
-    method: str = "not fitted"
-    rows: int = 0
-    notes: tuple[str, ...] = ()
-    _confounded: tuple[str, ...] = ()
-    family: str = "gaussian"
-    variances: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=VARIANCES))
-    _data: pd.DataFrame | None = None  # its complete rows, for a comparison
-    reml_aic: float = np.nan  # R's AIC() of a REML fit
-    link: str = "identity"
-    loglik: float = np.nan
-    fitted: pd.Series = field(default_factory=pd.Series)
-    residuals: pd.Series = field(default_factory=pd.Series)
-
-    def term(self, name: str) -> dict[str, float]:
-        """One term's row: all NaN if it was not estimated, or stands in for a term that was not."""
-        rows = self.coefficients.set_index("term").drop(list(self._confounded))
-        return rows.reindex([name]).iloc[0].astype(float).to_dict()
-
-    def _repr_html_(self) -> str:
-        facts = self.method + f", {self.rows:,} rows, AIC (ML) {self.aic:.2f}" * bool(self.rows)
-        formats = {"df": "{:.1f}".format, "p": lambda p: "<.001" if p < 0.001 else f"{p:.3f}"}
-        table = self.coefficients.to_html(
-            index=False, float_format="{:.4f}".format, formatters=formats, na_rep="–", border=0
-        )
-        notes = "".join(f"<li>{html.escape(note)}</li>" for note in self.notes)
-        heading = f"<p><code>{html.escape(self.formula)}</code><br>{facts}</p>"
-        return heading + table * bool(self.rows) + f"<ul>{notes}</ul>" * bool(notes)
 
 
 def fit_mixed(
@@ -83,164 +32,17 @@ def fit_mixed(
 
     Incomplete rows are dropped and counted. A factor's reference level is the first category of a
     pandas Categorical, and otherwise the first in sorted order. Any other `family` or `link` is
-    fitted by glmer, and so by maximum likelihood.
+    fitted by maximum likelihood: by glmer if binomial or poisson, and otherwise by glmmTMB.
+    A model that does not converge is refused.
     """
-    family = {"gamma": "Gamma", "inverse_gaussian": "inverse.gaussian"}.get(family, family)
-    require_one_of("family", family, FAMILIES)
-    require_one_of("link", link := link or FAMILIES[family], LINKS)
+    chosen = Family.of(family, link)
     with plain_r() as tidystats:
-        return _fit(tidystats, formula, frame, reml, family, link)
-
-
-class Comparison(NamedTuple):
-    chisq: float
-    df: int
-    p: float
-
-
-def compare_fits(smaller: Fit, larger: Fit) -> Comparison:
-    """The likelihood-ratio test against a fit that adds terms. REML fits are refitted by ML."""
-    are_alike = smaller.family == larger.family and smaller.link == larger.link
-    if smaller._data is None or larger._data is None or not are_alike:
-        raise InputError("Only two finished fits of one family can be compared. Fit them alike.")
-    with plain_r() as tidystats:
-        small, large = (_converged(tidystats, fit) for fit in (smaller, larger))
-        one, other = (fit._data.reset_index(drop=True) for fit in (smaller, larger))  # type: ignore[union-attr]
-        shared = list(one.columns.intersection(other.columns))
-        if not one[shared].equals(other[shared]) or not formulas.same_outcome(small, large):
-            raise InputError(
-                f"The fits have different outcomes or rows ({smaller.rows:,} and {larger.rows:,}). "
-                "Fit both to the same data, and drop incomplete rows first."
-            )
-        likelihood = function("function(m) c(logLik(m), attr(logLik(m), 'df'))")
-        gain, df = np.subtract(likelihood(large), likelihood(small))
-        if df <= 0 or not formulas.is_nested(small, large):
-            raise InputError(
-                f"{smaller.formula} is not nested in {larger.formula}. Give the smaller model "
-                "first, and one that adds terms to it second; or compare their AICs."
-            )
-    if gain < -0.01:  # a larger model can always fit as well
-        raise InputError(f"{larger.formula} {STUCK}")
-    chisq = max(0.0, 2 * float(gain))
-    return Comparison(chisq, int(df), float(stats.chi2.sf(chisq, df)))
-
-
-def _converged(tidystats: Any, fit: Fit) -> Any:
-    """R's model by ML. A test on a fit that stopped short of its maximum would be false."""
-    with _listening(fit.formula):
-        data = for_r(fit.formula, fit._data)
-        formula, _ = without_constants(fit.formula, data)
-        model = _estimate(tidystats, formula, data, False, fit.family, fit.link)
-        if not formulas.has_converged(model, formula, data):
-            raise InputError(f"{fit.formula} {STUCK}")
-    return model
-
-
-def _estimate(tidystats: Any, formula: str, data: Any, reml: bool, family: str, link: str) -> Any:
-    if (family, link) != ("gaussian", "identity"):
-        call = "lme4::glmer" if "|" in formula else "glm"
-        fit = f"function(f, d) {call}(as.formula(f), d, family = {family}(link = '{link}'))"
-        return function(fit)(formula, data)
-    if "|" in formula:  # `models.lmer` would silently fit REML whatever we asked for
-        return tidystats.lmer(formula, data=data, REML=reml)
-    return tidystats.lm(formula, data=data)
-
-
-def _fit(
-    tidystats: Any, formula: str, frame: pd.DataFrame, reml: bool, family: str, link: str
-) -> Fit:
-    data = frame[variables_of(formula, frame)].reset_index(drop=True)
-    data = data.replace([np.inf, -np.inf], np.nan).dropna()
-    linear = (family, link) == ("gaussian", "identity")
-    mixed, binomial = "|" in formula, family == "binomial"
-    with _listening(formula) as heard:
-        rows = (
-            outcome(formula, in_r := for_r(formula, data), binomial) if len(data) else np.empty(0)
-        )
-        values = len(np.unique(rows, axis=0))
-        if len(data) < 3 or values < 2:
-            raise InputError(
-                f"{formula} cannot be estimated: it needs three complete rows, and an outcome "
-                "that varies."
-            )
-        if family == "poisson" and (rows % 1).any():
-            raise InputError(f"{formula}: a poisson outcome is a count. Try family='Gamma'.")
-        fitted_formula, dropped = without_constants(formula, in_r)
-        model = _estimate(tidystats, fitted_formula, in_r, reml, family, link)
-        coefficients = _coefficients(model, mixed)
-    if mixed and linear and bool(function("lme4::isREML")(model)[0]) != reml:
-        raise RuntimeError("pymer4 did not use the method that was asked for.")
-
-    used = int(function("function(m) nobs(m)")(model)[0])  # R drops more, such as at log(-1)
-    notes = [f"{len(frame) - used:,} incomplete rows were dropped."] * (used < len(frame))
-    if (
-        binomial
-        and (coefficients["se"] > 100).any()
-        and (coefficients["estimate"].abs() > 10).any()
-    ):
-        notes.append(
-            "A predictor may separate the outcomes perfectly. Its Wald test then means nothing."
-        )
-    if values == 2 and linear:
-        notes.append(
-            "The outcome has only two values, and was fitted as Gaussian. A binary outcome "
-            "usually calls for family='binomial'."
-        )
-    notes += [f"{term} cannot be estimated: the data has one level of it." for term in dropped]
-    aliased = coefficients.loc[coefficients["estimate"].isna(), "term"]
-    notes += [f"{term} cannot be estimated: other terms determine it." for term in aliased]
-    confounded = (
-        [t for t in _entangled(fitted_formula, in_r) if t not in set(aliased)]
-        if len(aliased)
-        else []
-    )
-    if confounded:
-        notes.append(f"So {', '.join(confounded)} cannot be told apart from what was left out.")
-    for group, terms in _saturated(model) if mixed else ():
-        # lmerTest would count the rows within each group, and give a falsely narrow interval.
-        unbounded = [0 if linear else np.nan, np.nan, -np.inf, np.inf]
-        coefficients.loc[coefficients["term"].isin(terms), ["df", "p", "low", "high"]] = unbounded
-        notes.append(
-            f"{', '.join(terms)} cannot be tested: they take up all the differences by {group}, "
-            "and leave none to judge them by. Add more groups, or drop a term."
-        )
-    singular = bool(mixed and tidystats.is_singular(model))
-    if singular:
-        notes.append(f"Singular fit: {_why_singular(model)}.")
-    said = (line.strip() for line in "".join(heard).splitlines())
-    if rest := [
-        line for line in said if line and not line.startswith(("boundary", "fixed-effect"))
-    ]:
-        notes.append(f"R says: {' '.join(rest)}")
-    coefficients = coefficients.set_index("term").reindex([*coefficients["term"], *dropped])
-    method = ("REML" if reml else "ML") if mixed else "least squares"
-    method = method if linear else "ML"
-    with _listening(formula):
-        by_ml = function("lme4::refitML")(model) if method == "REML" else model
-    aic, reml_aic = (float(function("function(m) AIC(m)")(m)[0]) for m in (by_ml, model))
-
-    def by_row(name: str) -> pd.Series:
-        values = function(f"function(m, d) {name}(m)[rownames(d)]")(model, in_r)
-        return pd.Series(list(values), data.index).reindex(range(len(frame))).set_axis(frame.index)
-
-    return Fit(
-        formula,
-        coefficients.reset_index(),
-        aic,
-        singular,
-        method,
-        used,
-        tuple(notes),
-        tuple(confounded),
-        family,
-        _variances(model, mixed, family not in ("binomial", "poisson")),
-        data,
-        reml_aic if method == "REML" else np.nan,
-        link,
-        float(function("function(m) c(logLik(m))")(by_ml)[0]),
-        by_row("fitted"),
-        by_row("residuals"),
-    )
+        design = design_of(formula, frame, chosen.name)
+        with listening(formula):
+            columns = _fixed_columns(design)
+            separated = _separated(design, chosen, columns)
+            found = estimate(tidystats, design, chosen, reml)
+            return _report(found, chosen, columns, separated, frame.index)
 
 
 def try_fit(formula: str, frame: pd.DataFrame, reml: bool = True, family: str = "gaussian") -> Fit:
@@ -251,82 +53,220 @@ def try_fit(formula: str, frame: pd.DataFrame, reml: bool = True, family: str = 
         return Fit(formula, notes=(str(error),))
 
 
-def _variances(model: Any, mixed: bool, has_residual: bool) -> pd.DataFrame:
+class Comparison(NamedTuple):
+    chisq: float
+    df: int
+    p: float
+
+
+def compare_fits(smaller: Fit, larger: Fit) -> Comparison:
+    """The likelihood-ratio test against a fit that adds terms. Their ML fits are compared."""
+    small = smaller._estimate
+    large = larger._estimate
+    are_alike = smaller.family == larger.family and smaller.link == larger.link
+    if small is None or large is None or not are_alike:
+        raise InputError("Only two finished fits of one family can be compared. Fit them alike.")
+    with plain_r():
+        have_same_rows = _same_rows(small.design.rows, large.design.rows)
+        if not have_same_rows or not diagnostics.same_outcome(small.by_ml, large.by_ml):
+            raise InputError(
+                f"The fits have different outcomes or rows ({smaller.rows:,} and {larger.rows:,}). "
+                "Fit both to the same data, and drop incomplete rows first."
+            )
+        parameters = function("function(m) attr(logLik(m), 'df')")
+        df = int(parameters(large.by_ml)[0] - parameters(small.by_ml)[0])
+        if df <= 0 or not diagnostics.is_nested(small.by_ml, large.by_ml):
+            raise InputError(
+                f"{smaller.formula} is not nested in {larger.formula}. Give the smaller model "
+                "first, and one that adds terms to it second; or compare their AICs."
+            )
+    gain = larger.loglik - smaller.loglik
+    if gain < -0.01:  # a larger model can always fit as well
+        raise InputError(
+            f"{larger.formula} did not converge to its best fit, so it cannot be tested. "
+            "Drop a random slope from both models."
+        )
+    chisq = max(0.0, 2 * gain)
+    return Comparison(chisq, df, float(stats.chi2.sf(chisq, df)))
+
+
+def _same_rows(one: pd.DataFrame, other: pd.DataFrame) -> bool:
+    """By their values, since dropping incomplete rows can change a column's type."""
+    shared = one.columns.intersection(other.columns)
+    values = [rows[shared].astype(object).reset_index(drop=True) for rows in (one, other)]
+    return values[0].equals(values[1])
+
+
+def _fixed_columns(design: Design) -> pd.DataFrame:
+    matrix = helper("fixed_design")(design.fitted_formula, design.data, design.kept)
+    if not matrix.ncol:
+        return pd.DataFrame(index=range(matrix.nrow))
+    return pd.DataFrame(np.array(matrix), columns=list(matrix.colnames))
+
+
+def _separated(design: Design, family: Family, columns: pd.DataFrame) -> list[str]:
+    """The terms whose estimate is infinite. With random terms, the rest then cannot be trusted."""
+    if family.has_dispersion or family.link in ("identity", "sqrt", "inverse", "1/mu^2"):
+        return []
+    hits = design.outcome[:, 0]
+    misses = design.outcome[:, 1] if design.outcome.shape[1] == 2 else 1 - hits
+    has_ceiling = family.name == "binomial" and family.link != "log"
+    pull = (has_ceiling & (misses == 0)).astype(float) - (hits == 0)
+    has_trials = hits + misses > 0
+    is_infinite = diagnostics.separated(columns.to_numpy()[has_trials], pull[has_trials])
+    terms = list(columns.columns[is_infinite])
+    if terms and design.is_mixed:
+        raise InputError(
+            f"{design.formula} cannot be estimated: {_separation(terms)} Drop the term, or leave "
+            "out or merge the conditions in which the outcome never varies."
+        )
+    if design.is_mixed and family.name == "binomial":
+        groups = helper("unanimous_groups")(design.terms, design.fitted_formula)
+        if len(groups):
+            raise InputError(
+                f"{design.formula} cannot be estimated: the outcome never varies within a "
+                f"{groups[0]}. Keep one row for each, and drop that random term."
+            )
+    return terms
+
+
+def _separation(terms: list[str]) -> str:
+    return (
+        "the predictors separate some outcomes perfectly, so there is no finite estimate of "
+        f"{', '.join(terms)}."
+    )
+
+
+def _report(
+    found: Estimate, family: Family, columns: pd.DataFrame, separated: list[str], index: pd.Index
+) -> Fit:
+    design = found.design
+    model = found.model
+    table = _coefficients(model).reindex(columns.columns)
+    variances = _variances(model, family)
+    notes = _notes_on_data(design, family, len(index))
+
+    aliased = list(table.index[table["estimate"].isna()])
+    notes += [f"{term} cannot be estimated: other terms determine it." for term in aliased]
+    confounded = []
+    if aliased:  # R drops a term, and credits its effect to the rest
+        entangled = columns.columns[diagnostics.entangled(columns.to_numpy())]
+        confounded = [term for term in entangled if term not in aliased]
+    if confounded:
+        notes.append(f"So {', '.join(confounded)} cannot be told apart from what was left out.")
+
+    if separated:
+        table.loc[separated] = np.nan
+        notes.append(f"In these data {_separation(separated)} compare_fits can still test a term.")
+    if design.is_mixed:
+        notes += _withhold_saturated(model, family, table, variances)
+    elif family.has_dispersion and helper("is_exact")(model)[0]:
+        table[TESTS] = np.nan
+        notes.append("No term can be tested: the model fits every row exactly.")
+    if baseless := list(table.index[table["se"].notna() & (table["df"] < LEAST_DF)]):
+        table.loc[baseless] = np.nan
+        notes.append(
+            f"{', '.join(baseless)} cannot be tested: the data leave less than one degree of "
+            "freedom. Add more groups, or drop a term."
+        )
+    untestable = [term for term in table.index[table["p"].isna()] if term not in aliased]
+
+    why_singular = helper("why_singular")(model)[0]
+    if why_singular:
+        notes.append(f"Singular fit: {SINGULAR[why_singular]}.")
+    if found.warnings:
+        notes.append(f"R says: {' '.join(found.warnings)}")
+
+    def by_row(name: str) -> pd.Series:
+        values = pd.Series(np.array(helper(name)(model)), design.rows.index)
+        return values.reindex(range(len(index))).set_axis(index)
+
+    method = _method(found, family)
+    aic = function("function(m) AIC(m)")
+    table = table.reindex([*table.index, *design.constants])
+    return Fit(
+        formula=design.formula,
+        coefficients=table.rename_axis("term").reset_index()[COLUMNS],
+        aic=float(aic(found.by_ml)[0]),
+        singular=bool(why_singular),
+        method=method,
+        rows=len(design.rows),
+        notes=tuple(notes),
+        family=family.name,
+        variances=variances,
+        reml_aic=float(aic(model)[0]) if method == "REML" else np.nan,
+        link=family.link,
+        loglik=float(function("function(m) c(logLik(m))")(found.by_ml)[0]),
+        fitted=by_row("fitted_values"),
+        residuals=by_row("residual_values"),
+        _confounded=tuple(confounded),
+        _estimate=found,
+        _untestable=tuple(untestable),
+    )
+
+
+def _method(found: Estimate, family: Family) -> str:
+    if not family.is_linear:
+        return "ML"
+    if not found.design.is_mixed:
+        return "least squares"
+    return "REML" if function("lme4::isREML")(found.model)[0] else "ML"
+
+
+def _notes_on_data(design: Design, family: Family, rows: int) -> list[str]:
+    notes = []
+    if dropped := rows - len(design.rows):
+        notes.append(f"{dropped:,} incomplete rows were dropped.")
+    if family.is_linear and len(np.unique(design.outcome)) == 2:
+        notes.append(
+            "The outcome has only two values, and was fitted as Gaussian. A binary outcome "
+            "usually calls for family='binomial'."
+        )
+    for term in design.constants:
+        notes.append(f"{term} cannot be estimated: the data has one level of it.")
+    return notes
+
+
+def _withhold_saturated(
+    model: Any, family: Family, table: pd.DataFrame, variances: pd.DataFrame
+) -> list[str]:
+    """Blank what is arbitrary where fixed terms can mimic a random effect, and give the notes."""
+    notes = []
+    each = zip(helper("groups_of")(model), helper("mimics")(model), strict=True)
+    for row, (group, mimics) in enumerate(each):
+        terms = list(mimics)
+        if not terms:
+            continue
+        # lmerTest would count the rows within each group, and give a falsely narrow interval.
+        df = 0 if family.is_linear else np.nan
+        table.loc[terms, TESTS] = [np.nan, df, np.nan, -np.inf, np.inf]
+        variances.loc[row, ["variance", "sd"]] = np.nan
+        notes.append(
+            f"{', '.join(terms)} cannot be tested: they take up all the differences by {group}, "
+            "and leave none to judge them by. Add more groups, or drop a term."
+        )
+    return notes
+
+
+def _variances(model: Any, family: Family) -> pd.DataFrame:
     rows = []
-    if mixed:
-        each = "function(m) lapply(lme4::VarCorr(m), diag)"
-        by_group = function(each)(model)
-        for group, variances in zip(by_group.names, by_group, strict=True):
-            rows += [(group, *pair) for pair in zip(variances.names, variances, strict=True)]
-    if has_residual:
+    by_group = function("function(blocks) lapply(blocks, diag)")(helper("covariances_of")(model))
+    for position, variances in enumerate(by_group):
+        for term, variance in zip(variances.names, variances, strict=True):
+            rows.append((by_group.names[position], term, variance))
+    if family.has_dispersion:
         rows.append(("Residual", "", function("function(m) sigma(m)^2")(model)[0]))
     return pd.DataFrame([(*row, row[2] ** 0.5) for row in rows], columns=VARIANCES)
 
 
-def _why_singular(model: Any) -> str:
-    spreads = "function(m) unlist(lapply(lme4::VarCorr(m), attr, 'stddev')) / sigma(m)"
-    if min(function(spreads)(model)) < 1e-4:  # lme4's own tolerance
-        return "a random effect's variance is estimated as zero"
-    return "random effects are perfectly correlated, or one is a combination of the others"
-
-
-def _saturated(model: Any) -> list[tuple[str, list[str]]]:
-    """Each group whose random effect the fixed terms can mimic, and the terms that it takes."""
-    by_group = function("""function(m) {
-        x <- scale(lme4::getME(m, "X"), center = FALSE)
-        few <- Filter(function(zt) nrow(zt) <= ncol(x), lme4::getME(m, "Ztlist"))
-        lapply(few, function(zt) {
-            z <- t(as.matrix(zt))
-            mimicked <- max(abs(qr.resid(qr(x), z))) < 1e-8 * max(abs(z))
-            colnames(x)[mimicked & rowSums(abs(qr.coef(qr(x), z))) > 1e-6 * max(abs(z))]
-        })
-    }""")(model)
-    named = zip(by_group.names, by_group, strict=True) if len(by_group) else ()
-    return [(name.rpartition(".")[0], list(terms)) for name, terms in named if len(terms)]
-
-
-def _entangled(formula: str, data: Any) -> list[str]:
-    """The terms in any linear dependence. R drops one, and credits its effect to the rest."""
-    terms = function(TERMS)(formula)
-    fixed = " + ".join(["~ 1", *(term for term in terms if "|" not in term)])
-    design = function("function(f, d) model.matrix(as.formula(f), d)")(fixed, data)
-    columns = np.asarray(design)
-    columns = columns / np.linalg.norm(columns, axis=0).clip(min=1e-300)
-    involved = np.abs(linalg.null_space(columns.T @ columns, rcond=1e-12)).sum(axis=1) > 1e-6
-    return [
-        name for name, is_involved in zip(design.colnames, involved, strict=True) if is_involved
-    ]
-
-
-@contextmanager
-def _listening(formula: str) -> Iterator[list[str]]:
-    """Collect what R says meanwhile, which is where lme4 reports trouble."""
-    from rpy2.rinterface_lib import callbacks, embedded
-
-    heard: list[str] = []
-    console, callbacks.consolewrite_warnerror = callbacks.consolewrite_warnerror, heard.append
-    try:
-        yield heard
-    except embedded.RRuntimeError as error:
-        cause = " ".join(str(error).rpartition(" : ")[2].removeprefix("Error:").split())
-        raise InputError(
-            f"{formula} cannot be estimated: {cause}. Add data or simplify it."
-        ) from None
-    finally:
-        callbacks.consolewrite_warnerror = console
-
-
-def _coefficients(model: Any, mixed: bool) -> pd.DataFrame:
-    summary = function("function(m) coef(summary(m))")(model)
-    table = pd.DataFrame(np.asarray(summary), list(summary.rownames), list(summary.colnames))
-    every = "names(lme4::fixef(m, add.dropped = TRUE))" if mixed else "names(coef(m))"
-    table = table.reindex(list(function(f"function(m) {every}")(model)))
-    wald, names = "Pr(>|z|)" in table, {"Estimate": "estimate", "Std. Error": "se"}
-    table = table.rename(columns=names | {"Pr(>|t|)": "p", "Pr(>|z|)": "p"})
-    if wald:
-        table["df"] = np.nan
-    elif not mixed:
-        table["df"] = np.where(table["se"].notna(), function("df.residual")(model)[0], np.nan)
-    margin = stats.t.ppf(0.975, np.inf if wald else table["df"]) * table["se"]
-    table = table.assign(low=table["estimate"] - margin, high=table["estimate"] + margin)
-    return table.rename_axis("term").reset_index()[COLUMNS]
+def _coefficients(model: Any) -> pd.DataFrame:
+    found = helper("coefficient_table")(model)
+    terms = list(found.rownames) if found.nrow else []
+    table = pd.DataFrame(np.array(found).reshape(-1, 3), terms, ["estimate", "se", "df"])
+    df = table["df"].fillna(np.inf)  # Wald's test
+    margin = stats.t.ppf(0.975, df) * table["se"]
+    return table.assign(
+        p=2 * stats.t.sf((table["estimate"] / table["se"]).abs(), df),
+        low=table["estimate"] - margin,
+        high=table["estimate"] + margin,
+    )

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from polyprobe.errors import Unavailable, first_line
+from polyprobe.errors import InputError, Unavailable, first_line
 
 R_PACKAGES = (
     "lme4 lmerTest broom broom.mixed emmeans report parameters performance insight tibble boot"
@@ -23,6 +23,11 @@ INSTALL_R = (
     "The mixed models need R and rpy2. Install them with: conda install -c conda-forge rpy2 "
     f"libopenblas {' '.join(f'r-{package.lower()}' for package in R_PACKAGES)}"
 )
+INSTALL_GLMMTMB = (
+    "A mixed model of this family and link needs R's glmmTMB. Install it with: "
+    "conda install -c conda-forge r-glmmtmb=1.1.14 r-tmb=1.9.19"
+)
+HELPERS = ("formulas.R", "models.R", "estimation.R")
 START_UP_FILES = ("R_PROFILE", "R_PROFILE_USER", "R_ENVIRON", "R_ENVIRON_USER")
 # R's own defaults, but for `warn`: at once, and not when R next returns to its prompt.
 PLAIN_OPTIONS = """function() {
@@ -92,6 +97,47 @@ def function(source: str) -> Any:
     return robjects.r(f"base::evalq({source}, base::asNamespace('stats'))")
 
 
+def helper(name: str) -> Any:
+    """A function of the R files beside this one, for use inside `plain_r`."""
+    return _helpers()[name]
+
+
+@cache
+def _helpers() -> Any:
+    load = """function(source) {
+        helpers <- new.env(parent = asNamespace("stats"))
+        eval(parse(text = source, keep.source = FALSE), helpers)
+        helpers
+    }"""
+    sources = [Path(__file__).with_name(name).read_text(encoding="utf-8") for name in HELPERS]
+    return function(load)("\n".join(sources))
+
+
+def require_glmmtmb() -> None:
+    """Only some families need it, so it is not among `R_PACKAGES`."""
+    if not function("function() requireNamespace('glmmTMB', quietly = TRUE)")()[0]:
+        raise Unavailable(INSTALL_GLMMTMB)
+
+
+@contextmanager
+def listening(formula: str) -> Iterator[list[str]]:
+    """Collect what R says meanwhile, and turn its errors into ours."""
+    from rpy2.rinterface_lib import callbacks, embedded
+
+    heard: list[str] = []
+    console = callbacks.consolewrite_warnerror
+    callbacks.consolewrite_warnerror = heard.append
+    try:
+        yield heard
+    except embedded.RRuntimeError as error:
+        cause = " ".join(str(error).rpartition(" : ")[2].removeprefix("Error:").split())
+        raise InputError(
+            f"{formula} cannot be estimated: {cause}. Add data or simplify it."
+        ) from None
+    finally:
+        callbacks.consolewrite_warnerror = console
+
+
 def _search_path() -> str:
     """This environment's own R comes first, also when the environment is not activated."""
     return os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
@@ -113,7 +159,8 @@ class _Package:
     """
 
     def __init__(self, importr: Any, name: str) -> None:
-        self._importr, self._name = importr, name
+        self._importr = importr
+        self._name = name
         function("function(name) suppressMessages(library(name, character.only = TRUE))")(name)
 
     def __getattr__(self, name: str) -> Any:
@@ -125,7 +172,8 @@ def _start() -> Any:
     """pymer4's functions, or why they cannot be had."""
     if problem := r_problem():
         return problem
-    before, during = dict(os.environ), _environment()
+    before = dict(os.environ)
+    during = _environment()
     for name in before.keys() - during.keys():
         del os.environ[name]
     os.environ.update(during)
@@ -149,5 +197,6 @@ def _start() -> Any:
     finally:
         for name in START_UP_FILES:  # an R that the user starts later is theirs again
             del os.environ[name]
-            os.environ.update({name: before[name]} if name in before else {})
+            if name in before:
+                os.environ[name] = before[name]
     return tidystats
