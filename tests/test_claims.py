@@ -69,6 +69,21 @@ def test_a_finding_is_checked_without_each_family(r):
     assert owed["without x"].estimate == pytest.approx(-0.5, abs=0.03)
 
 
+def test_a_check_whose_model_has_no_maximum_is_called_failed(r):
+    rows = models(0, [-1, -1.1, -0.9])
+    means = rows.groupby("model").y.transform("mean")
+    rows["y"] = rows.y.where(rows.family == "z", means)  # only z's layers differ
+    finding = penalty(rows)
+    assert verdict("negative", finding) == (
+        "supported",
+        "It holds in 2 of 3 checks; 1 failed, since the model gives no test without z.",
+    )
+    claims = stats.Claims()
+    claims.add("penalty", "It falls.", "negative", [finding])
+    check = claims.checks().set_index("subset").loc["without z"]
+    assert check.verdict == "failed" and check[["estimate", "low", "high"]].isna().all()
+
+
 @pytest.mark.parametrize(
     ("check", "outcome"),
     [

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from polyprobe.stats.mixed import Fit, try_fit
+from polyprobe.stats.fit import Fit
+from polyprobe.stats.mixed import try_fit
 
 UNTESTED = "cannot be tested in this profile"
+FAILED = "failed"  # said of a check whose model gave no test
 ILLUSTRATION = "These data only illustrate the method, so they give no verdict."
 RULES = {
     "positive": "supported if the 95% interval lies above 0, contradicted if below",
@@ -33,6 +35,7 @@ class Finding:
     checks: Mapping[str, "Finding"] = field(default_factory=dict)
     obstacle: str = ""  # why it can give no verdict
     illustration: bool = False
+    failed: bool = False  # there were units enough, but their model gave no test
 
     @classmethod
     def of(cls, row: Any, **more: Any) -> Self:
@@ -55,22 +58,33 @@ def verdict(rule: str, finding: Finding, margin: float = np.nan) -> tuple[str, s
     if not sign and rule == "zero" and -margin < finding.low and finding.high < margin:
         return "not contradicted", f"The interval rules out an effect as large as {margin:.2g}."
     if not sign:
-        wide = f", and also an effect as large as {margin:.2g}" * (rule == "zero")
+        wide = f", and also an effect as large as {margin:.2g}" if rule == "zero" else ""
         return "inconclusive", f"The interval holds zero{wide}."
 
     # A check whose interval holds both zero and the estimate could not have told them apart.
     held = [name for name, check in finding.checks.items() if _sign(check) == sign]
-    failed = [
+    against = [
         f"{name} it is {check:.2g}"
         for name, check in finding.checks.items()
         if name not in held and _excludes(check, finding.estimate, sign)
     ]
-    if failed:
-        return "inconclusive", f"It does not hold throughout: {'; '.join(failed)}."
-    others = ", and the rest could not tell" * (len(held) < len(finding.checks))
-    reason = f"It holds in {len(held)} of {len(finding.checks)} checks{others}."
+    if against:
+        return "inconclusive", f"It does not hold throughout: {'; '.join(against)}."
     claimed = {"positive": 1, "negative": -1, "zero": 0}[rule]
-    return "supported" if sign == claimed else "contradicted", reason if held else ""
+    outcome = "supported" if sign == claimed else "contradicted"
+    return outcome, _count_checks(finding.checks, len(held))
+
+
+def _count_checks(checks: Mapping[str, Finding], held: int) -> str:
+    failed = [name for name, check in checks.items() if check.failed]
+    if not held and not failed:
+        return ""
+    said = f"It holds in {held} of {len(checks)} checks"
+    if failed:
+        said += f"; {len(failed)} failed, since the model gives no test {' or '.join(failed)}"
+    if held + len(failed) < len(checks):
+        said += ", and the rest could not tell"
+    return f"{said}."
 
 
 def _sign(finding: Finding) -> int:
@@ -99,7 +113,9 @@ class Claims:
         **columns: Any,
     ) -> tuple[Finding, dict[str, Any]]:
         """`findings` come best source first. Gives the first that can be tested, and its row."""
-        findings, rows, checks = list(findings), [], []
+        findings = list(findings)
+        rows = []
+        checks = []
         for finding in findings:
             about = {"id": id, "claim": claim, "source": finding.source}
             outcome, reason = verdict(rule, finding, margin)
@@ -111,13 +127,16 @@ class Claims:
                 | {"rule": RULES[rule].format(f"{margin:.2g}"), "headline": False}
                 | {"illustration": finding.illustration, **columns}
             )
-            for subset, check in finding.checks.items() if outcome != UNTESTED else ():
+            if outcome == UNTESTED:
+                continue
+            for subset, check in finding.checks.items():
                 numbers = {"estimate": check.estimate, "low": check.low, "high": check.high}
-                checks.append(about | numbers | {"subset": subset})
-                checks[-1]["verdict"] = verdict(rule, check, margin)[0]
+                said = FAILED if check.failed else verdict(rule, check, margin)[0]
+                checks.append(about | numbers | {"subset": subset, "verdict": said})
         best = next((i for i, row in enumerate(rows) if row["verdict"] != UNTESTED), 0)
         rows[best]["headline"] = headline
-        self._rows[id], self._checks[id] = rows, checks
+        self._rows[id] = rows
+        self._checks[id] = checks
         return findings[best], rows[best]
 
     def frame(self) -> pd.DataFrame:
@@ -134,26 +153,37 @@ def across(unit: str, formula: str, term: str, rows: pd.DataFrame) -> tuple[Fit,
     """
     fit, finding = _test(unit, formula, term, rows)
     is_clear = _sign(finding) and not finding.obstacle
-    families = rows["family"].unique() if is_clear and "family" in rows else ()
-    refits = {f: _test(unit, formula, term, rows[rows["family"] != f])[1] for f in families}
-    checks = {f"without {family}": refit for family, refit in refits.items() if not refit.obstacle}
+    if not is_clear or "family" not in rows:
+        return fit, finding
+    checks = {}
+    for family in rows["family"].unique():
+        _, check = _test(unit, formula, term, rows[rows["family"] != family])
+        if check.failed:
+            checks[f"without {family}"] = Finding(obstacle=check.obstacle, failed=True)
+        elif not check.obstacle:  # with too few units left, there is no check to make
+            checks[f"without {family}"] = check
     return fit, replace(finding, checks=checks)
 
 
 def _test(unit: str, formula: str, term: str, rows: pd.DataFrame) -> tuple[Fit, Finding]:
     rows = rows.dropna(subset=[column for column in rows if column in formula.split()])
-    fit, units = try_fit(formula, rows), rows[unit].nunique()
+    fit = try_fit(formula, rows)
+    units = rows[unit].nunique()
     row = fit.term(term)
     # A singular fit counts rows as observations, and no test may claim more than its units give.
-    df = np.minimum(row["df"], units - 1 - (term != "(Intercept)"))
+    estimated = 1 if term == "(Intercept)" else 2
+    df = np.minimum(row["df"], units - estimated)
     margin = row["se"] * stats.t.ppf(0.975, df)
     finding = Finding(row["estimate"], row["estimate"] - margin, row["estimate"] + margin)
     if units < LEAST_UNITS:
         obstacle = f"It takes {LEAST_UNITS} {unit}s, and this run has the data for {units}."
     elif unit == "model" and (rows.groupby("multilingual")["model"].nunique() > 1).sum() < 2:
         obstacle = "It takes two monolingual models and two multilingual ones."
+    elif not fit.rows:
+        return fit, replace(finding, obstacle=fit.notes[-1], failed=True)
     elif not np.isfinite(margin):
-        obstacle = fit.notes[-1] if not fit.rows else "This run lacks the data to estimate it."
+        obstacle = "This run lacks the data to estimate it."
+        finding = replace(finding, failed=term in fit._untestable)
     else:
         obstacle = ""
     return fit, replace(finding, obstacle=obstacle)
@@ -174,7 +204,8 @@ def gates(scores: pd.DataFrame, controls: pd.DataFrame) -> pd.DataFrame:
             continue
         twin, seeds = rivals.reindex([(*cell, "untrained", encoding)]).iloc[0]
         baseline, items = best.reindex([tuple(cell)]).iloc[0]
-        score, rival = by_seed.mean(), np.max([twin, baseline])
+        score = by_seed.mean()
+        rival = np.max([twin, baseline])
         share = (score + rival) / 2
         spread = np.nan_to_num(by_seed.var()) * (1 / len(by_seed) + 1 / seeds)
         margin = np.max([LEAST_LEAD, 1.645 * np.sqrt(share * (1 - share) / items + spread)])
@@ -191,7 +222,8 @@ def failed_gates(
     Each must pass in most of the languages. Gates never choose among the languages, since keeping
     only those that scored well would bias the test. A model without positions need not pass.
     """
-    languages, said = set(languages), []
+    languages = set(languages)
+    said = []
     for task in tasks:
         for encoding in sorted({e.replace("zeroed", "absolute") for e in encodings} - {"none"}):
             wanted = (table["task"] == task) & (table["encoding"] == encoding)
