@@ -296,7 +296,7 @@ tmb_start <- function(block, spread) {
 
 # The minimum of TMB's objective from `start`. Each round searches in the last one's units.
 tmb_minimize <- function(objective, start, unit) {
-    limits <- list(iter.max = 500, eval.max = 1000)
+    limits <- list(iter.max = 300, eval.max = 300)
     par <- start
     for (attempt in 1:4) {
         origin <- par
@@ -311,7 +311,8 @@ tmb_minimize <- function(objective, start, unit) {
             covariance <- unit %*% covariance_from(hessian) %*% t(unit)
             return(list(par = par, objective = found$objective / 2, covariance = covariance))
         }
-        if (!all(is.finite(hessian))) return(NULL)
+        # A search that cannot move has stalled, and another start is the quicker way.
+        if (found$iterations < 2 || !all(is.finite(hessian))) return(NULL)
         axes <- eigen(hessian, symmetric = TRUE)
         unit <- unit %*% t(t(axes$vectors) / sqrt(pmax(abs(axes$values), 0.1)))
     }
