@@ -27,7 +27,6 @@ INSTALL_GLMMTMB = (
     "A mixed model of this family and link needs R's glmmTMB. Install it with: "
     "conda install -c conda-forge r-glmmtmb=1.1.14 r-tmb=1.9.19"
 )
-HELPERS = ("formulas.R", "models.R", "estimation.R")
 START_UP_FILES = ("R_PROFILE", "R_PROFILE_USER", "R_ENVIRON", "R_ENVIRON_USER")
 # R's own defaults, but for `warn`: at once, and not when R next returns to its prompt.
 PLAIN_OPTIONS = """function() {
@@ -53,7 +52,10 @@ def r_problem() -> str | None:
     rscript = shutil.which("Rscript", path=_search_path())
     if not rscript or not importlib.util.find_spec("rpy2"):
         return INSTALL_R
-    script = "cat(Filter(function(name) system.file(package = name) == '', commandArgs(TRUE)))"
+    script = (
+        "absent <- Filter(function(name) system.file(package = name) == '', commandArgs(TRUE)); "
+        "cat(if (length(absent)) absent else if (packageVersion('lme4') < '2.0') 'lme4 2.0')"
+    )
     asked = subprocess.run(
         [rscript, "-e", script, *R_PACKAGES], capture_output=True, text=True, env=_environment()
     )
@@ -98,7 +100,7 @@ def function(source: str) -> Any:
 
 
 def helper(name: str) -> Any:
-    """A function of the R files beside this one, for use inside `plain_r`."""
+    """A function of the files in `r`, for use inside `plain_r`."""
     return _helpers()[name]
 
 
@@ -109,7 +111,7 @@ def _helpers() -> Any:
         eval(parse(text = source, keep.source = FALSE), helpers)
         helpers
     }"""
-    sources = [Path(__file__).with_name(name).read_text(encoding="utf-8") for name in HELPERS]
+    sources = [path.read_text(encoding="utf-8") for path in Path(__file__).parent.glob("r/*.R")]
     return function(load)("\n".join(sources))
 
 
