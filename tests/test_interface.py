@@ -204,13 +204,16 @@ def test_bad_input_gets_its_cause(encoder, call, message):
 
 
 @pytest.mark.slow
-def test_the_tutorial_runs(r, tmp_path, monkeypatch):
+def test_the_tutorial_prints_what_it_promises(r, tmp_path, monkeypatch, capsys):
     real_file("provo/en")
+    real_file("sap/items")
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
-    exec("\n".join(blocks), names := {})
-    assert names["fit"].term("surprisal")["low"] > 0 and names["test"].p < 0.001
-    assert (tmp_path / "reading_times.pdf").stat().st_size > 1000
+    page = (ROOT / "docs/tutorial.md").read_text()
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
+    promised = "".join(re.findall(r"```text\n(.*?)```", page, re.DOTALL))
+    assert capsys.readouterr().out.split() == promised.split()
+    for figure in ("reading_times.pdf", "garden_paths.pdf"):
+        assert (tmp_path / figure).stat().st_size > 1000
 
 
 @pytest.mark.slow

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from polyprobe.errors import InputError
+from polyprobe.errors import InputError, require_one_of
 from polyprobe.stats.r_session import function, helper, listening
 
+CONTRASTS = ("treatment", "sum", "helmert", "poly", "SAS")  # as in C(verb, contr.sum)
 MAX_ID = 10**15  # R makes levels of numbers by their first 15 digits
 NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 TIMES = ("datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period")
@@ -81,6 +82,9 @@ def variables_of(formula: str, frame: pd.DataFrame) -> list[str]:
     names = list(helper("names_in")(formula))
     if not names:
         raise InputError(f"{formula!r} is no formula. Write one like y ~ x + (1|group).")
+    for contrast in helper("contrasts_named_in")(formula):
+        require_one_of("contrast", contrast.removeprefix("contr."), CONTRASTS)
+        names = [name for name in names if name != contrast or name in frame]
     is_constant = function("function(name) is.atomic(get0(name, baseenv(), ifnotfound = list()))")
     for name in names:
         if name not in frame and not is_constant(name)[0]:

@@ -1,5 +1,6 @@
 """Mixed models, fitted by R. A number that is returned is right, and notes say what is missing."""
 
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,10 +9,11 @@ from scipy import stats
 
 from polyprobe.errors import InputError
 from polyprobe.stats import diagnostics
+from polyprobe.stats.coding import Contrasts, describe_coding, with_contrasts
 from polyprobe.stats.estimation import Estimate, Family, estimate
-from polyprobe.stats.fit import COLUMNS, VARIANCES, Fit
+from polyprobe.stats.fit import COLUMNS, CORRELATIONS, VARIANCES, Fit
 from polyprobe.stats.formulas import Design, design_of
-from polyprobe.stats.r_session import function, helper, listening, plain_r
+from polyprobe.stats.r_session import function, helper, listening, named, plain_r
 
 LEAST_DF = 0.9  # two groups give 1, and below that an interval grows beyond all meaning
 TESTS = ["se", "df", "p", "low", "high"]
@@ -27,17 +29,19 @@ def fit_mixed(
     reml: bool = True,
     family: str = "gaussian",
     link: str | None = None,
+    contrasts: Contrasts = "treatment",
 ) -> Fit:
     """Fit an lme4 formula, with Satterthwaite's p-values. Without random terms: least squares.
 
     Incomplete rows are dropped and counted. A factor's reference level is the first category of a
     pandas Categorical, and otherwise the first in sorted order. Any other `family` or `link` is
     fitted by maximum likelihood: by glmer if binomial or poisson, and otherwise by glmmTMB.
-    A model that does not converge is refused.
+    A model that does not converge is refused. `contrasts` is "treatment", "sum", "helmert" or
+    "poly", for all factors or as a dict by factor.
     """
     chosen = Family.of(family, link)
     with plain_r() as tidystats:
-        design = design_of(formula, frame, chosen.name)
+        design = with_contrasts(design_of(formula, frame, chosen.name), contrasts)
         with listening(formula):
             columns = _fixed_columns(design)
             separated = _separated(design, chosen, columns)
@@ -194,6 +198,9 @@ def _report(
         notes=tuple(notes),
         family=family.name,
         variances=variances,
+        correlations=_correlations(model),
+        groups={group: int(size) for group, size in named(helper("group_sizes")(model))},
+        coding=describe_coding(design),
         reml_aic=float(aic(model)[0]) if method == "REML" else np.nan,
         link=family.link,
         loglik=float(function("function(m) c(logLik(m))")(found.by_ml)[0]),
@@ -251,12 +258,19 @@ def _withhold_saturated(
 def _variances(model: Any, family: Family) -> pd.DataFrame:
     rows = []
     by_group = function("function(blocks) lapply(blocks, diag)")(helper("covariances_of")(model))
-    for position, variances in enumerate(by_group):
-        for term, variance in zip(variances.names, variances, strict=True):
-            rows.append((by_group.names[position], term, variance))
+    for group, variances in named(by_group):
+        rows += [(group, term, variance) for term, variance in named(variances)]
     if family.has_dispersion:
         rows.append(("Residual", "", function("function(m) sigma(m)^2")(model)[0]))
     return pd.DataFrame([(*row, row[2] ** 0.5) for row in rows], columns=VARIANCES)
+
+
+def _correlations(model: Any) -> pd.DataFrame:
+    rows = []
+    for group, matrix in named(helper("correlations_of")(model)):
+        for (i, first), (j, second) in combinations(enumerate(matrix.rownames), 2):
+            rows.append((group, first, second, np.array(matrix)[i, j]))
+    return pd.DataFrame(rows, columns=CORRELATIONS)
 
 
 def _coefficients(model: Any) -> pd.DataFrame:

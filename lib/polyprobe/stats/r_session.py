@@ -35,7 +35,7 @@ PLAIN_OPTIONS = """function() {
         na.action = "na.omit", OutDec = ".", digits = 7, scipen = 0, matprod = "default",
         warn = 1, show.error.messages = TRUE, error = NULL, warning.expression = NULL,
         lmerControl = NULL, lme4.singular.tolerance = NULL, lme4.doublevert.default = NULL,
-        lme4.summary.cor.max = 12
+        lme4.summary.cor.max = 12, emmeans = NULL
     )
     options(plain)
 }"""
@@ -113,6 +113,11 @@ def _helpers() -> Any:
     }"""
     sources = [path.read_text(encoding="utf-8") for path in Path(__file__).parent.glob("r/*.R")]
     return function(load)("\n".join(sources))
+
+
+def named(vector: Any) -> list[tuple[str, Any]]:
+    """The names and values of an R vector or list."""
+    return list(zip(vector.names, vector, strict=True)) if len(vector) else []
 
 
 def require_glmmtmb() -> None:

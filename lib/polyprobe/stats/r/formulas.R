@@ -100,8 +100,15 @@ without_terms <- function(f, dropped) {
 
 # The fixed effects' model matrix, with the columns that a fit would drop as redundant.
 fixed_design <- function(f, data, kept) {
+    model.matrix(fixed_terms(f), fixed_frame(f, data, kept))
+}
+
+fixed_terms <- function(f) {
     formula <- as.formula(f, globalenv())
-    if (is_mixed(f)) formula <- reformulas::nobars(formula)
-    arguments <- list(formula, data, subset = kept, drop.unused.levels = TRUE)
-    model.matrix(formula, suppressWarnings(do.call(model.frame, arguments)))
+    terms(if (is_mixed(f)) reformulas::nobars(formula) else formula)
+}
+
+fixed_frame <- function(f, data, kept) {
+    arguments <- list(fixed_terms(f), data, subset = kept, drop.unused.levels = TRUE)
+    suppressWarnings(do.call(model.frame, arguments))
 }

@@ -53,6 +53,20 @@ covariances_of <- function(model) {
     if (is_lme4(model)) lme4::VarCorr(model) else list()
 }
 
+# Of the blocks that estimate any.
+correlations_of <- function(model) {
+    are_estimated <- vapply(blocks_of(model), function(block) block$structure != "diag", TRUE)
+    lapply(unclass(covariances_of(model))[are_estimated], function(covariance) {
+        spreads <- sqrt(diag(covariance))
+        covariance / outer(spreads, spreads)
+    })
+}
+
+group_sizes <- function(model) {
+    blocks <- blocks_of(model)
+    setNames(sapply(blocks, function(block) nrow(block$zt[[1]])), sapply(blocks, `[[`, "group"))
+}
+
 # The root mean square of each effect's predictor.
 effect_sizes <- function(block) sapply(block$zt, function(zt) sqrt(sum(zt^2) / ncol(zt)))
 

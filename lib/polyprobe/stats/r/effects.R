@@ -1,0 +1,55 @@
+# Tests of whole terms, and estimated means. effects.py calls these.
+
+# The model matrix under sum coding, whose coefficients are what type III tests ask about.
+sum_coded <- function(f, data, kept) {
+    frame <- fixed_frame(f, data, kept)
+    factors <- Filter(is_categorical, frame[-1])
+    codings <- if (length(factors)) lapply(factors, function(x) "contr.sum")
+    x <- model.matrix(fixed_terms(f), frame, contrasts.arg = codings)
+    labels <- c("(Intercept)", attr(fixed_terms(f), "term.labels"))
+    structure(x, dimnames = list(NULL, labels[attr(x, "assign") + 1]))
+}
+
+fixed_covariance <- function(model) {
+    if (is_tmb(model)) {
+        used <- seq_len(nrow(coefficient_table(model)))
+        return(model$sdr$cov.fixed[used, used, drop = FALSE])
+    }
+    if (is_lme4(model)) as.matrix(vcov(model)) else vcov(model, complete = FALSE)
+}
+
+# Columns: F, df and the denominator's df.
+satterthwaite_tests <- function(model) {
+    as.matrix(suppressMessages(anova(model, type = 3))[c("F value", "NumDF", "DenDF")])
+}
+
+reference_grid <- function(model, f, data, kept) {
+    # emmeans would look for contr.sum among the columns, and give up Satterthwaite's df for
+    # more than 3,000 rows.
+    arguments <- list(
+        model,
+        data = droplevels(data[kept, , drop = FALSE]),
+        params = setdiff(all.vars(as.formula(f)), names(data)),
+        lmer.df = "satterthwaite",
+        lmerTest.limit = Inf,
+        rg.limit = 1e5
+    )
+    suppressWarnings(suppressMessages(do.call(emmeans::ref_grid, arguments)))
+}
+
+factors_in <- function(grid) as.character(names(Filter(function(x) length(x) > 1, grid@levels)))
+
+# The levels of each row, its numbers, and the coefficients that it rests on.
+marginal_means <- function(grid, factors, by, pairwise) {
+    found <- suppressMessages(emmeans::emmeans(grid, factors, by = if (length(by)) by))
+    if (pairwise) found <- emmeans::contrast(found, "pairwise")
+    table <- suppressMessages(summary(found, infer = c(TRUE, pairwise)))
+    shown <- if (is.null(found@misc$display)) TRUE else found@misc$display
+    labels <- setdiff(names(found@grid), c(".wgt.", ".offset."))
+    numbers <- as.matrix(as.data.frame(table)[-seq_along(labels)])
+    list(
+        labels = lapply(as.list(table)[seq_along(labels)], as.vector),
+        numbers = numbers[, c(1:5, if (pairwise) 7), drop = FALSE],
+        rests_on = abs(found@linfct[shown, , drop = FALSE]) > 1e-8
+    )
+}
