@@ -6,6 +6,9 @@ from itertools import product
 import pandas as pd
 import pytest
 from conftest import TINY, open_run, write
+from fontTools.fontBuilder import FontBuilder
+from fontTools.pens.t2CharStringPen import T2CharStringPen
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
@@ -52,6 +55,108 @@ def test_a_figure_is_redrawn_for_print(run, monkeypatch, capsys, width, centimet
     assert r"Loss \& R$^2$, at 95\%." in latex and ("figure*" in latex) == (width == "page")
     assert ("profile p; measured here" in sizes) == (stamp == "figure")
     assert ("Profile p; measured here" in latex) == (stamp == "caption")
+
+
+@pytest.mark.parametrize(
+    ("typed", "folder", "centimetres"),
+    [
+        ("12", "12cm", 12),
+        ("12.0 CM", "12cm", 12),
+        ("85mm", "85mm", 8.5),
+        ("3.3in", "3.3in", 8.382),
+        ("219.08pt", "219.08pt", 7.7),
+    ],
+)
+def test_a_width_is_read_in_any_unit(typed, folder, centimetres):
+    width = printing.read_width(typed)
+    assert width.name == folder
+    assert 2.54 * width.inches == pytest.approx(centimetres, abs=0.001)
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_figure_takes_any_width_and_font(run, monkeypatch, as_file):
+    saved = []
+    save = Figure.savefig
+    monkeypatch.setattr(Figure, "savefig", lambda f, *a, **k: (saved.append(f), save(f, *a, **k)))
+    # That very file is used, and not its family's regular weight.
+    font = font_manager.findfont("DejaVu Serif:bold") if as_file else "dejavu serif"
+    assert redraw(run, "--width", "5in", "--font", str(font), "--font-size", "9") == 0
+    pdf = (run.folder / "print/5in/p_fig2_loss.pdf").read_bytes()
+    assert b"/MediaBox [ 0 0 360 " in pdf
+    embedded = set(re.findall(rb"/BaseFont /\w+\+([\w-]+)", pdf))
+    assert embedded == {b"DejaVuSerif-Bold" if as_file else b"DejaVuSerif"}
+    assert b"/FontFile2" in pdf
+    assert b"/Type3" not in pdf
+    sizes = {text.get_text(): text.get_fontsize() for text in saved[0].findobj(Text)}
+    assert sizes["Turkish"] == sizes["relative"] == 9
+
+
+def test_postscript_outlines_are_embedded_with_a_warning(run, capsys, tmp_path):
+    pen = T2CharStringPen(500, None)
+    pen.moveTo((0, 0))
+    pen.lineTo((200, 500))
+    pen.lineTo((400, 0))
+    pen.closePath()
+    glyphs = [".notdef", "e"]
+    font = FontBuilder(1000, isTTF=False)
+    font.setupGlyphOrder(glyphs)
+    font.setupCharacterMap({ord("e"): "e"})
+    font.setupCFF("Wedge", {}, dict.fromkeys(glyphs, pen.getCharString()), {})
+    font.setupHorizontalMetrics(dict.fromkeys(glyphs, (500, 0)))
+    font.setupHorizontalHeader(ascent=800, descent=-200)
+    font.setupNameTable({"familyName": "Wedge", "styleName": "Regular", "psName": "Wedge"})
+    font.setupOS2(sTypoAscender=800, sTypoDescender=-200)
+    font.setupPost()
+    font.save(tmp_path / "wedge.otf")
+
+    assert redraw(run, "--font", str(tmp_path / "wedge.otf")) == 0
+    assert "PostScript outlines" in capsys.readouterr().err
+    pdf = (run.folder / "print/page/p_fig2_loss.pdf").read_bytes()
+    assert b"+Wedge" in pdf
+    assert b"+DejaVuSans" in pdf  # for all the other letters
+
+
+def test_a_wrong_option_is_refused_with_a_right_one(run, capsys, tmp_path):
+    wrong = [
+        ("--width", "../x", "12cm"),
+        ("--width", "0", "from 2 to 150 cm"),
+        ("--font-size", "nan", "from 3 to 72"),
+        ("--font", "DejaVu Serf", "such as DejaVu Serif"),
+        ("--font", "gone.ttf", "no such font file"),
+        ("--font", str(write(tmp_path / "text.ttf", "no font")), "is no font"),
+    ]
+    for option, value, advice in wrong:
+        assert redraw(run, option, value) == 2
+        assert advice in capsys.readouterr().err
+    assert not (run.folder / "print").exists()
+
+
+def test_a_users_own_figure_is_pointed_to(run, capsys):
+    figure = Figure()
+    figure.subplots().plot([1, 2])
+    Chapter("mine", run.source, None, str(run.folder)).figure("own", figure)
+    assert redraw(run, "--figure", "own") == 1
+    said = capsys.readouterr().err
+    assert "your own code" in said
+    assert str(run.folder / "figures/own.pdf") in said
+    assert "Run it again" not in said
+
+
+def test_the_lines_of_a_figure_are_in_its_table():
+    models = pd.DataFrame({"language": ["en", "de"], "size": 8.0, "r2": 0.3, "low": 0.2})
+    models = models.assign(high=0.4, source="measured", kind="monolingual", family="BERT")
+    best = plots.best_r2_by_size(models, pd.Series({"en": 0.66})).table
+    assert list(best.human_agreement.fillna(-1)) == [0.66, -1]
+    assert list(best.millions_of_parameters) == [100, 100]
+
+    sentences = models.assign(stimuli="RAW-C", input_tokens=[5, 11], centered_isotropy=1.0)
+    assert list(plots.isotropy_bound(sentences).table.bound) == [1.25, 1.1]
+
+    chance = plots.lines(LOSSES, "step", "loss", "encoding", level=0.5).table
+    assert set(chance.reference_line) == {0.5}
+    estimates = models.assign(estimate=0.3)
+    assert set(plots.intervals(estimates, "language", "x", zero=50).table.reference_line) == {50}
+    assert "reference_line" not in plots.intervals(estimates, "language", "x").table
 
 
 def test_what_cannot_be_redrawn_is_named(run, capsys):

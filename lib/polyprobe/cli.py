@@ -117,8 +117,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     words.add_argument("--plain", action="store_true", help="without the correction for spaces")
     figures.add_argument(
-        "--width", choices=["column", "page"], default="page", help="ACL's: 7.7 or 16 cm"
+        "--width",
+        default="page",
+        help="ACL's column (7.7 cm) or page (16 cm), or a length such as 12cm or 3.3in",
     )
+    figures.add_argument("--font", metavar="NAME", help="an installed family, or a font file")
+    figures.add_argument("--font-size", metavar="POINTS", type=float, help="default: 7")
     figures.add_argument(
         "--stamp",
         choices=["figure", "caption"],
@@ -198,7 +202,10 @@ def _rehearse(options: argparse.Namespace) -> int:
 def _figures(options: argparse.Namespace) -> int:
     from polyprobe.book.redrawing import redraw
 
-    return redraw(_open(options), options.width, options.stamp, options.figure)
+    run = _open(options)
+    return redraw(
+        run, options.width, options.stamp, options.figure, options.font, options.font_size
+    )
 
 
 def _score(options: argparse.Namespace) -> int:

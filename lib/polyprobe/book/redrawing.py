@@ -2,55 +2,101 @@
 
 import io
 import sys
+from collections.abc import Container
 from pathlib import Path
 
 from polyprobe.book import earlier, records
 from polyprobe.book.contents import PAPERS_FIGURES
+from polyprobe.book.fonts import choose_font, has_postscript_outlines
 from polyprobe.book.results import Results
 from polyprobe.errors import InputError, require_one_of
-from polyprobe.plots.printing import as_float, print_figure
+from polyprobe.plots.printing import as_float, print_figure, read_width
+from polyprobe.plots.style import FONT, SMALL_TEXT
 from polyprobe.run import Run
 
+NO_RECIPE = "{}"  # what a notebook stores for a figure that none of our plots drew
 
-def redraw(run: Run, width: str, stamp: str, names: list[str] | None = None) -> int:
+
+def redraw(
+    run: Run,
+    width: str,
+    stamp: str,
+    names: list[str] | None = None,
+    font: str | None = None,
+    font_size: float | None = None,
+) -> int:
     """`polyprobe figures`: these figures or the papers' for print, from what a run has stored."""
+    folder_name, inches = read_width(width)
+    family = FONT if font is None else choose_font(font)
+    points = SMALL_TEXT if font_size is None else font_size
+    if not 3 <= points <= 72:
+        raise InputError(f"The font size is {points:g}. Give one from 3 to 72 points.")
+    if has_postscript_outlines(family):
+        _tell(
+            f"Note: {font} has PostScript outlines, which the PDF will label as TrueType. A strict "
+            "viewer or a publisher's check may refuse that, so use a .ttf if there is one."
+        )
+
     outdated = records.stale_records(Results(run))
+    lacking = []
+    own = []
+    for name, caption in _captions(run, outdated, names).items():
+        page = io.BytesIO()
+        try:
+            recipe = (run.folder / "records/figures" / f"{name}.json").read_text(encoding="utf-8")
+            if recipe == NO_RECIPE:
+                own.append(name)
+                continue
+            origin, amiss = print_figure(recipe, inches, stamp == "figure", page, family, points)
+        except (FileNotFoundError, KeyError, ValueError):  # absent, or damaged
+            lacking.append(name)
+            continue
+        if stamp == "caption":
+            caption += f" ({origin[0].upper()}{origin[1:]}.)"
+        path = run.folder / "print" / folder_name / f"{name}.pdf"
+        earlier.save(run.folder, path, page.getvalue())
+        earlier.save(run.folder, path.with_suffix(".tex"), as_float(path.name, caption, inches))
+        print(path, flush=True)
+        if amiss:
+            first_flaws = list(dict.fromkeys(amiss))[:3]
+            _tell(f"Note: in {name}, {'; '.join(first_flaws)}.")
+
+    if outdated:
+        stale = ", ".join(path.stem for path in outdated)
+        _tell(
+            f"Note: the figures of notebook {stale} were made under other settings, and are left "
+            "out. Run it again to draw them."
+        )
+    for name in own:
+        pdf = run.folder / "figures" / f"{name}.pdf"
+        _tell(
+            f"polyprobe: {name} was drawn by your own code, so it cannot be redrawn here. Its PDF "
+            f"is {pdf}. Set its size and font in the cell that draws it."
+        )
+    if lacking:
+        _tell(
+            f"polyprobe: this run has not stored what is needed to draw {', '.join(lacking)}. "
+            "Run it again: its finished work is reused."
+        )
+    return 1 if lacking or own else 0
+
+
+def _captions(run: Run, outdated: Container[Path], names: list[str] | None) -> dict[str, str]:
+    """Those of the named figures, or of the papers' if none is named."""
     every = records.read_records(run.folder)
-    figures = records.merged((every[path] for path in every if path not in outdated), "figures")
-    for name in names or ():
-        require_one_of("figure", name, figures)
-    names = names or [n for n in figures if Path(n).name.startswith(PAPERS_FIGURES)]
-    captions_of = {name: figures[name] for name in names}
-    if not captions_of:
+    current = [record for path, record in every.items() if path not in outdated]
+    figures = records.merged(current, "figures")
+    if not names:
+        names = [name for name in figures if Path(name).name.startswith(PAPERS_FIGURES)]
+    if not names:
         raise InputError(
             f"{run.folder} has none of the papers' figures under the profile {run.name}. "
             "Use `polyprobe run` first, or name the run's profile and its folder (--out)."
         )
-    folder, lacking = run.folder / "print" / width, []
-    for name, caption in captions_of.items():
-        path = folder / f"{name}.pdf"
-        try:
-            recipe = (run.folder / "records/figures" / f"{name}.json").read_text(encoding="utf-8")
-            origin, amiss = print_figure(recipe, width, stamp == "figure", page := io.BytesIO())
-        except (FileNotFoundError, KeyError, ValueError):  # absent, or damaged
-            lacking.append(name)
-            continue
-        caption += f" ({origin[0].upper()}{origin[1:]}.)" * (stamp == "caption")
-        earlier.save(run.folder, path, page.getvalue())
-        earlier.save(run.folder, path.with_suffix(".tex"), as_float(path.name, caption, width))
-        print(path, flush=True)
-        if amiss:
-            print(f"Note: in {name}, {'; '.join([*dict.fromkeys(amiss)][:3])}.", file=sys.stderr)
-    if stale := ", ".join(path.stem for path in outdated):
-        print(
-            f"Note: the figures of notebook {stale} were made under other settings, and are left "
-            "out. Run it again to draw them.",
-            file=sys.stderr,
-        )
-    if lacking:
-        print(
-            f"polyprobe: this run has not stored what is needed to draw {', '.join(lacking)}. "
-            "Run it again: its finished work is reused.",
-            file=sys.stderr,
-        )
-    return 1 if lacking else 0
+    for name in names:
+        require_one_of("figure", name, figures)
+    return {name: figures[name] for name in names}
+
+
+def _tell(message: str) -> None:
+    print(message, file=sys.stderr)

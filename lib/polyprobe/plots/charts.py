@@ -25,14 +25,18 @@ def intervals(
     `label` and `column` are columns, or templates of them such as "{model} ({language})".
     """
     table, label = _filled(table, label, "row")
-    table, column = _filled(table, column, "panel") if column else (table, None)
+    if column:
+        table, column = _filled(table, column, "panel")
+    table = _with_reference(table, zero)
     labels = list(table[label].unique())
     hues = list(table[hue].unique()) if hue else [None]
     columns = table[column].nunique() if column else 1
-    width = (max(len(name(text)) for text in labels) * 0.075) / min(columns, 4) + (
-        4.6 if columns < 2 else 2.9 if columns < 4 else 2.2
-    )
-    height = 0.7 + len(labels) * (0.17 + 0.08 * (len(hues) if dodge else 1))
+    label_width = 0.075 * max(len(name(text)) for text in labels)
+    panel_width = {1: 4.6, 2: 2.9, 3: 2.9}.get(columns, 2.2)
+    width = label_width / min(columns, 4) + panel_width
+    marks_in_a_row = len(hues) if dodge else 1
+    height = 0.7 + len(labels) * (0.17 + 0.08 * marks_in_a_row)
+    shifts = shifts_in_a_row(len(hues)) if dodge else np.zeros(len(hues))
     panels = Panels(table, column, size=(width, height), sharex=sharex)
     for axes, part in panels:
         if zero is not None:
@@ -41,9 +45,9 @@ def intervals(
             axes.grid(False, axis="y")
             for row in range(0, len(labels), 2):
                 axes.axhspan(row - 0.5, row + 0.5, color="#f3f3f3", linewidth=0, zorder=0)
-        for value, shift in zip(hues, np.linspace(-0.5, 0.5, len(hues) + 2)[1:-1], strict=True):
+        for value, shift in zip(hues, shifts, strict=True):
             rows = part[part[hue] == value] if hue else part
-            place = np.array([labels.index(text) for text in rows[label]]) + shift * dodge
+            place = np.array([labels.index(text) for text in rows[label]]) + shift
             errors = whiskers(rows, "estimate") if "low" in rows else None
             if len(rows):
                 axes.errorbar(
@@ -58,6 +62,16 @@ def intervals(
         axes.set_ylim(len(labels) - 0.5, -0.5)
         axes.locator_params("x", nbins=5)
     return panels.finish(x)
+
+
+def shifts_in_a_row(marks: int) -> np.ndarray:
+    """How far each of a row's marks lies from its middle, so that none hides another."""
+    return np.linspace(-0.5, 0.5, marks + 2)[1:-1]
+
+
+def _with_reference(table: pd.DataFrame, line: float | None) -> pd.DataFrame:
+    """A line such as that of chance belongs in the figure's CSV. One at zero is only an axis."""
+    return table.assign(reference_line=line) if line else table
 
 
 def _filled(table: pd.DataFrame, template: str, column: str) -> tuple[pd.DataFrame, str]:
@@ -78,14 +92,18 @@ def lines(
     **grid: Any,
 ) -> Drawing:
     """A line for each `hue`, in a band from `low` to `high` if the table has those."""
-    size = (2.7, 2.4) if grid.get("column") == "language" else (3.6, 2.7) if grid else (6, 3)
-    grid.setdefault("size", size)
-    panels = Panels(table, **grid)
+    if grid.get("column") == "language":
+        grid.setdefault("size", (2.7, 2.4))
+    else:
+        grid.setdefault("size", (3.6, 2.7) if grid else (6, 3))
+    panels = Panels(_with_reference(table, level), **grid)
+    hues = table[hue] if hue else ()
     for axes, part in panels:
         if level is not None:
             axes.axhline(level, color="#888888", linewidth=0.8, linestyle="--")
-        for value, rows in part.groupby(hue, sort=False) if hue else [(None, part)]:
-            appearance = look(value, table[hue] if hue else ())
+        curves = part.groupby(hue, sort=False) if hue else [(None, part)]
+        for value, rows in curves:
+            appearance = look(value, hues)
             rows = rows.sort_values(x)
             axes.plot(rows[x], rows[y], markevery=max(1, len(rows) // 8), **appearance)
             if "low" in rows:
@@ -99,17 +117,20 @@ def lines(
                 )
         if pd.api.types.is_integer_dtype(table[x]):
             axes.locator_params("x", integer=True, nbins=5)
-    return panels.finish(*labels or (name(x).capitalize(), name(y).capitalize()))
+    labels = labels or (name(x).capitalize(), name(y).capitalize())
+    return panels.finish(*labels)
 
 
 @plot
 def word_pieces(table: pd.DataFrame) -> Drawing:
     """`table` has model, kind, word and pieces (separated by spaces)."""
-    models, words = list(table["model"].unique()), list(table["word"].unique())
+    models = list(table["model"].unique())
+    words = list(table["word"].unique())
     figure = canvas(1.5 + 2.1 * len(words), 0.4 + 0.36 * len(models))
     axes = figure.subplots()
     for row in table.itertuples():
-        color, before = look(row.kind)["color"], None
+        color = look(row.kind)["color"]
+        before = None
         box = {"boxstyle": "round,pad=0.2", "facecolor": color + "22", "edgecolor": color}
         for piece in row.pieces.split():
             at: Any = {
@@ -144,7 +165,8 @@ def heat_maps(
         sharex=False,
         sharey=False,
     )
-    limit, signed = table[value].abs().max(), table[value].min() < 0
+    limit = table[value].abs().max()
+    signed = table[value].min() < 0
     colors = {"cmap": "RdBu_r", "vmin": -limit} if signed else {"cmap": "Blues", "vmin": 0}
     for axes, part in panels:
         grid = part.pivot(index=y, columns=x, values=value)
@@ -166,7 +188,8 @@ def heat_maps(
 @plot
 def parses(table: pd.DataFrame) -> Drawing:
     """`table` has parse, place (from 1), word, head, relation, and correct."""
-    panels = Panels(table, row="parse", size=(1.0 * table["place"].max() + 0.5, 1.75))
+    longest = table["place"].max()
+    panels = Panels(table, row="parse", size=(longest + 0.5, 1.75))
     for axes, part in panels:
         for row in part.itertuples():
             color = "#333333" if row.correct else LOOKS["multilingual"][0]
@@ -193,9 +216,7 @@ def parses(table: pd.DataFrame) -> Drawing:
                 arc.set_linestyle("-" if row.correct else "--")
                 axes.add_patch(arc)
                 axes.plot(row.place, 0.1, "v", color=color)
-        axes.set(
-            xlim=(0.4, table["place"].max() + 0.6),
-            ylim=(-1.1, 0.3 + 0.625 * table["place"].max() ** 0.6),
-        )
+        axes.set_xlim(0.4, longest + 0.6)
+        axes.set_ylim(-1.1, 0.3 + 0.625 * longest**0.6)
         axes.axis("off")
     return panels.finish()

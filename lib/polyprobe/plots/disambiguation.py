@@ -32,18 +32,26 @@ def _once(table: pd.DataFrame) -> pd.DataFrame:
     """Without our rows, if the authors have measured all the same models."""
     if not {"source", "stimuli", "model"} <= set(table):
         return table
-    ours, theirs = (table[table["source"] == source] for source in ("measured", "published"))
-    cells = [set(zip(rows["stimuli"], rows["model"], strict=True)) for rows in (ours, theirs)]
-    return theirs if cells[1] and cells[0] <= cells[1] else table
+    ours = table[table["source"] == "measured"]
+    theirs = table[table["source"] == "published"]
+    our_models = set(zip(ours["stimuli"], ours["model"], strict=True))
+    their_models = set(zip(theirs["stimuli"], theirs["model"], strict=True))
+    return theirs if their_models and our_models <= their_models else table
 
 
 @plot
 def best_r2_by_size(table: pd.DataFrame, ceilings: Mapping[str, float]) -> Drawing:
-    panels = Panels(_once(table), "language", "source", size=(4.2, 2.9))
+    """`ceilings` has the raters' agreement for each language where it is known, as an R²."""
+    shown = _once(table)
+    shown = shown.assign(
+        millions_of_parameters=10 ** (shown["size"] - 6),
+        human_agreement=[ceilings.get(code, np.nan) for code in shown["language"]],
+    )
+    panels = Panels(shown, "language", "source", size=(4.2, 2.9))
     for axes, part in panels:
         for (kind, family), rows in part.groupby(["kind", "family"]):
             axes.errorbar(
-                10 ** (rows["size"] - 6),
+                rows["millions_of_parameters"],
                 rows["r2"],
                 whiskers(rows, "r2"),
                 fmt=FAMILIES.get(family, "P"),
@@ -53,13 +61,15 @@ def best_r2_by_size(table: pd.DataFrame, ceilings: Mapping[str, float]) -> Drawi
                 markeredgecolor="white",
                 markeredgewidth=0.5,
             )
-        if ceiling := ceilings.get(part["language"].iloc[0]):
+        ceiling = part["human_agreement"].iloc[0]
+        if ceiling > 0:
             axes.axhline(ceiling, color="#888888", linestyle="--", label="human agreement")
         axes.set_xscale("log")
         axes.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_locator=NullLocator())
         axes.xaxis.set_major_locator(FixedLocator([0.1, 1, 5, 10, 20, 50, 100, 200, 500, 1000]))
     key = panels.figure.axes[0]
-    key.set(ylim=(0, None), xlim=10 ** (table["size"].agg(["min", "max"]) - 6 + [-0.2, 0.2]))
+    sizes = table["size"].agg(["min", "max"]) + [-0.2, 0.2]
+    key.set(ylim=(0, None), xlim=10 ** (sizes - 6))
     for kind in table["kind"].unique():
         key.plot([], [], color=look(kind)["color"], linewidth=4, label=kind)
     for family in table["family"].unique():
@@ -82,9 +92,8 @@ def by_depth(
     keys = ["source", "stimuli", "language", "kind"]
     depths = np.arange(2 * first, 13) / 12  # from a sixth, the first layer of a small model
     rows = []
-    for (*labels, _), model in (
-        _once(table).query("layer >= @first").groupby([*keys, "model"], sort=False)
-    ):
+    shown = _once(table).query("layer >= @first")
+    for (*labels, _), model in shown.groupby([*keys, "model"], sort=False):
         for measure, title in titles.items():
             layers = model.groupby("layer")[measure].mean()
             values = np.interp(depths, layers.index / layers.index.max(), layers, left=np.nan)
@@ -116,7 +125,8 @@ def plot_layers(measurements: Mapping[str, Any]) -> Figure:
         figure, axes = pyplot.subplots(figsize=(6, 3.6), layout="constrained")
         pyplot.close(figure)  # or a notebook would show it twice
         for number, (label, measured) in enumerate(named):
-            marks, rows = look(label, labels), measured.r2
+            marks = look(label, labels)
+            rows = measured.r2
             if len(labels) > len(SPARE):  # as with a model's checkpoints
                 marks["color"] = pyplot.get_cmap("viridis")(number / len(labels))
             depth = rows["layer"] / rows["layer"].max()
@@ -138,6 +148,7 @@ def isotropy_bound(table: pd.DataFrame) -> Drawing:
     summary = groups.agg(
         median="median", low=lambda v: v.quantile(0.05), high=lambda v: v.quantile(0.95)
     )
+    summary["bound"] = summary["input_tokens"] / (summary["input_tokens"] - 1)
     panels = Panels(summary, "source", size=(4.2, 3))
     for axes, part in panels:
         n = np.linspace(part["input_tokens"].min() - 0.3, part["input_tokens"].max() + 0.3)
@@ -162,10 +173,8 @@ def ratings(table: pd.DataFrame) -> Drawing:
         edges = np.histogram_bin_edges(pairs["relatedness"], 16)
         for sense, part in pairs.groupby("sense"):
             counts = np.histogram(part["relatedness"], edges)[0]
-            rows += [
-                (language, stimuli, sense, *bar)
-                for bar in zip(edges, edges[1:], counts, strict=False)
-            ]
+            for bar in zip(edges[:-1], edges[1:], counts, strict=True):
+                rows.append((language, stimuli, sense, *bar))
     bars = pd.DataFrame(rows, columns=["language", "stimuli", "sense", "from", "to", "pairs"])
     panels = Panels(bars, "language", sharex=False)
     for axes, part in panels:
@@ -198,9 +207,8 @@ def effects(*tables: pd.DataFrame) -> Drawing | None:
 def tokens_per_word(tokens: pd.DataFrame) -> Drawing | None:
     """The mean over models, with its 95% interval."""
     keys = ["source", "stimuli", "language", "kind"]
-    means = (
-        _once(tokens).groupby([*keys, "model"], sort=False)[["target_tokens", "cue_tokens"]].mean()
-    )
+    by_model = _once(tokens).groupby([*keys, "model"], sort=False)
+    means = by_model[["target_tokens", "cue_tokens"]].mean()
     counts = pd.DataFrame(
         dict(zip(keys, labels, strict=True)) | {"word": word} | mean_with_interval(models[word])
         for word in means
@@ -214,7 +222,8 @@ def tokens_per_word(tokens: pd.DataFrame) -> Drawing | None:
 @plot
 def natural_text(table: pd.DataFrame) -> Drawing:
     """A row for each language: both models' best R², their gap, and how they cut the target."""
-    figure, place = canvas(8.4, 0.8 + 0.45 * len(table)), pd.Series(range(len(table)))
+    figure = canvas(8.4, 0.8 + 0.45 * len(table))
+    place = pd.Series(range(len(table)))
     scores, gaps, cuts = figure.subplots(1, 3, sharey=True)
     for axes, column in {scores: "r2", cuts: "target_tokens"}.items():
         # A little apart, so that equal values both show.
@@ -223,9 +232,8 @@ def natural_text(table: pd.DataFrame) -> Drawing:
     gaps.axvline(0, color="#888888", linewidth=0.8)
     errors = whiskers(table, "estimate")
     gaps.errorbar(table["estimate"], place, xerr=errors, fmt="o", color="#333333", elinewidth=1.2)
-    scores.set(
-        xlabel="R² of the best layer", xlim=(0, 1.1 * table[["r2", "sibling_r2"]].max(axis=None))
-    )
+    highest = table[["r2", "sibling_r2"]].max(axis=None)
+    scores.set(xlabel="R² of the best layer", xlim=(0, 1.1 * highest))
     gaps.set(xlabel="Gap in best R²")
     cuts.set(xlabel=name("target_tokens"), xlim=(0.9, None))
     labels = [f"{name(row.language)}\n{row.words} words" for row in table.itertuples()]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from polyprobe.plots.charts import intervals
+from polyprobe.plots.charts import intervals, shifts_in_a_row
 from polyprobe.plots.style import SHEET, Drawing, Panels, look, name, plot
 
 BARS = {"baseline": ("best baseline", "#bbbbbb"), "pretrained": ("frozen large model", "#D55E00")}
@@ -23,7 +23,8 @@ def _with_spread(scores: pd.DataFrame) -> pd.DataFrame:
 
 def _task_title(rows: pd.DataFrame) -> str:
     has_failed = "passed" in rows and not rows["passed"].any()
-    return name(rows["task"].iloc[0]) + "\ngate not passed" * has_failed
+    title = name(rows["task"].iloc[0])
+    return f"{title}\ngate not passed" if has_failed else title
 
 
 @plot
@@ -38,23 +39,22 @@ def scores_by_task(scores: pd.DataFrame, controls: pd.DataFrame | None = None) -
     if controls is None:
         return Drawing(figure, table)
     controls = controls if "control" in controls else controls.assign(control="baseline", name="")
-    means = controls.groupby(["language", "task", "control", "name"], as_index=False)[
-        "value"
-    ].mean()
+    by_control = controls.groupby(["language", "task", "control", "name"], as_index=False)
+    means = by_control["value"].mean()
     place = {code: i for i, code in enumerate(table["language"].unique())}
     encodings = table["encoding"].unique()
-    shifts = dict(zip(encodings, np.linspace(-0.5, 0.5, len(encodings) + 2)[1:-1], strict=True))
+    shifts = dict(zip(encodings, shifts_in_a_row(len(encodings)), strict=True))
     for axes, task in zip(figure.axes, table["task"].unique(), strict=True):
         of_task = means[(means["task"] == task) & means["language"].isin(list(place))]
         for control, (label, color) in BARS.items():
             best = of_task[of_task["control"] == control].groupby("language")["value"].max()
-            if len(y := best.index.map(place).to_numpy()):
+            y = best.index.map(place).to_numpy()
+            if len(y):
                 axes.vlines(best, y - 0.42, y + 0.42, color, linewidth=2.5, zorder=1, label=label)
         for encoding, rows in of_task[of_task["control"] == "untrained"].groupby("name"):
             hollow = look(encoding) | {"label": None, "markerfacecolor": "white", "linestyle": ""}
-            axes.plot(
-                rows["value"], rows["language"].map(place) + shifts[encoding], **hollow, zorder=1.5
-            )
+            heights = rows["language"].map(place) + shifts[encoding]
+            axes.plot(rows["value"], heights, **hollow, zorder=1.5)
             axes.plot([], [], "o", color="#777777", markerfacecolor="white", label="untrained")
     beside = means.rename(columns={"name": "encoding", "value": "estimate"})
     return Drawing(figure, pd.concat([table, beside]))
@@ -66,9 +66,8 @@ def scores_by_proxy(
     """A row of panels for each proxy, and a column for each task."""
     proxies = pd.DataFrame({"measure": measures}).merge(typology[["language", "measure", "value"]])
     trained = _with_spread(scores[scores["encoding"] != "zeroed"])
-    return _against_proxy(
-        trained.merge(proxies.dropna().rename(columns={"value": "proxy"}), on="language")
-    )
+    known = proxies.dropna().rename(columns={"value": "proxy"})
+    return _against_proxy(trained.merge(known, on="language"))
 
 
 @plot
@@ -79,7 +78,8 @@ def _against_proxy(table: pd.DataFrame) -> Drawing:
             axes.errorbar(rows["proxy"], rows["value"], rows["sd"], linestyle="", **look(encoding))
         places = part.groupby("language")["proxy"].first().sort_values()
         whole = table.loc[table["measure"] == part["measure"].iloc[0], "proxy"]
-        gap = (0.12 if SHEET.get() else 0.075) * (whole.max() - whole.min() or 1)
+        span = whole.max() - whole.min() or 1
+        gap = span * (0.12 if SHEET.get() else 0.075)
         for (code, x), clear in zip(places.items(), _apart(places.to_numpy(), gap), strict=True):
             axes.annotate(
                 code,
@@ -114,21 +114,18 @@ def case_kind(case: pd.Series) -> pd.Series:
 @plot
 def order_cost_by_language(costs: pd.DataFrame) -> Drawing:
     """A row for each language: the cost with morphology, and a line to the cost without it."""
-    table = costs.assign(
-        panel=[
-            INSTRUMENTS[cell] for cell in zip(costs["instrument"], costs["measure"], strict=True)
-        ]
-    )
-    table = table.sort_values(
-        "panel", key=lambda titles: titles.map(list(INSTRUMENTS.values()).index)
-    )
+    cells = zip(costs["instrument"], costs["measure"], strict=True)
+    table = costs.assign(panel=[INSTRUMENTS[cell] for cell in cells])
+    order = list(INSTRUMENTS.values())
+    table = table.sort_values("panel", key=lambda titles: titles.map(order.index))
     case = table.groupby("language")["case"].first().sort_values(ascending=False)
     place = pd.Series(np.arange(len(case)), case.index)
     panels = Panels(table, "panel", size=(3.2, 0.9 + 0.165 * len(case)))
     for axes, part in panels:
         axes.axvline(0, color="#888888", linewidth=0.8)
         for kind, rows in part.groupby(case_kind(part["case"])):
-            marks, y = look(kind), place[rows["language"]]
+            marks = look(kind)
+            y = place[rows["language"]]
             axes.hlines(y, rows["forms"], rows["lemmas"], marks["color"], linewidth=1)
             axes.plot(rows["lemmas"], y, marks["marker"], color=marks["color"], mfc="white")
             axes.plot(rows["forms"], y, linestyle="", **marks)

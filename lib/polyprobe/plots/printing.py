@@ -1,11 +1,12 @@
-"""Draw a figure at the width of an ACL column or page, in type that can be read there."""
+"""Draw a figure at the width that it is printed in, in type that can be read there."""
 
 import json
+import re
 import textwrap
 import warnings
 from collections.abc import Mapping
 from itertools import combinations, pairwise
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -15,9 +16,22 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
-from polyprobe.plots.style import CALLS, PLOTS, SMALL_TEXT, Sheet, find_fonts, sign, style
+from polyprobe.errors import InputError
+from polyprobe.plots.style import (
+    CALLS,
+    FONT,
+    PAGE,
+    PLOTS,
+    SMALL_TEXT,
+    Sheet,
+    find_fonts,
+    sign,
+    style,
+)
 
-WIDTHS = {"column": 7.7 / 2.54, "page": 16 / 2.54}  # inches
+WIDTHS = {"column": 7.7 / 2.54, "page": PAGE}  # inches
+PER_INCH = {"cm": 2.54, "mm": 25.4, "in": 1, "pt": 72.27}  # TeX's point, as in \the\columnwidth
+WIDE = 10 / 2.54  # inches: more than a column of any page that has two
 NARROWEST = 0.75  # inches: a panel any narrower shows nothing
 FORMAT = 1
 # The few symbols of our tables that pdfLaTeX lacks.
@@ -28,42 +42,86 @@ ESCAPES |= {sign: f"${tex}$" for sign, tex in TYPESET.items()}
 ESCAPES |= {"\\": r"\textbackslash{}", "<": "$<$", ">": "$>$", "|": "$|$"}
 
 
-def print_figure(recipe: str, width: str, stamped: bool, page: IO[bytes]) -> tuple[str, list[str]]:
+class Width(NamedTuple):
+    name: str  # of its folder under print/
+    inches: float
+
+
+def read_width(typed: str) -> Width:
+    """`column`, `page`, or a length such as `12cm` or `3.3in`. A bare number is in centimetres."""
+    text = typed.strip().lower()
+    if text in WIDTHS:
+        return Width(text, WIDTHS[text])
+    length = re.fullmatch(r"(\d+\.?\d*|\.\d+) *(cm|mm|in|pt)?", text)
+    if not length:
+        raise InputError(
+            f"Unknown width {typed!r}. Give column, page, or a length such as 12cm, 85mm, 3.3in "
+            "or 240pt."
+        )
+    number = float(length[1])
+    unit = length[2] or "cm"
+    inches = number / PER_INCH[unit]
+    centimetres = inches * PER_INCH["cm"]
+    if not 2 <= round(centimetres, 6) <= 150:
+        raise InputError(f"The width {typed} is {centimetres:.3g} cm. Give one from 2 to 150 cm.")
+    return Width(f"{number:.10g}{unit}", inches)
+
+
+def print_figure(
+    recipe: str,
+    inches: float,
+    stamped: bool,
+    page: IO[bytes],
+    font: str = FONT,
+    font_size: float = SMALL_TEXT,
+) -> tuple[str, list[str]]:
     """Save it as PDF, with as many panels in a row as fit. Give its stamp, and what is amiss."""
     tried = []
+    most_across = 4 if inches * SMALL_TEXT / font_size > WIDE else 2
     with warnings.catch_warnings():  # what these say is among the flaws
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently|constrained_layout")
-        for across in (4, 3, 2, 1) if width == "page" else (2, 1):
-            sheet = Sheet(WIDTHS[width], across, stamped)
+        for across in range(most_across, 0, -1):
+            sheet = Sheet(inches, across, stamped, font, font_size)
             with style(sheet):
                 figure, origin = follow(recipe)
+                _resize(figure, sheet)
                 if stamped:
                     sign(figure, origin)
                 lacking = find_fonts(figure)
                 _fit(figure)
-                tried.append((flaws(figure), figure))
-            if not tried[-1][0]:
+                amiss = flaws(figure)
+            tried.append((amiss, figure))
+            if not amiss:
                 break
         amiss, figure = min(tried, key=lambda attempt: len(attempt[0]))
         with style(sheet):
             figure.savefig(page, format="pdf", metadata={"CreationDate": None})
-    return origin, amiss + [f"no font here has {lacking}"] * bool(lacking)
+    if lacking:
+        amiss.append(f"no font here has {lacking}")
+    return origin, amiss
+
+
+def _resize(figure: Figure, sheet: Sheet) -> None:
+    """A plot has sized its text and its marks for a screen."""
+    for text in figure.findobj(Text):
+        text.set_fontsize(sheet.font_size)
+    for line in figure.findobj(Line2D):
+        line.set_markersize(0.75 * sheet.zoom * line.get_markersize())
+        line.set_linewidth(0.7 * sheet.zoom * line.get_linewidth())
 
 
 def _fit(figure: Figure) -> None:
-    """Shrink what a plot has sized for a screen, and break labels that outgrow their panels."""
+    """Break labels that outgrow their panels."""
     FigureCanvasAgg(figure)
-    for text in figure.findobj(Text):
-        text.set_fontsize(min(float(text.get_fontsize()), SMALL_TEXT))
-    for line in figure.findobj(Line2D):
-        line.set(markersize=0.75 * line.get_markersize(), linewidth=0.7 * line.get_linewidth())
     figure.draw_without_rendering()
     for axes in figure.axes:
         _thin_ticks(axes)
         for label, side in [(axes.title, 0), (axes.xaxis.label, 0), (axes.yaxis.label, 1)]:
-            _wrap(label, 1.1 * axes.bbox.size[side] / (label.get_window_extent().size[side] or 1))
+            length = label.get_window_extent().size[side] or 1
+            _wrap(label, 1.1 * axes.bbox.size[side] / length)
     for text in figure.texts:
-        _wrap(text, 0.98 * figure.bbox.width / (text.get_window_extent().width or 1))
+        length = text.get_window_extent().width or 1
+        _wrap(text, 0.98 * figure.bbox.width / length)
     figure.draw_without_rendering()
 
 
@@ -104,14 +162,15 @@ def flaws(figure: Figure) -> list[str]:
         if one.overlaps(other)
     ]
     panels = [axes for axes in figure.axes if axes.get_label() != "<colorbar>"]
-    return problems + [
-        "a panel is too small" for axes in panels if axes.bbox.width < NARROWEST * figure.dpi
-    ]
+    narrow = [axes for axes in panels if axes.bbox.width < NARROWEST * figure.dpi]
+    return problems + ["a panel is too small" for _ in narrow]
 
 
 def _labels(axes: Axes) -> list[Text]:
     texts = [axes.title, *axes.texts]
-    for axis in (axes.xaxis, axes.yaxis) if axes.axison else ():
+    if not axes.axison:
+        return texts
+    for axis in (axes.xaxis, axes.yaxis):
         texts += [axis.label, *(tick.label1 for tick in _ticks(axis))]
     return texts
 
@@ -154,8 +213,8 @@ def _restored(value: dict[str, Any]) -> Any:
     return pd.DataFrame.from_dict(value["frame"], "tight").astype(kinds)
 
 
-def as_float(file: str, caption: str, width: str) -> str:
-    kind = "figure*" if width == "page" else "figure"
+def as_float(file: str, caption: str, inches: float) -> str:
+    kind = "figure*" if inches > WIDE else "figure"
     words = " ".join(caption.split()).translate(str.maketrans(ESCAPES))
     return (
         f"\\begin{{{kind}}}[t]\n  \\centering\n  \\includegraphics{{{file}}}\n"

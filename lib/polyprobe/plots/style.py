@@ -86,16 +86,26 @@ NAMES = SOURCES | {
     "loss": "validation loss",
 }
 FOOTER = 0.22  # inches
-TEXT, SMALL_TEXT = 9.5, 7  # points: on a screen, and in print
+FONT = "DejaVu Sans"
+TEXT = 9.5  # points, on a screen
+SMALL_TEXT = 7  # points, in print
+PAGE = 16 / 2.54  # inches: the width of ACL's text
 TALLEST = 8.4  # inches, which leaves room for a caption on ACL's page
 
 
 class Sheet(NamedTuple):
-    """The room that a figure has in print."""
+    """The room that a figure has in print, and its type."""
 
     width: float  # inches
     across: int  # the most panels in a row
     stamped: bool
+    font: str = FONT
+    font_size: float = SMALL_TEXT  # points
+
+    @property
+    def zoom(self) -> float:
+        """How much larger than usual the type is, and with it all that must make room for it."""
+        return self.font_size / SMALL_TEXT
 
 
 SHEET: ContextVar[Sheet | None] = ContextVar("sheet", default=None)
@@ -114,9 +124,11 @@ def name(code: Any) -> str:
 
 def look(value: Any, among: Iterable[Any] = ()) -> dict[str, Any]:
     """Colour and marker. A value without its own takes them by its place `among` others."""
-    color, marker = (
-        LOOKS.get(value) or SPARE[[*dict.fromkeys(among), value].index(value) % len(SPARE)]
-    )
+    if value in LOOKS:
+        color, marker = LOOKS[value]
+    else:
+        place = [*dict.fromkeys(among), value].index(value)
+        color, marker = SPARE[place % len(SPARE)]
     return {"color": color, "marker": marker, "label": name(value)}
 
 
@@ -125,7 +137,7 @@ def style(sheet: Sheet | None = None) -> Iterator[None]:
     """The house style. With a `sheet`, all that is drawn meanwhile is drawn for print."""
     sheet = sheet or SHEET.get()
     settings = seaborn.axes_style("ticks") | {
-        "font.family": "DejaVu Sans",
+        "font.family": FONT,
         "font.size": TEXT,
         "axes.titlesize": 10,
         "axes.spines.top": False,
@@ -138,7 +150,9 @@ def style(sheet: Sheet | None = None) -> Iterator[None]:
         "text.parse_math": False,  # a $ in a user's label is a dollar sign
     }
     if sheet:
-        settings |= dict.fromkeys(["font.size", "axes.titlesize"], SMALL_TEXT)
+        settings |= dict.fromkeys(["font.size", "axes.titlesize"], sheet.font_size)
+        # Ours supplies what the chosen font lacks, such as a minus sign.
+        settings["font.family"] = list(dict.fromkeys([sheet.font, FONT]))
         settings |= {"axes.linewidth": 0.5, "grid.linewidth": 0.5, "axes.titlepad": 3}
         settings |= {"legend.columnspacing": 1, "legend.handletextpad": 0.4, "axes.labelpad": 2}
         for axis in "xy":
@@ -163,21 +177,7 @@ def plot[**P](
             return None
         with style():
             drawing = draw(table, *args, **kwargs)
-            legends = (axes.get_legend_handles_labels() for axes in drawing.figure.axes)
-            entries = {
-                label: h
-                for handles, labels in legends
-                for h, label in zip(handles, labels, strict=True)
-            }
-            if set(entries) <= set(LOOKS):
-                entries = {label: entries[label] for label in LOOKS if label in entries}
-            if len(entries) > 1:
-                room = drawing.figure.get_figwidth() * TEXT / matplotlib.rcParams["font.size"]
-                fit = max(int(room / (0.6 + 0.075 * max(map(len, entries)))), 1)
-                across = math.ceil(len(entries) / math.ceil(len(entries) / fit))  # even rows
-                drawing.figure.legend(
-                    entries.values(), entries, loc="outside upper center", ncols=across
-                )
+            _add_legend(drawing.figure)
         CALLS[drawing.figure] = draw.__name__, (table, *args), kwargs  # to draw it again for print
         return drawing
 
@@ -185,13 +185,34 @@ def plot[**P](
     return styled
 
 
+def _add_legend(figure: Figure) -> None:
+    """One for all the panels, in rows of even length."""
+    entries: dict[str, Any] = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        entries.update(zip(labels, handles, strict=True))
+    if set(entries) <= set(LOOKS):
+        entries = {label: entries[label] for label in LOOKS if label in entries}
+    if len(entries) < 2:
+        return
+    room = figure.get_figwidth() * TEXT / matplotlib.rcParams["font.size"]
+    widest = 0.6 + 0.075 * max(map(len, entries))
+    most_in_a_row = max(int(room / widest), 1)
+    rows = math.ceil(len(entries) / most_in_a_row)
+    across = math.ceil(len(entries) / rows)
+    figure.legend(entries.values(), entries, loc="outside upper center", ncols=across)
+
+
 def canvas(width: float, height: float) -> Figure:
-    size, footer = (max(width, 6.4), height + 0.6), FOOTER
+    size = (max(width, 6.4), height + 0.6)
+    footer = FOOTER
     if sheet := SHEET.get():
         # Panels shrink less in height than in width, since their text hardly shrinks at all.
-        scale = min(max(1.2 * sheet.width / width, 0.55), SMALL_TEXT / TEXT)
-        footer = 0.15 * sheet.stamped
-        size = sheet.width, min(height * scale + 0.35 + footer, TALLEST)
+        scale = max(1.2 * sheet.width / width, 0.55 * sheet.zoom)
+        scale = min(scale, sheet.font_size / TEXT)
+        footer = 0.15 * sheet.zoom if sheet.stamped else 0
+        tallest = TALLEST * max(sheet.width / PAGE, 1)  # a poster has more room
+        size = (sheet.width, min(height * scale + 0.35 * sheet.zoom + footer, tallest))
     figure = Figure(size)
     margin = footer / figure.get_figheight()
     figure.set_layout_engine("constrained", rect=(0, margin, 1, 1 - margin))
@@ -207,7 +228,8 @@ def lay_out(figure: Figure, dpi: float) -> None:
 
 
 def sign(figure: Figure, origin: str) -> None:
-    size = 5.5 if SHEET.get() else 7.5
+    sheet = SHEET.get()
+    size = 5.5 * sheet.zoom if sheet else 7.5
     figure.text(0.995, 0.008, origin, ha="right", va="bottom", size=size, color="#666666")
 
 
@@ -223,13 +245,15 @@ class Panels:
         sharex: Any = True,
         sharey: Any = True,
     ) -> None:
-        self.table, self.keys = table, [key for key in (column, row) if key]
+        self.table = table
+        self.keys = [key for key in (column, row) if key]
         columns = list(table[column].unique()) if column else [None]
         rows = list(table[row].unique()) if row else [None]
         cells = [{column: c, row: r} for r in rows for c in columns]
-        across = len(columns) if row else min(len(columns), 4)
-        whole, across = across, min(across, sheet.across if (sheet := SHEET.get()) else across)
-        down = -(-len(cells) // across)
+        whole = len(columns) if row else min(len(columns), 4)  # panels in an unbroken row
+        sheet = SHEET.get()
+        across = min(whole, sheet.across) if sheet else whole
+        down = math.ceil(len(cells) / across)
         self.figure = canvas(size[0] * across, size[1] * down)
         shares: dict[str, Any] = {"sharex": sharex, "sharey": sharey}
         # Where print breaks a row in two, matplotlib's rows and columns are no longer ours.
@@ -281,15 +305,14 @@ def find_fonts(figure: Figure) -> str:
     for text in figure.findobj(Text):
         fonts = {c: _font_with(c) for c in text.get_text() if not c.isascii() and c.isprintable()}
         lacking += "".join(character for character, font in fonts.items() if not font)
-        text.set_fontfamily(
-            [*dict.fromkeys([*text.get_fontfamily(), *filter(None, fonts.values())])]
-        )
+        families = [*text.get_fontfamily(), *filter(None, fonts.values())]
+        text.set_fontfamily(list(dict.fromkeys(families)))
     return " ".join(dict.fromkeys(lacking))
 
 
 @cache
 def _font_with(character: str) -> str | None:
-    known: list[str] = [font_manager.findfont("DejaVu Sans")]
+    known: list[str] = [font_manager.findfont(FONT)]
     known += sorted(map(str, Path(sys.prefix, "fonts").glob("NotoSans*.ttf")))  # conda's
     known += [f.fname for f in font_manager.fontManager.ttflist if f.style == "normal"]
     for path in known:
