@@ -17,6 +17,7 @@ from pygments.formatters import HtmlFormatter
 
 from polyprobe.book import earlier, records
 from polyprobe.book.contents import CHAPTERS, OWNER, STUDIES
+from polyprobe.book.methods import write_methods
 from polyprobe.book.pages import find_section, later_languages, read_pages, reading_order
 from polyprobe.book.prose import GLOSSARY, Prose
 from polyprobe.book.results import read_table, whole_tables
@@ -35,6 +36,7 @@ def write_report(folder: Path) -> Path:
     positions = provenance["settings"].get("positions") or {}
     ownership.claim(folder, None, [])
     with locked(folder / ".site.lock"):  # the last of several runs sees all their notebooks
+        write_methods(folder)
         every = list(records.read_records(folder).values())
         pages = read_pages(folder, every)
         templates = Environment(loader=PackageLoader("polyprobe.book"), autoescape=True)

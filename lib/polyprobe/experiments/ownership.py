@@ -14,6 +14,8 @@ SIGNED = {
     "report.html": "polyprobe: ",
     "glossary.html": "polyprobe: ",
     "provenance.json": '"format": ',
+    "methods.md": "Written by polyprobe",
+    "references.bib": "Written by polyprobe",
 }
 CLAIMED = "units/.claimed"
 
