@@ -21,6 +21,9 @@
 #
 # You need Python and regression, and neither paper. The two studies can be read apart.
 #
+# **You will learn** here what data each study runs on, and how to change an experiment.
+# **Time:** about 30 minutes.
+#
 # | step | question | reads | writes, in `results/` |
 # |---|---|---|---|
 # | 01 | What is the data? | stimuli, corpora, task files | `pairs/` |
@@ -53,7 +56,7 @@ import pandas as pd
 
 import polyprobe as pp
 from polyprobe import plots
-from polyprobe.book import Chapter, say
+from polyprobe.book import Chapter, counted, listed, say
 from polyprobe.corpora import grammar
 from polyprobe.experiments import reported
 
@@ -151,8 +154,8 @@ run.table("d_table1_models", table1, "Trott & Rivière's Table 1: the 24 models"
 # | `minimal_pairs` | prefer a sentence to an ungrammatical one | MultiBLiMP |
 #
 # The paper's seven languages are Basque, English, Hebrew, Hungarian, Italian, Tamil and Turkish.
-# Beside them we use **generated languages**, which come from a small grammar with two dials. One
-# frees the order of words. The other adds **case**: a suffix that says whether a noun is the
+# Beside them we use **generated languages**, which come from a small grammar with two **dials**, each
+# from 0 to 1. `freedom` shuffles the words. `case` adds **case**: a suffix that says whether a noun is the
 # subject (*-ak*), the object (*-et*), the recipient (*-ir*) or the place (*-on*). Here is one
 # message in all four corners:
 
@@ -201,14 +204,15 @@ run.table("p_table5_splits", table5, "Sentences used in this run, beside the pap
 # ## What the studies run on
 
 # %%
-first, second = (", ".join(map(plots.name, codes)) for codes in (run.stimuli, run.languages))
+first = listed(map(plots.name, run.stimuli))
+second = listed(map(plots.name, run.languages))
 if first:
     say(
         f"{len(pairs):,} pairs in {first}, rated by {' and '.join(pairs.rated_by.unique())}.",
         "First study.",
     )
 if second:
-    say(f"{len(sizes)} task data sets, and running text, in {second}.", "Second study.")
+    say(f"{counted(len(sizes), 'task data set')}, and running text, in {second}.", "Second study.")
 
 # %% [markdown]
 # ## Exercises
@@ -222,6 +226,7 @@ if second:
 #
 # ```python
 # order = example[~example.same].groupby("word").relatedness.mean().sort_values().index
+# print(*order)
 # assert set(order[:3]) == {"seal", "bat", "pitcher"} and set(order[-2:]) == {"book", "school"}
 # ```
 #
@@ -239,6 +244,7 @@ if second:
 #     return "nsubj" in (tree.relations[0], tree.relations[tree.heads[0] - 1])
 #
 # share = sum(starts_with_subject(s.tree) for s in grammar.Grammar(0.5, 1).sentences(1000)) / 1000
+# print(share)
 # assert abs(share - 0.65) < 0.05
 # ```
 #

@@ -14,17 +14,22 @@
 # models do it less well: the **multilingual penalty**. Here we rebuild that measure, draw their
 # Figure 1, and ask how sure we can be. Then we try it on a model that reads from left to right.
 #
+# **You will learn** to take a word's vector from a model, to score it against ratings, and to give
+# that score an interval. **Time:** about 60 minutes.
+#
 # **Reads** the stimuli and models of notebook 01. **Writes** `distances`, `r2`, `auc`, `best_r2`,
 # `siblings` and `r2_by_cue`.
 
 # %%
 import numpy as np
 import pandas as pd
+import scipy.stats
 import torch
 
 import polyprobe as pp
 from polyprobe import plots, pretrained, stats
-from polyprobe.book import Chapter, say
+from polyprobe.book import Chapter, counted, listed, say
+from polyprobe.experiments.measuring import once
 
 # %% tags=["parameters"]
 profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
@@ -110,6 +115,31 @@ np.testing.assert_allclose(measured.r2.r2.iloc[-1], r2_by_hand)
 say(f"On the model-labelled stimuli, DistilBERT's last layer has R² = {r2_by_hand:.2f}.")
 
 # %% [markdown]
+# ### How sure is that? The jackknife
+#
+# Other words would have given another R². To see by how much, the **jackknife** leaves out each
+# word in turn, with all its pairs, and computes the value again. The more those $n$ values vary,
+# the less the whole can be trusted: its standard error is $\sqrt{(n - 1) \cdot \text{their
+# variance}}$. We leave out words and not pairs, because a word's pairs share their sentences.
+#
+# A correlation cannot pass 1, so its errors are lopsided. We work on **Fisher's z**, which is
+# $\operatorname{arctanh}|r|$, and turn the interval's ends back into R².
+
+
+# %%
+def fishers_z(kept: np.ndarray) -> float:
+    return np.arctanh(abs(np.corrcoef(last[kept], example.relatedness[kept])[0, 1]))
+
+
+word = example.word.to_numpy()
+without = np.array([fishers_z(word != left_out) for left_out in set(word)])
+n = len(without)
+margin = scipy.stats.t.ppf(0.975, n - 1) * np.sqrt((n - 1) * without.var())
+low, high = np.tanh(fishers_z(word == word) + np.array([-margin, margin])).clip(min=0) ** 2
+np.testing.assert_allclose(measured.r2[["low", "high"]].iloc[-1], [low, high], atol=1e-6)
+say(f"From these {n} words, the 95% interval of that R² runs from {low:.2f} to {high:.2f}.")
+
+# %% [markdown]
 # ## How well does each model do?
 #
 # Now the profile's models and stimuli. There can be two **sources** of numbers: models *measured
@@ -118,9 +148,7 @@ say(f"On the model-labelled stimuli, DistilBERT's last layer has R² = {r2_by_ha
 #
 # The paper gives each R² as a bare number. We add two things.
 #
-# - A 95% interval from the **jackknife**: leave out each part of the data in turn, compute R²
-#   again, and see how far it moves. We leave out whole *words*, because the pairs of one word
-#   share sentences and are not independent.
+# - Its 95% interval, from the jackknife over words.
 # - **Spearman's ρ**, the correlation of ranks, which does not assume a straight line. It should be
 #   negative: more distant, less related.
 #
@@ -194,7 +222,7 @@ run.figure(
 )
 for row in best.sort_values("r2").drop_duplicates("language", keep="last").itertuples():
     raters = f" One rater reaches {human[row.language]:.2f}." if row.language in human else ""
-    say(f"{row.model} is best, with R² = {row.r2:.2f}.{raters}", f"{plots.name(row.language)}.")
+    say(f"The highest R² is {row.model}'s, {row.r2:.2f}.{raters}", f"{plots.name(row.language)}.")
 
 # %%
 shown = best.assign(parameters=(10 ** (best["size"] - 6)).map("{:.0f}M".format))
@@ -215,20 +243,23 @@ run.table(
 
 # %%
 gaps = run.write("siblings", run.compare_siblings(models, run.stimuli))
-once = gaps.sort_values("source", kind="stable").drop_duplicates(["language", "model"], keep="last")
+shown = once(gaps)
 scored = best.set_index(["source", "language", "model"]).r2
-once["pair"] = [
+shown["pair"] = [
     ", ".join(f"{m} ({scored[row.source, row.language, m]:.2f})" for m in (row.model, row.sibling))
-    for row in once.itertuples()
+    for row in shown.itertuples()
 ]
 run.figure(
     "sibling_gaps",
-    plots.intervals(once, "pair", "Lead of the monolingual model in R²", "language", dodge=False),
+    plots.intervals(shown, "pair", "Lead of the monolingual model in R²", "language", dodge=False),
     "Each monolingual model and its multilingual sibling, with their best R². The dot is the gap, "
     "with a paired 95% interval. An interval wholly right of zero is a multilingual penalty.",
 )
-for code, leads in once.groupby("language").estimate if len(once) else ():
-    say(f"The monolingual model leads by {leads.mean():z.2f} on average.", f"{plots.name(code)}.")
+for _, row in shown.iterrows():
+    say(
+        f"{row.model} leads {row.sibling} by {stats.Finding.of(row):.2f}.",
+        f"{plots.name(row.language)}.",
+    )
 
 # %% [markdown]
 # ## A decoder cannot see a cue that follows its target
@@ -296,19 +327,22 @@ else:
 for (source, code), part in best.groupby(["source", "language"], sort=False):
     if source == "measured" and {*part.model} <= {*best.model[best.source == "published"]}:
         continue  # the same models again are no second piece of evidence
-    means = ", ".join(f"{r:.2f} for {kind}" for kind, r in part.groupby("kind").r2.mean().items())
+    means = listed(
+        f"{rows.r2.mean():.2f} for the {counted(len(rows), f'{kind} model')}"
+        for kind, rows in part.groupby("kind")
+    )
+    said = [f"On {part.stimuli.iloc[0]}, the best layer's R² is {means}."]
     own = gaps[(gaps.source == source) & (gaps.language == code)]
-    siblings = (
-        f"Of {len(own)} monolingual models with a sibling, the gap's interval lies above zero for "
-        f"{(own.low > 0).sum()}, and below it for {(own.high < 0).sum()}. "
+    if len(own):
+        said.append(
+            f"Of {counted(len(own), 'pair')} of siblings, the monolingual model clearly leads in "
+            f"{(own.low > 0).sum()}, and clearly lags in {(own.high < 0).sum()}."
+        )
+    said.append(
+        f"For unseen words, R² is {part.cross_validated.mean():z.2f}, against "
+        f"{part.r2.mean():.2f} for the words that chose the layer."
     )
-    say(
-        f"On {part.stimuli.iloc[0]}, the best R² averages {means} models. "
-        f"{siblings if len(own) else ''}For unseen words, R² averages "
-        f"{part.cross_validated.mean():.2f}, against {part.r2.mean():.2f} for the words that "
-        "chose the layer.",
-        f"{plots.name(code)}, {plots.name(source)}.",
-    )
+    say(" ".join(said), f"{plots.name(code)}, {plots.name(source)}.")
 
 # %%
 for (label, stimuli), part in decoders.groupby(["model", "stimuli"], sort=False):
@@ -339,6 +373,7 @@ if toy:
 # dim, bright = "She wanted a dim light.", "She wanted a bright light."
 # weight = "The suitcase was very light."
 # near, far = distance(dim, bright, "light")[-1], distance(dim, weight, "light")[-1]
+# print(f"{near:.2f} and {far:.2f}")
 # assert far > 2 * near
 # ```
 #
@@ -354,6 +389,7 @@ if toy:
 # ```python
 # items = measured.items.query("layer > 0 and not same")
 # r = items.groupby("layer").apply(lambda rows: rows.distance.corr(rows.relatedness))
+# print(f"{(r**2).max():.2f}, against {measured.r2.r2.max():.2f} on all pairs")
 # assert (r**2).max() < measured.r2.r2.max()
 # ```
 #
@@ -366,6 +402,7 @@ if toy:
 #
 # ```python
 # early = apart("The muddy bank was near.", "The savings bank was near.")
+# print(early.round(3))
 # assert early[0] < 1e-5 and early[1:].min() > 1e-3
 # ```
 #

@@ -20,6 +20,9 @@
 # because two of the measures depend on the number of tokens, so we add versions that allow for it.
 # Then we leave the constructed sentences, and look for the penalty in text that people wrote.
 #
+# **You will learn** to measure isotropy, attention and tokenization, and to see when a measure only
+# counts tokens. **Time:** about 60 minutes.
+#
 # **Reads** the same **forward passes** (runs of a model over the sentences) as notebook 02, and
 # rated natural text. **Writes** `isotropy`, `spread`, `attention`, `tokens` and `natural_text`.
 
@@ -30,7 +33,7 @@ import torch
 
 import polyprobe as pp
 from polyprobe import plots, pretrained
-from polyprobe.book import Chapter, say
+from polyprobe.book import Chapter, listed, say
 
 # %% tags=["parameters"]
 profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
@@ -50,15 +53,17 @@ if toy := any(own.file.startswith("demo-") for own in run.stimuli.values()):
     )
 
 # %% [markdown]
-# As before, we work each measure out on one sentence of the model-labelled stimuli, and check the
-# package against it. A model adds **special tokens**, here `[CLS]` and `[SEP]`, to mark where the
+# As before, we work each measure out on one sentence, and check the package against it.
+# A model adds **special tokens**, here `[CLS]` and `[SEP]`, to mark where the
 # sentence starts and ends.
 
 # %%
 MONO, MULTI = "distilbert/distilbert-base-uncased", "distilbert/distilbert-base-multilingual-cased"
-sentence = "They reached the muddy bank."
-example = pp.read_pairs("demo-en").query("sentence1 == @sentence").head(1)
-measured = pp.measure(MONO, example)
+CUE, TARGET = "muddy", "bank"  # try "savings", or any word that DistilBERT keeps whole
+sentence = f"They reached the {CUE} {TARGET}."
+sentences = {"sentence1": sentence, "sentence2": f"It was a fine {TARGET}."}
+example = pd.DataFrame([sentences | {"word": TARGET, "cue1": CUE, "cue2": "fine"}])
+measured = pp.measure(MONO, example.assign(relatedness=0))
 
 
 @torch.no_grad()
@@ -103,7 +108,7 @@ by_hand
 
 # %%
 def with_counts(measured: object, pairs: pd.DataFrame) -> pd.DataFrame:
-    rows = measured.isotropy.merge(measured.tokens)
+    rows = measured.isotropy.merge(measured.tokens.filter(regex="sentence|word|input_tokens"))
     # A decoder reads the sentence twice, and only the second copy's tokens count.
     return rows.assign(input_tokens=rows.sentence_tokens) if measured.readout == "repeat" else rows
 
@@ -113,7 +118,7 @@ def show_by_depth(figure: str, rows: pd.DataFrame, measure: str, caption: str) -
     run.figure(figure, drawing := plots.by_depth(rows, measure), caption)
     for (code, source), lines in drawing.table.groupby(["language", "source"]) if drawing else ():
         means = lines.groupby("kind").value.mean()
-        said = " and ".join(f"{mean:.3f} for {kind} models" for kind, mean in means.items())
+        said = listed(f"{mean:.3f} on the {kind} line" for kind, mean in means.items())
         say(f"The mean over depths is {said}.", f"{plots.name(code)}, {plots.name(source)}.")
 
 
@@ -204,29 +209,29 @@ run.figure(
 #
 # In each layer, a token builds its new vector as a weighted mean over the sentence's tokens. The
 # weights, which sum to 1, are its **attention**. A layer does this several times side by side, and
-# each of those is a **head**. Here is where *bank* looks:
+# each of those is a **head**. Here is where the target looks:
 
 # %%
 looks = []
 for label, (words, result) in {"DistilBERT": (inputs, output), "DistilmBERT": read(MULTI)}.items():
-    bank = words.char_to_token(sentence.index("bank"))
+    target = words.char_to_token(sentence.rindex(TARGET))
     for layer, weights in enumerate(result.attentions, 1):
-        strongest = weights[0, :, bank].max(0).values.tolist()
+        strongest = weights[0, :, target].max(0).values.tolist()
         looks += [(label, layer, i, words.tokens()[i], w) for i, w in enumerate(strongest)]
 looks = pd.DataFrame(looks, columns=["model", "layer", "place", "token", "attention"])
 run.figure(
     "attention_from_target",
     plots.heat_maps(looks, "model", "place", "layer", "attention", "Attention", ticks="token"),
-    "Attention from “bank” to each token, in the head of each layer that gives that token the "
-    "most. Find the cue, “muddy”. If a model cuts it in two, its attention is shared between the "
-    "pieces.",
+    f"Attention from “{TARGET}” to each token, in the head of each layer that gives that token "
+    f"the most. Find the cue, “{CUE}”. If a model cuts it in two, its attention is shared between "
+    "the pieces.",
 )
 
 # %% [markdown]
 # The paper's score for a head is the *mean* weight from the target's tokens to the cue's.
 
 # %%
-target, cue = (inputs.tokens().index(word) for word in ("bank", "muddy"))
+target, cue = (inputs.tokens().index(word) for word in (TARGET, CUE))
 by_hand = output.attentions[2][0, :, target, cue]
 packaged = measured.attention.query("sentence == @sentence and layer == 3").attention
 np.testing.assert_allclose(packaged, by_hand, atol=1e-5)
@@ -348,7 +353,7 @@ if len(natural):
 for (source, code), part in deep.groupby(["source", "language"], sort=False):
     r = part.centered_isotropy.corr(part.bound)
     cuts = tokens.query("source == @source and language == @code").groupby("kind").target_tokens
-    counts = " and ".join(f"{n:.2f} tokens in {kind} models" for kind, n in cuts.mean().items())
+    counts = listed(f"{n:.2f} tokens if the model is {kind}" for kind, n in cuts.mean().items())
     say(
         f"On {part.stimuli.iloc[0]}, CI correlates with its bound n/(n − 1) at r = {r:.2f}. "
         f"A target takes {counts}.",
@@ -384,6 +389,7 @@ for row in natural.itertuples():
 # ```python
 # noise = [torch.randn(n, 768) for n in (6, 12)]
 # found = [mean_cosine_distance(x - x.mean(0)) for x in noise]
+# print(np.round(found, 2))
 # assert np.allclose(found, [6 / 5, 12 / 11], atol=0.005)
 # ```
 #
@@ -392,7 +398,7 @@ for row in natural.itertuples():
 #
 # **2.** In our sentence, as in many of the English stimuli, the cue comes just before the target.
 # Might the strongest head simply look at the previous token? Check the one that gives *muddy* the
-# most.
+# most. `output.attentions` has the weights of each layer, by head, from-token and to-token.
 #
 # <details><summary>Answer</summary>
 #
@@ -400,6 +406,7 @@ for row in natural.itertuples():
 # weights = torch.cat(output.attentions)  # layer, head, from, to
 # layer, head = np.unravel_index(int(weights[:, :, target, cue].argmax()), weights.shape[:2])
 # to_previous = weights[layer, head].diagonal(-1)
+# print(f"Layer {layer + 1}, head {head + 1}:", to_previous.numpy().round(2))
 # assert (to_previous > 0.5).float().mean() > 0.5
 # ```
 #

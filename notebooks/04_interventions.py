@@ -25,6 +25,9 @@
 # A finished model can be changed only so far. So the last part trains small models, and makes them
 # multilingual one step at a time.
 #
+# **You will learn** to design an intervention with its control, and to tell a remedy from mere
+# damage. **Time:** about 90 minutes.
+#
 # **Reads** the models of notebook 02, where both siblings can be loaded, and the text of the second
 # study's languages. **Writes** `interventions`, `whole_words` and `sharing`.
 
@@ -38,9 +41,9 @@ import torch
 
 import polyprobe as pp
 from polyprobe import plots, pretrained, stats
-from polyprobe.book import Chapter, say
+from polyprobe.book import Chapter, counted, listed, ranging, say
 from polyprobe.disambiguation import forward, spans, tokens
-from polyprobe.experiments import sharing
+from polyprobe.experiments import interventions, sharing
 
 # %% tags=["parameters"]
 profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
@@ -99,13 +102,33 @@ say(
 # word with and without the change. The best layer is chosen afresh each time.
 #
 # Each list of interventions in this notebook is the experiment itself. Change a dose, or add one,
-# and run the cell. Each intervention's control is run with it.
+# and run the cell. Each intervention's control is run with it. A sentence under each figure reads
+# its main rows: an interval that holds zero shows no clear change.
 
 
 # %%
 def intervene(changes: list[pp.Intervention]) -> pd.DataFrame:
     both = [one for change in changes for one in (change, change.control) if one]
     return run.intervene(run.models, run.stimuli, both)
+
+
+def read_out(effects: pd.DataFrame, condition: str) -> None:
+    """Say what a change does to the mean pair of siblings, and what follows for the gap."""
+    means = effects.query("model == 'All pairs' and condition == @condition")
+    for code, rows in means.groupby("language"):
+        mono, multi, gap = (stats.Finding.of(row) for _, row in rows.iterrows())
+        if gap.high < 0:
+            meaning = "a remedy" if multi.low > 0 else "only by harming the monolingual side"
+            reading = f"So the gap narrows by {-gap.estimate:.2f}: {meaning}."
+        elif gap.low > 0:
+            reading = f"So the gap widens by {gap.estimate:.2f}."
+        else:
+            reading = f"The gap does not clearly change: {gap:.2f}."
+        say(
+            f"The monolingual R² changes by {mono:.2f}, and the multilingual by {multi:.2f}. "
+            + reading,
+            f"{plots.name(code)}, {condition}.",
+        )
 
 
 # %%
@@ -121,14 +144,7 @@ run.figure(
     "What making the vectors more isotropic does to each sibling, with paired 95% intervals. If a "
     "narrow cone caused the penalty, the multilingual model would gain much more.",
 )
-means = on_isotropy.query("model == 'All pairs' and condition == 'standardize'")
-for code, rows in means.groupby("language"):
-    mono, multi, gap = (stats.Finding.of(row) for _, row in rows.iterrows())
-    say(
-        f"Standardizing changes the monolingual models' R² by {mono:.2f}, and the multilingual "
-        f"ones' by {multi:.2f}. So the gap changes by {gap:.2f}.",
-        f"{plots.name(code)}.",
-    )
+read_out(on_isotropy, "standardize")
 
 # %% [markdown]
 # ## Tokenization: cut the word up
@@ -147,15 +163,13 @@ for count in (1, 2, 3):
 # %% [markdown]
 # This test errs on one side: the multilingual model was *trained* on its pieces, while the
 # monolingual one has never seen this word cut so. The control adds as many strange pieces to the
-# longest other word. We also change the **pooling**, taking a cut word's first or last token in
+# longest other word. At dose 2, the model gets twice as many extra pieces. `split_cue` does the same
+# to the cue. We also change the **pooling**, taking a cut word's first or last token in
 # place of the mean; those two are each other's control.
 
 # %%
-doses = [1, 2]  # try [1, 3]
-splits = [
-    *(pp.Intervention("split_target", dose) for dose in doses),
-    *(pp.Intervention(name) for name in ("split_cue", "first_token", "last_token")),
-]
+splits = [*interventions.SPLITS]  # try adding pp.Intervention("split_target", dose=3)
+splits += [pp.Intervention("first_token"), pp.Intervention("last_token")]
 on_tokens = intervene(splits)
 run.figure(
     "intervening_on_tokenization",
@@ -163,12 +177,8 @@ run.figure(
     "What tokenization does to each sibling, with paired 95% intervals. Only the monolingual model "
     "is ever split. Read each split against the control under it.",
 )
-gaps = on_tokens.query("model == 'All pairs' and quantity == 'gap'")
-for row in gaps[gaps.condition.isin(["split the target", "split the cue"])].itertuples():
-    say(
-        f"When we {row.condition} in {plots.name(row.language)}, the gap of {row.plain:.2f} "
-        f"changes by {row.estimate / row.plain:+z.0%}."
-    )
+read_out(on_tokens, "split the target")
+read_out(on_tokens, "split the cue")
 
 # %% [markdown]
 # ### Words that both keep whole
@@ -188,6 +198,20 @@ run.figure(
     "How the gap between siblings changes when only whole words are scored, with paired 95% "
     "intervals. Left of zero, cutting accounts for some of the penalty.",
 )
+
+# %%
+fullest = whole_words.groupby("language").source.transform("max")  # the authors' models hold ours
+by_sample = whole_words[whole_words.source == fullest].groupby(["source", "language", "condition"])
+for (source, code, condition), rows in by_sample:
+    mean = rows[rows.model == "All pairs"].set_index("quantity")
+    gap = mean.loc["gap"]
+    reading = "It is clearly smaller" if gap.high < 0 else "It is not clearly smaller"
+    say(
+        f"The gap goes from {gap.plain:z.2f} to {gap.plain + gap.estimate:z.2f}, a change of "
+        f"{stats.Finding.of(gap):.2f}. {reading}. That rests on {ranging(rows.pairs, '.0f')} "
+        "pairs, which need not be as hard as the rest.",
+        f"{plots.name(code)} ({plots.name(source)}), {plots.name(condition)}.",
+    )
 
 # %% [markdown]
 # ## Attention: hide the cue, or point at it
@@ -226,13 +250,11 @@ pd.DataFrame(seen, index=tokenizer.convert_ids_to_tokens(whole.ids)).T.round(3)
 # The control, `block_other`, does the same to the nearest word that is neither target nor cue. It
 # is not a perfect match: in these stimuli the cue is a content word beside the target, and the
 # control is often an article. Note too that blocking closes only the direct route: the cue can
-# still reach the target through a third token, one layer later.
+# still reach the target through a third token, one layer later. We block it in the early half of
+# the layers, in the late half and in all, and boost it fourfold in all.
 
 # %%
-nudges = [
-    *(pp.Intervention("block_cue", layers=half) for half in ("early", "late", None)),
-    pp.Intervention("boost_cue", dose=3),
-]
+nudges = [*interventions.NUDGES]  # try adding pp.Intervention("block_cue", layers=(1, 2))
 on_attention = intervene(nudges)
 run.figure(
     "intervening_on_attention",
@@ -240,15 +262,8 @@ run.figure(
     "What blocking or boosting attention does to each sibling, with paired 95% intervals. Read "
     "each “cue” row against the “other” row under it, which is its control.",
 )
-means = on_attention.query("model == 'All pairs' and quantity != 'gap'")
-for (code, change), rows in means.groupby(["language", "condition"]):
-    if change in ("block cue, all layers", "boost cue"):
-        mono, multi = (stats.Finding.of(row) for _, row in rows.iterrows())
-        say(
-            f"The monolingual models' R² changes by {mono:.2f}, and the multilingual ones' by "
-            f"{multi:.2f}.",
-            f"{plots.name(code)}: {change}.",
-        )
+read_out(on_attention, "block cue, all layers")
+read_out(on_attention, "boost cue")
 
 # %% [markdown]
 # ### Silence the head that attends most
@@ -317,26 +332,15 @@ overall = tried[tried.model == "All pairs"]
 for (code, factor), rows in overall.groupby(["language", "factor"], sort=False):
     closing = rows.query("quantity == 'gap' and high < 0").condition
     helping = closing.isin(rows.query("quantity == 'multilingual' and low > 0").condition)
+    conclusion = "So nothing here shows that this factor causes the penalty."
+    if helping.any():
+        conclusion = "So this factor may cause some of the penalty."
     say(
-        f"In {plots.name(code)} ({rows.stimuli.iloc[0]}), we tried {rows.condition.nunique()} "
-        f"changes. Remedies: {'; '.join(closing[helping]) or 'none'}. "
-        f"Only damage: {'; '.join(closing[~helping]) or 'none'}.",
+        f"In {plots.name(code)}, we tried {counted(rows.condition.nunique(), 'change')}. "
+        f"Remedies: {listed(closing[helping]) or 'none'}. "
+        f"Only damage: {listed(closing[~helping]) or 'none'}. {conclusion}",
         f"{factor.capitalize()}.",
     )
-
-# %%
-for (source, code, condition), rows in whole_words.groupby(["source", "language", "condition"]):
-    if source == whole_words.source[whole_words.language == code].max():  # the authors' hold ours
-        mean = rows[rows.model == "All pairs"].set_index("quantity")
-        gap = mean.loc["gap"]
-        counts = " to ".join(f"{n:.0f}" for n in rows.pairs.agg(["min", "max"]).unique())
-        say(
-            f"The mean gap goes from {gap.plain:.2f} to {gap.plain + gap.estimate:z.2f}, a change "
-            f"of {stats.Finding.of(gap):.2f}. That rests on {counts} pairs, which need not be as "
-            "hard as the rest: on them the monolingual models' own R² changes by "
-            f"{mean.estimate['monolingual']:+z.2f}.",
-            f"{plots.name(code)} ({gap.stimuli}; {plots.name(source)}), {plots.name(condition)}.",
-        )
 
 # %% [markdown]
 # These intervals cover the choice of *words*, for these few models, and are not corrected for the
@@ -354,9 +358,13 @@ for (source, code, condition), rows in whole_words.groupby(["source", "language"
 # | `own` | all | its own | its own |
 # | `less_text` | one part in as many as there are languages | its own | its own |
 # | `shared_vocabulary` | all | one for all languages | its own |
-# | `whole_target` | all | the same, but with the target as one token | its own |
+# | `matched_vocabulary` | all | its own, but so small that it cuts words as finely | its own |
+# | `whole_target` | all | the shared one, with the target as one token | its own |
 # | `shared_layers` | all | its own, with its own embeddings | one set for all |
 # | `all` | all | one for all | one set for all |
+#
+# A shared vocabulary has room for fewer of each language's words, so it cuts them into smaller
+# pieces. The matched vocabulary has such pieces without the sharing, and so tells the two apart.
 #
 # Few languages have rated pairs, so we make a test that needs no raters. A **pseudo-homonym** is
 # two words that we spell as one throughout the text. Only the context can then tell them apart, and
@@ -393,8 +401,14 @@ say(f"DistilBERT, which never saw these two as one word, has an AUC of {by_hand:
 
 # %%
 shared = run.write("sharing", run.compare_sharing())
-full_width = shared[(shared.width == shared.width.max()) & (shared.seed == 0)]
+full_width = shared[shared.width == shared.width.max()]
 by_measure = full_width.pivot_table("value", ["measure", "language"], "condition", sort=False)
+
+
+def over_languages(values: pd.Series) -> stats.Finding:
+    return stats.Finding.of(stats.mean_with_interval(values))
+
+
 if shared.empty:
     say("This profile leaves the experiment out, since it needs real text. `laptop` runs it.")
 else:
@@ -404,63 +418,76 @@ else:
     run.figure(
         "sharing_costs",
         plots.intervals(points, "condition", "AUC lost, against a model of its own", "language"),
-        "What each kind of sharing costs, with a point for each language. The last two rows are "
-        "the controls: a point that far right has lost all that training gave.",
+        "What each kind of sharing costs, with a point for each language, as the mean over seeds. "
+        "The last two rows are the controls: a point that far right has lost all that training "
+        "gave.",
     )
     order = [name for name in sharing.CONDITIONS if name in by_measure]
     means = by_measure.groupby("measure", sort=False).mean()[order]
     means = means[~means.index.str.contains("wide_start|bag_of_words")]
     run.table("sharing_means", means, "Each measure's mean over the languages")
-    cost = {c: stats.Finding.of(stats.mean_with_interval(costs[c])) for c in costs}
-    say(
-        f"Training gains {cost['untrained']:.3f} in AUC. A shared vocabulary costs "
-        f"{cost['shared_vocabulary']:.3f}, or {cost['whole_target']:.3f} with a whole target. "
-        f"Shared layers cost {cost['shared_layers']:.3f}, less text {cost['less_text']:.3f}, and "
-        f"vocabulary and layers together {cost['all']:.3f}. The intervals are over languages."
-    )
-
-# %% [markdown]
-# The loss is given for each character too, since tokens differ. Even that favours small tokens,
-# because the rest of a word gives a hidden piece away. And where layers are shared, all languages
-# come from one training, whose own luck the intervals do not cover.
-#
-# Two things could mislead. These models start by looking two *tokens* to each side, so smaller
-# tokens shorten their view in words. A **wide start** of four tokens gives that view back. And
-# shared layers may cost nothing only because they have room to spare, so we try narrower ones.
 
 # %%
 if len(shared):
-    wide = auc.own - by_measure.shared_vocabulary["auc_wide_start"]
-    narrow = shared.query("width == width.min()")
-    narrow = narrow.pivot_table("value", ["measure", "language"], "condition")
-    once_shared = narrow.shared_layers - narrow.own
-    changes = {
-        "With a wide start, the shared vocabulary costs": wide,
-        "In the narrow models, training gains": (narrow.own - narrow.untrained)["auc"],
-        "There, shared layers cost": -once_shared["auc"],
-        "They change the loss for a character by": once_shared["loss_per_character"],
-    }
-    found = {text: stats.Finding.of(stats.mean_with_interval(v)) for text, v in changes.items()}
-    say(" ".join(f"{text} {finding:.3f}." for text, finding in found.items()))
-    if not found["There, shared layers cost"].low > 0:
-        say("So this design could not have shown a limit of capacity in the AUC. There may be one.")
-    scores = shared.query("measure == 'auc' and width == width.max()")
-    seeds = scores.groupby(["language", "condition"]).value
+    cost = {condition: over_languages(costs[condition]) for condition in costs}
+    beyond = over_languages(costs.shared_vocabulary - costs.matched_vocabulary)
+    reading = "We cannot show that sharing costs anything beyond its smaller pieces."
+    if beyond.low > 0:
+        reading = "So sharing has a cost of its own, beyond that of smaller pieces."
+    say(
+        f"Training gains {cost['untrained']:.3f} in AUC. A shared vocabulary costs "
+        f"{cost['shared_vocabulary']:.3f} of that, and a matched one "
+        f"{cost['matched_vocabulary']:.3f}. The difference is {beyond:.3f}. {reading}",
+        "Is it sharing, or smaller pieces?",
+    )
+    say(
+        f"With a whole target, the shared vocabulary costs {cost['whole_target']:.3f}. Less text "
+        f"costs {cost['less_text']:.3f}, shared layers {cost['shared_layers']:.3f}, and vocabulary "
+        f"and layers together {cost['all']:.3f}. The intervals are over languages.",
+        "The other conditions.",
+    )
+    seeds = full_width.query("measure == 'auc'").groupby(["language", "condition"]).value
     if (seeds.size() > 1).any():
         say(f"A second seed moves an AUC by {(seeds.max() - seeds.min()).max():.3f} at most.")
+
+# %% [markdown]
+# Shared layers are trained on every language's text, so they have seen several times as many tokens
+# as the others. That they cost little does not show that capacity is no limit. All languages then
+# come from one training, too, whose own luck the intervals do not cover. The loss is given for each
+# character as well, since tokens differ. Even that favours small tokens, because the rest of a word
+# gives a hidden piece away.
+#
+# A profile can ask for two more `checks`. These models start by looking two *tokens* to each side,
+# so smaller tokens shorten their view in words: a **wide start** gives both models four. And shared
+# layers may have room to spare, so there are **narrow** ones.
+
+# %%
+if "auc_wide_start" in by_measure.index:
+    wide = by_measure.loc["auc_wide_start"]
+    found = over_languages(wide.own - wide.shared_vocabulary)
+    say(f"With a wide start, the shared vocabulary costs {found:.3f}.")
+if shared.width.nunique() > 1:
+    narrow = shared.query("width == width.min() and measure == 'auc'")
+    narrow = narrow.pivot_table("value", "language", "condition")
+    say(
+        f"In the narrow models, training gains {over_languages(narrow.own - narrow.untrained):.3f} "
+        f"and shared layers cost {over_languages(narrow.own - narrow.shared_layers):.3f}."
+    )
 
 # %% [markdown]
 # ## Exercises
 #
 # The answers are for the demo, which is the default `profile`.
 #
-# **1.** Is removing more components always better? Trace DistilBERT's best R² from 0 to 40.
+# **1.** Is removing more components always better? Trace DistilBERT's best R² from 0 to 40
+# components, with `plain.transformed`.
 #
 # <details><summary>Answer</summary>
 #
 # ```python
 # doses = [pp.Intervention("remove_components", k) for k in (0, 2, 5, 10, 20, 40)]
 # traced = {change.dose: plain.transformed(change).r2.r2.max() for change in doses}
+# print(pd.Series(traced).round(2))
 # assert traced[40] < max(traced.values())
 # ```
 #
@@ -476,6 +503,7 @@ if len(shared):
 # blocked = pp.measure(MONO, example, pp.Intervention("block_cue", layers=(1, 1)))
 # moved = (blocked.distances.distance - plain.distances.distance).abs()
 # by_layer = moved.groupby(plain.distances.layer).max()
+# print(by_layer.round(3))
 # assert by_layer[0] == 0 and (by_layer[1:] > 0).all()
 # ```
 #

@@ -19,6 +19,9 @@
 # need to choose languages, and to measure both sides of the trade-off. Such a measure is called a
 # **proxy**, because it stands in for something that has no single true number.
 #
+# **You will learn** to choose a varied sample of languages, and to put numbers on morphology and on
+# freedom of word order. **Time:** about 60 minutes.
+#
 # **Reads** each language's text and treebank, and trains its tokenizer. **Writes** `typology` and
 # `type_token_ratio`.
 
@@ -31,7 +34,7 @@ import numpy as np
 import pandas as pd
 
 from polyprobe import plots
-from polyprobe.book import Chapter, say
+from polyprobe.book import Chapter, listed, say
 from polyprobe.corpora import grammar
 from polyprobe.experiments import reported
 from polyprobe.positions import subwords
@@ -93,13 +96,16 @@ if run.settings.grambank:
     say(f"The paper's seven cover {36 * sampling.coverage(seven):.0f} of the 36 values.")
 
 # %%
-run.figure(
-    "p_fig8_coverage",
-    plots.lines(curves, "languages", "coverage", "sample"),
-    "After Tatariya et al.'s Figure 8: coverage of Grambank's word-order values as a sample grows. "
-    "Where a curve flattens, more languages add nothing new. The paper's seven had also to have "
-    "data for every task, which our candidates need not.",
-)
+if len(curves):
+    run.figure(
+        "p_fig8_coverage",
+        plots.lines(curves, "languages", "coverage", "sample"),
+        "After Tatariya et al.'s Figure 8: coverage of Grambank's word-order values as a sample "
+        "grows. Where a curve flattens, more languages add nothing new. The paper's seven had also "
+        "to have data for every task, which our candidates need not.",
+    )
+else:
+    say("This profile downloads no data set, so it stops at the toy case. `laptop` has Grambank.")
 
 # %% [markdown]
 # ## Morphological complexity
@@ -107,7 +113,9 @@ run.figure(
 # Each language gets its own **tokenizer**, which cuts text into the tokens that a model reads. It
 # is trained by **byte-pair encoding (BPE)**: start from letters, and keep merging the commonest two
 # neighbours until the vocabulary is full. The results are **subwords**; `▁` marks the start of a
-# word. We try it on a generated language with case.
+# word. We try it on a generated language. Its grammar has two **dials**, each from 0 to 1:
+# `freedom` is the share of sentences that are shuffled, and `case` the share of nouns with a suffix
+# for their role.
 
 
 # %%
@@ -132,7 +140,7 @@ print(*tokenizer.encode(text[8], add_special_tokens=False).tokens)
 #   block of 1,000 occurrences. Many suffixes make it high.
 # - **Efficiency η**: how evenly those successors are used. It is their **entropy**, $H = -\sum p
 #   \log_2 p$, as a share of the most it could be.
-# - **MATTR**: the share of distinct subwords in a window that slides over the text (*we chose*
+# - **MATTR**, moving-average type-token ratio: the share of distinct subwords in a window that slides over the text (*we chose*
 #   2,000 tokens).
 # - **Fertility**: subwords per word.
 #
@@ -217,13 +225,14 @@ run.figure(
 # %%
 wide = typology.pivot(index="language", columns="measure", values="value")
 for measure in wide.columns.intersection(["av", "ttr", "so_roe"]):
-    ranked = wide[measure].dropna().sort_values().index
-    say(f"from low to high: {', '.join(map(plots.name, ranked))}.", f"{plots.name(measure)},")
+    ranked = wide[measure].dropna().sort_values()
+    each = listed(f"{value:.2f} in {plots.name(code)}" for code, value in ranked.items())
+    say(f"It is {each}.", f"{plots.name(measure)}.")
 theirs = paper.pivot(index="language", columns="measure", values="value")
 if len(theirs) > 2:
     agreement = wide.corrwith(theirs).dropna()
-    listed = ", ".join(f"{plots.name(measure)} {r:.2f}" for measure, r in agreement.items())
-    say(f"Correlations with the paper's Table 1, over {len(theirs)} languages: {listed}.")
+    each = listed(f"{plots.name(measure)} {r:z.2f}" for measure, r in agreement.items())
+    say(f"Correlations with the paper's Table 1, over {len(theirs)} languages: {each}.")
 
 # %% [markdown]
 # Only the `paper` profile can match Table 1's *values* for AV, η and MATTR, which depend on the
@@ -235,13 +244,15 @@ if len(theirs) > 2:
 #
 # The answers are for the demo, which is the default `profile`.
 #
-# **1.** Which dial should accessor variety respond to, and which should it ignore? Check.
+# **1.** Which of the two dials, `freedom` and `case`, should accessor variety respond to? Check
+# with `proxies(*tokenized(freedom=0, case=0))`, and turn each dial to 1.
 #
 # <details><summary>Answer</summary>
 #
 # ```python
 # dials = [(0, 0), (1, 0), (0, 1)]
 # plain, freed, with_case = (proxies(*tokenized(*d))["av"] for d in dials)
+# print(f"{plain:.1f} plain, {freed:.1f} with free order, {with_case:.1f} with case")
 # assert abs(freed - plain) < (with_case - plain) / 3
 # ```
 #
@@ -250,13 +261,15 @@ if len(theirs) > 2:
 # the paper's objection to Ghosh et al.
 # </details>
 #
-# **2.** How much does ROE depend on the size of the treebank?
+# **2.** How much does ROE depend on the size of the treebank? Take 2,000 sentences of a language of
+# free order, and vary `sample` in `word_order_intervals`.
 #
 # <details><summary>Answer</summary>
 #
 # ```python
 # free = [sentence.tree for sentence in grammar.Grammar(1, 1).sentences(2000)]
 # roe = [word_order.word_order_intervals(free, 2, n).equal_sample[1] for n in (20, 200, 2000)]
+# print(np.round(roe, 2))
 # assert roe[0] < roe[1] < roe[2]
 # ```
 #

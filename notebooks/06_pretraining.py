@@ -17,9 +17,13 @@
 # such a model has already learnt from order, and train from scratch with each encoding instead. So
 # do we. This notebook makes the models that the next two test.
 #
+# **You will learn** how four encodings tell a model about order, and to write the loop that
+# pretrains one. **Time:** about 60 minutes.
+#
 # **Reads** each language's text and tokenizer. **Writes** `losses`, and stores the models.
 
 # %%
+import copy
 import tempfile
 from pathlib import Path
 
@@ -28,7 +32,7 @@ import pandas as pd
 import torch
 
 from polyprobe import plots
-from polyprobe.book import Chapter, say
+from polyprobe.book import Chapter, by_language, counted, listed, say
 from polyprobe.corpora import grammar
 from polyprobe.positions import batches, pretraining, settings, subwords
 from polyprobe.positions.encodings import ENCODINGS, Relative, Rotary
@@ -172,7 +176,12 @@ sentences = subwords.Store(folder / "text")
 # tokens that an average batch hides: then every token counts the same.
 
 # %%
-STEPS, BATCH, RATE, WARMUP, HIDDEN = 40, 16, 5e-3, 10, 0.2
+STEPS = 40  # try 400
+BATCH = 16
+RATE = 5e-3
+WARMUP = 10
+HIDDEN = 0.2
+CHECKED = min(STEPS, 20)
 model = pretraining.new_model(tiny, "relative", vocabulary=150, seed=0).train()
 optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0)
 order = batches.Batches(len(sentences), sentences.lengths, BATCH, seed=0)
@@ -188,16 +197,23 @@ for step in range(1, STEPS + 1):
     optimizer.param_groups[0]["lr"] = RATE * min(step / WARMUP, (WARMUP / step) ** 0.5)
     optimizer.step()
     optimizer.zero_grad()
+    if step == CHECKED:
+        early = copy.deepcopy(model)
+say(
+    f"After {counted(STEPS, 'step')}, the last batch has a loss of {-log_p.mean():.2f}. Even "
+    f"guessing costs {np.log(150):.2f}."
+)
 
 # %% [markdown]
-# The package's loop adds checkpoints and skips needless work. It must end on the same model.
+# The package's loop adds checkpoints and skips needless work. It must reach the same model. We
+# compare early, since tiny differences in rounding grow with every step.
 
 # %%
-recipe = settings.Pretraining(STEPS, BATCH, 1, RATE, WARMUP, 0, HIDDEN, evaluate_every=STEPS)
+recipe = settings.Pretraining(CHECKED, BATCH, 1, RATE, WARMUP, 0, HIDDEN, evaluate_every=CHECKED)
 packaged = pretraining.new_model(tiny, "relative", vocabulary=150, seed=0)
-(end,) = pretraining.pretrain(packaged, sentences, sentences, recipe)
-torch.testing.assert_close(packaged(ids).logits, model(ids).logits, atol=1e-3, rtol=0)
-say(f"Both reach a loss of {end['value']:.2f}, where even guessing costs {np.log(150):.2f}.")
+pretraining.pretrain(packaged, sentences, sentences, recipe)
+torch.testing.assert_close(packaged(ids).logits, early(ids).logits, atol=1e-3, rtol=0)
+say(f"After {counted(CHECKED, 'step')}, the two models agree.")
 
 # %% [markdown]
 # ### This run's models
@@ -223,7 +239,7 @@ say(
 )
 
 # %%
-losses = run.write("losses", run.pretrain(run.languages, run.encodings))
+losses = run.write("losses", run.pretrain(run.languages, run.encodings).drop(columns="start"))
 run.figure(
     "p_fig2_validation_loss",
     plots.lines(losses, "step", "loss", "encoding", column="language"),
@@ -232,8 +248,12 @@ run.figure(
     "order.",
 )
 final = losses.pivot_table("loss", "language", "encoding", aggfunc="last")
-wins = ", ".join(f"{e} in {n}" for e, n in final.idxmin(axis=1).value_counts().items())
-say(f"From a {recipe.start} start, the lowest loss goes to {wins} of {len(final)} languages.")
+winners = final.idxmin(axis=1)
+wins = [
+    f"“{encoding}” in {listed(map(plots.name, codes))}"
+    for encoding, codes in winners.groupby(winners).groups.items()
+]
+say(f"From a {recipe.start} start, the lowest loss goes to {'; to '.join(wins)}.")
 
 # %% [markdown]
 # ### How much is owed to the start?
@@ -244,12 +264,15 @@ say(f"From a {recipe.start} start, the lowest loss goes to {wins} of {len(final)
 # %%
 starts = [recipe.start, *run.settings.replications.starts]
 both = run.pretrain(run.replicated, run.encodings, starts)
-run.figure(
-    "loss_by_start",
-    plots.lines(both, "step", "loss", "encoding", column="language", row="start"),
-    "The same training from each start. Where the curves change their order or their distance, a "
-    "ranking of encodings is about the start as much as about the encodings.",
-)
+if len(both):
+    run.figure(
+        "loss_by_start",
+        plots.lines(both, "step", "loss", "encoding", column="language", row="start"),
+        "The same training from each start. Where the curves change their order or their "
+        "distance, a ranking of encodings is about the start as much as about the encodings.",
+    )
+else:
+    say("This profile has one start only. `laptop` tries both, in two languages.")
 ends = both.pivot_table("loss", ["encoding", "language"], "start", aggfunc="last")
 if ends.shape[1] == 2:
     for encoding, gain in (ends["random"] - ends["local"]).groupby("encoding").mean().items():
@@ -264,6 +287,8 @@ if ends.shape[1] == 2:
 # %%
 if len(mixed := run.write("mixtures", run.pretrain_mixtures())):
     run.table("mixture_losses", mixed, "Each language's held-out loss, under a model of several")
+else:
+    say("This profile names no mixture.")
 
 # %% [markdown]
 # ## What we found
@@ -284,10 +309,8 @@ for encoding, gain in gains.items():
     if short := ", ".join(f"{plots.name(c)} ({g:.2f})" for c, g in gain[gain < 0.5].items()):
         run.note(f"{encoding} positions", f"They gain under 0.5 nats in {short}.")
     elif gain.notna().any():
-        say(
-            f"The loss is {gain.min():.2f} to {gain.max():.2f} nats lower than without positions.",
-            f"{encoding}:",
-        )
+        lower = by_language(gain.dropna(), ".2f", "nats")
+        say(f"The loss is lower than without positions by {lower}.", f"With {encoding} positions.")
 
 # %% [markdown]
 # The paper finds relative positions best in every language, and absolute ones slow to get going
@@ -299,13 +322,15 @@ for encoding, gain in gains.items():
 # The answers are for the demo, which is the default `profile`.
 #
 # **1.** Put three extra tokens in front of a sequence. For which encodings can the score between
-# two of the original tokens change? Check it for rotary positions.
+# two of the original tokens change? Check it for rotary positions, with `Rotary().turn`.
 #
 # <details><summary>Answer</summary>
 #
 # ```python
 # later_q, later_k = (Rotary().turn(torch.cat([torch.zeros(3, d), x]))[3:] for x in (q, k))
-# assert torch.allclose(later_q @ later_k.T, Rotary().turn(q) @ Rotary().turn(k).T, atol=1e-4)
+# change = (later_q @ later_k.T - Rotary().turn(q) @ Rotary().turn(k).T).abs().max()
+# print(f"The largest change is {change:.4f}.")
+# assert change < 1e-4
 # ```
 #
 # Only for absolute positions. Turning both vectors by the same extra angle leaves the angle between
@@ -320,6 +345,7 @@ for encoding, gain in gains.items():
 # ```python
 # masked = torch.tensor([[subwords.MASK, 7, subwords.MASK]])
 # logits = pretraining.new_model(tiny, "none", 20, seed=0)(masked).logits[0]
+# print(logits[[0, 2], :4].detach().numpy().round(2))
 # assert torch.allclose(logits[0], logits[2], atol=1e-4)
 # ```
 #

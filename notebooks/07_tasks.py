@@ -14,8 +14,11 @@
 # hypothesis carries over to language models, that cost should be smaller where morphology is
 # richer, or order is freer.
 #
+# **You will learn** how a parser is scored, how to tell whether a model has learnt anything, and
+# how to measure what a task loses without word order. **Time:** about 90 minutes.
+#
 # **Reads** the pretrained models, the task data, and notebook 05's `typology`. **Writes** `scores`,
-# `baselines`, `controls`, `gates`, `phenomena`, `replications` and `sweep`.
+# `baselines`, `controls`, `gates`, `phenomena`, `order_by_task`, `replications` and `sweep`.
 
 # %%
 import numpy as np
@@ -25,9 +28,10 @@ from IPython.display import display
 
 import polyprobe as pp
 from polyprobe import plots, pretrained, stats
-from polyprobe.book import Chapter, say
+from polyprobe.book import Chapter, by_language, counted, listed, say
 from polyprobe.corpora import grammar
 from polyprobe.experiments import reported
+from polyprobe.experiments.order_by_task import shuffling_costs
 from polyprobe.positions import batches, heads, pretraining, settings
 from polyprobe.positions.tasks import ner, ud
 
@@ -138,6 +142,9 @@ for folder in list(run.pretrained().values())[-1:]:
     say(", ".join(f"{way}: {value:.3f}" for way, value in ways.items()))
 
 # %% [markdown]
+# The paper's pairs are **MultiBLiMP**'s (Jumelet et al. 2025), in which a verb does or does not
+# agree with its subject.
+#
 # The paper does not say whether it sums or averages over tokens, nor whether it also masks the rest
 # of a word (Kauf & Ivanova 2023). *We chose* the plain sum, as MultiBLiMP does; `scores.csv` has
 # all four, but for pairs that are generated from a treebank.
@@ -156,50 +163,78 @@ for folder in list(run.pretrained().values())[-1:]:
 # Beside the encodings of notebook 06 there is one more arm, **zeroed**, which is Ghosh et al.'s
 # method: pretrain with absolute positions, set them to zero, and fine-tune.
 #
-# A score means little alone, so each has three **controls**:
+# A score means little alone, so each has two **controls**:
 #
 # - **untrained**: the same model, from the same start, fine-tuned with no pretraining. To save
 #   time, a profile may train this **twin** for some encodings only.
 # - **baseline**: the best method that needs no network. Give each word its commonest arc, or its
 #   commonest tag; classify a topic by its character n-grams; prefer the sentence whose tokens, or
-#   pairs of tokens, are commoner in the text.
-# - **pretrained**: a real multilingual model, frozen under the same output layer, for comparison.
-#   Only some profiles have one, and it is not asked about minimal pairs.
+#   pairs of tokens, are commoner in the text. (An **n-gram** is a run of n letters or tokens.)
+#
+# A profile can add a third, `pretrained`: a large multilingual model under the same output layer.
 
 # %%
 seeds = run.seeds  # try [1, 2]
 finetuned = run.finetune(run.tasks, run.languages, run.encodings, seeds)
 found = pd.concat([finetuned, run.score_pairs(run.languages, run.encodings)])
-scores = run.write("scores", found)
+scores = run.write("scores", found.drop(columns="baseline"))
 twinned = run.twinned  # try run.encodings
 controls = run.controls(run.tasks, run.languages, twinned)
+run.write("controls", controls)
+plainest = found.assign(value=found.baseline).dropna(subset="value")
+plainest = plainest[["language", "task", "metric", "value"]]
+run.write("baselines", plainest.drop_duplicates(["language", "task", "metric"]))
 phenomena = run.write("phenomena", run.phenomena(run.languages, run.encodings))
 
 # %% [markdown]
 # ### Gates
 #
-# A model passes its **gate** if it beats both its untrained twin and the best baseline by a margin:
-# what luck in the test items and the seeds could give one time in twenty, and at least 2 points.
-# Notebook 09 tests a claim only where the models with positions pass. (One without them need not:
-# that it learns nothing useful may be the finding.)
+# A model passes its **gate** if it beats both its untrained twin and the best baseline by more than
+# luck. Notebook 09 tests a claim only where the models with positions pass. (One without them need
+# not: that it learns nothing useful may be the finding.)
+#
+# A share $p$ of $n$ test items has a standard error of $\sqrt{p(1-p)/n}$, and luck gives a lead of
+# 1.645 standard errors one time in twenty. We also ask for 2 points at the least. Here is the gate
+# of a made-up model, with one seed and 200 test items:
 
 # %%
-run.write("controls", controls)
-plainest = found.assign(value=found.baseline).dropna(subset="value")
-run.write("baselines", plainest.drop_duplicates(["language", "task", "metric"]))
+score, untrained, baseline, items = 0.80, 0.62, 0.76, 200
+rival = max(untrained, baseline)
+p = (score + rival) / 2
+margin = max(0.02, 1.645 * np.sqrt(p * (1 - p) / items))
+
+cell = {"language": "toy", "task": "topic", "encoding": "relative", "name": "relative"}
+rivals = cell | {"control": ["untrained", "baseline"], "value": [untrained, baseline]}
+toy = stats.gates(pd.DataFrame([cell | {"value": score}]), pd.DataFrame(rivals | {"items": items}))
+np.testing.assert_allclose(toy.margin, margin)
+say(
+    f"It leads by {100 * (score - rival):.1f} points and needs {100 * margin:.1f}, so it "
+    f"{'passes' if toy.passed[0] else 'fails'}."
+)
+
+# %% [markdown]
+# With several seeds, their variance is added under the root. Now this run's models:
+
+# %%
 judged = reported.main_metric(scores[scores.encoding.isin(twinned)])
 gates = run.write("gates", stats.gates(judged, reported.main_metric(controls)))
 gates["lead"] = 100 * (gates.score - gates[["untrained", "baseline"]].max(axis=1))
-leads = gates.lead.map("{:.1f}".format).astype(str).str.replace("-", "−")
+leads = gates.lead.map("{:z.1f}".format).astype(str).str.replace("-", "−")
 gates["shown"] = leads + np.where(gates.passed, " passed", "")
 run.table(
     "gate_leads",
     gates.pivot(index=["language", "encoding"], columns="task", values="shown").fillna("–"),
     "Each model's lead over its stronger control, in points",
 )
-passing = gates[gates.encoding != "none"].groupby("task").passed.mean()
-if failing := ", ".join(map(plots.name, passing.index[passing <= 0.5])):
-    say(f"At most half of the models with positions pass in: {failing}. Read those with care.")
+with_positions = gates[gates.encoding != "none"]
+passing = with_positions.groupby("task").passed.mean()
+for task, own in with_positions.groupby("task", sort=False):
+    caution = "" if passing[task] > 0.5 else " So its scores below say little about pretraining."
+    say(
+        f"Of {counted(len(own), 'model')} with positions, the gate is passed by "
+        f"{own.passed.sum() or 'none'}.{caution}",
+        f"{plots.name(task)}.",
+    )
 
 # %%
 shown = [encoding for encoding in twinned if encoding != "zeroed"][-1:]
@@ -237,10 +272,22 @@ run.figure(
     "to the others is the cost of removing positions. A task is marked if at most half of the "
     "models with positions pass their gates.",
 )
-for task, rows in ours.groupby("task", sort=False):
-    means = rows.groupby("encoding", sort=False).value.mean()
-    said = ", ".join(f"{mean:.2f} for {encoding}" for encoding, mean in means.items())
-    say(f"The mean over {rows.language.nunique()} languages is {said}.", f"{plots.name(task)}.")
+cells = 100 * ours.pivot(index=["task", "language"], columns="encoding", values="value")
+cells = cells.reindex(columns=["none", "relative", "zeroed"])
+costs = (cells.relative - cells.none).dropna()
+for task, cost in costs.groupby("task"):
+    gain = by_language(cost.droplevel("task"), ".1f", "points")
+    say(f"Relative positions add {gain}.", f"{plots.name(task)}.")
+zeroed = (cells.zeroed - cells.none).dropna()
+if "ud" in zeroed.index:
+    lead = by_language(zeroed["ud"], ".1f", "points")
+    say(f"A zeroed parser leads one that never had positions by {lead}.")
+
+# %% [markdown]
+# Where the gates are not passed, a gain says what the *architecture* can do with the task's own
+# data. Minimal pairs are the one task without fine-tuning, so they show most plainly how short a
+# small profile's pretraining is. A model can even fall *below* chance there: if it knows little,
+# its sum favours the sentence with fewer tokens (exercise 2).
 
 # %%
 run.figure(
@@ -269,6 +316,44 @@ run.table(
     "Our Table 6, with the paper's rows for the same languages: mean ± standard deviation over "
     "seeds",
 )
+
+# %% [markdown]
+# ## Which tasks need order? Ask a model that knows the words
+#
+# A small model knows too few words to tell a topic, and what it cannot do it cannot lose. So we
+# borrow a multilingual model that can, and keep it **frozen**: its weights stay as they are, and we
+# train only the task's **output layer** on its vectors. We do that once on intact sentences, and
+# once, with a new output layer, on sentences whose words are **shuffled**. The answers stay with
+# their words, and the output layer cannot see order.
+#
+# Shuffling shows how much of a task can still be done from a bag of words. It cannot show what a
+# model would learn if it had never had positions, since this one was pretrained with them and meets
+# sentences unlike any that it has seen. That may overstate the loss, in every task.
+#
+# Tasks have different scales. So beside the points lost we give their **share** of the task's lead
+# over its baseline, where that lead passes a gate. Over 100%, the shuffled model is worse than the
+# baseline.
+
+# %%
+by_task = shuffling_costs(run.write("order_by_task", run.order_by_task(run.tasks, run.languages)))
+if by_task.empty:
+    say("A pretrained model knows no generated language. `laptop` does this in seven real ones.")
+else:
+    conditions = ["intact", "shuffled", "baseline"]
+    shown = by_task.melt(["language", "task"], conditions, "condition", "estimate")
+    run.figure(
+        "order_by_task_scores",
+        plots.intervals(shown, "language", "Score", "condition", "task", zero=None, sharex=False),
+        f"Output layers on the frozen {run.settings.order_by_task.model}, as means over seeds. "
+        "A task needs order if its shuffled score falls far toward its baseline, or below it.",
+    )
+for task, rows in by_task.groupby("task", sort=False):
+    passed = rows[rows.passed].set_index("language")
+    said = f"It passes its gate in {len(passed)} of {counted(len(rows), 'language')}."
+    if len(passed):
+        said += f" There, shuffling costs {by_language(passed.lost, '.1f', 'points')}."
+        said += f" That is {passed.share.mean():z.0f}% of its lead over the baseline."
+    say(said, f"{plots.name(task)}.")
 
 # %% [markdown]
 # ## Minimal pairs, by phenomenon
@@ -301,20 +386,21 @@ run.figure(
     plots.intervals(shown, "{language}, {set}", "Accuracy", "name", zero=0.5),
     "Each set of minimal pairs, with 95% intervals: over its phenomena if it has five or more, and "
     "otherwise over its pairs. A model has learnt grammar only where it lies to the right of the "
-    "unigram and bigram counts.",
+    "counts of single tokens (unigram) and of pairs of tokens (bigram).",
 )
 
 # %%
 sets = phenomena.query("phenomenon == 'all'").pivot_table("accuracy", ["set", "language"], "name")
 for name, rows in sets.groupby("set"):
     means = ", ".join(f"{mean:.2f} for {who}" for who, mean in rows.mean().dropna().items())
-    say(f"In {len(rows)} of the languages, mean accuracy is {means}.", f"{name}.")
+    say(f"Over {counted(len(rows), 'language')}, accuracy is {means}.", f"{name}.")
 generated = phenomena[phenomena.set.str.startswith("generated ") & (phenomena.phenomenon != "all")]
-run.table(
-    "generated_pairs",
-    generated.pivot_table("accuracy", ["language", "phenomenon", "pairs"], "name"),
-    "Accuracy on the generated pairs. phenomena.csv has the published sets' phenomena too",
-)
+if len(generated):
+    run.table(
+        "generated_pairs",
+        generated.pivot_table("accuracy", ["language", "phenomenon", "pairs"], "name"),
+        "Accuracy on the generated pairs. phenomena.csv has the published sets' phenomena too",
+    )
 
 # %% [markdown]
 # ## Another seed, another start
@@ -327,20 +413,20 @@ again = run.settings.replications
 replications = run.write("replications", run.replicate(run.replicated, again.seeds, again.starts))
 las = replications.query("metric == 'las'")
 first = las[las.pretraining_seed == run.settings.pretraining.seed]
-by_start = first.pivot_table("value", ["language", "start"], "encoding")
-run.table("las_by_start", by_start, "LAS from each start")
-
-# %%
-noise = stats.seed_noise(las[las.start == run.settings.pretraining.start])
-run.table(
-    "seed_noise",
-    noise,
-    "Standard deviations of LAS over the seeds of each stage, and how many times too small a "
-    "standard error from fine-tuning seeds alone is",
-)
+if las.empty:
+    say("This profile pretrains each model once. `laptop` repeats two of its languages.")
+else:
+    by_start = first.pivot_table("value", ["language", "start"], "encoding")
+    run.table("las_by_start", by_start, "LAS from each start")
+    run.table(
+        "seed_noise",
+        stats.seed_noise(las[las.start == run.settings.pretraining.start]),
+        "Standard deviations of LAS over the seeds of each stage, and how many times too small a "
+        "standard error from fine-tuning seeds alone is",
+    )
 
 # %% [markdown]
-# ## Against morphology and word order
+# ## In which languages?
 #
 # Now the paper's central figures. Each panel orders the languages by one of notebook 05's proxies.
 # Under the trade-off hypothesis the marks would *converge toward the right*. Each figure comes
@@ -380,13 +466,28 @@ run.figure(
 )
 
 # %% [markdown]
-# The paper judges these by eye, and sees no trend. Notebook 09 tests them.
-#
+# The paper judges these by eye, and sees no trend. Notebook 09 tests them. Here we only ask which
+# way this run leans: under the hypothesis, the cost in parsing correlates *negatively* with each.
+
+# %%
+parsing = costs.get("ud", pd.Series(dtype=float)).sort_values()
+proxies = typology.pivot(index="language", columns="measure", values="value")
+if len(parsing) > 2:
+    ranked = listed(f"{plots.name(code)} ({cost:z.0f})" for code, cost in parsing.items())
+    say(f"From the language that needs positions least, in LAS points: {ranked}.")
+    leanings = proxies.filter(["av", "mattr", "eta", "hde", "so_roe"]).corrwith(parsing).dropna()
+    each = listed(f"{plots.name(proxy)} at {r:z.2f}" for proxy, r in leanings.items())
+    say(f"That cost correlates with {each}. So few languages can give such values by luck.")
+else:
+    say("It takes three languages or more to see which way the cost leans.")
+
+# %% [markdown]
 # ## Where there is a trade-off, we find it
 #
 # Would we see a trade-off if there were one? That takes a **positive control**. We start from the
-# generated language with fixed order and no case, and turn one dial at a time. These models are
-# tiny, whatever the profile. First, what goes wrong without positions:
+# generated language with fixed order and no case, and turn one **dial** of its grammar at a time:
+# `freedom`, the share of sentences that are shuffled, or `case`, the share of nouns that mark it.
+# These models are tiny, whatever the profile. First, what goes wrong without positions:
 
 # %%
 parses = pd.DataFrame()
@@ -400,7 +501,7 @@ run.figure(
     plots.parses(parses),
     "One test sentence of fixed-nocase (the first with seven words and three nouns), parsed "
     "without and with positions. Arrows point from heads, and errors are dashed and bold. A bag of "
-    "words still shows which words are nouns, but not which noun is the subject.",
+    "words shows neither which noun is the subject, nor to which noun a determiner belongs.",
 )
 
 # %%
@@ -417,70 +518,59 @@ run.figure(
     "positions needless; freedom makes them useless. Either way the cost should fall.",
 )
 for dial, cost in (100 * curves.cost).groupby("dial"):
-    say(
-        f"The cost goes from {cost.iloc[0]:z.0f} to {cost.iloc[-1]:z.0f} points.", f"{dials[dial]}."
-    )
+    change = f"{cost.iloc[0]:z.0f} to {counted(cost.iloc[-1], 'point')}"
+    say(f"The cost goes from {change}.", f"{dials[dial]}.")
 
 # %% [markdown]
 # ## What we found
 
 # %%
-cells = ours.pivot(index=["task", "language"], columns="encoding", values="value")
-if {"none", "relative"} <= set(cells):
-    for task, cost in (100 * (cells.relative - cells.none)).dropna().groupby("task"):
-        least, most = (plots.name(code) for _, code in (cost.idxmin(), cost.idxmax()))
-        say(
-            f"Relative positions change the score by {cost.mean():+.1f} points on average, from "
-            f"{cost.min():+.1f} in {least} to {cost.max():+.1f} in {most}.",
-            f"{plots.name(task)}.",
-        )
-for task, own in gates[gates.encoding != "none"].groupby("task", sort=False):
+competent = by_task[by_task.passed].groupby("task").lost.mean().sort_values()
+gated = costs[costs.index.get_level_values("task").isin(passing.index[passing > 0.5])]
+for evidence, lost in {
+    "In the frozen model, shuffling costs": competent,
+    "In our own models, having no positions costs": gated.groupby("task").mean().sort_values(),
+}.items():
+    if len(lost):
+        each = listed(f"{counted(n, 'point')} in {plots.name(task)}" for task, n in lost.items())
+        say(f"{evidence} {each}. Tasks that fail their gates are left out.", "Which tasks?")
+if len(parsing):
     say(
-        f"{own.passed.sum()} of {len(own)} models with positions pass their gates.",
-        f"{plots.name(task)}.",
-    )
-if {"none", "zeroed"} <= set(cells) and "ud" in cells.index:
-    lead = 100 * (cells.zeroed - cells.none).loc["ud"].mean()
-    say(
-        f"In parsing, a zeroed model scores {lead:+.1f} points against one that never had "
-        "positions."
+        f"Without positions, parsing loses {by_language(parsing, '.0f', 'points')}. Whether such "
+        "differences follow morphology takes more languages, which notebook 08 has.",
+        "In which languages?",
     )
 
 # %% [markdown]
-# Those changes are for relative positions against none, whether or not the models passed their
-# gates. Where they did not, a change says what the *architecture* can do with the task's own data,
-# and nothing about pretraining. If a profile generates minimal pairs from treebanks, the change is
-# on MultiBLiMP alone and the gates are on the generated pairs, so those two lines are about
-# different tests.
-#
-# Minimal pairs are the one task without fine-tuning, so they show most plainly how short a small
-# profile's pretraining is. A model can even fall *below* chance: if it knows little, its sum
-# favours the sentence with fewer tokens (exercise 2).
-#
 # ## Exercises
 #
 # The answers are for the demo, which is the default `profile`.
 #
-# **1.** Does a parser without positions lose heads, or only labels? Compare UAS and LAS.
+# **1.** Does a parser without positions lose heads, or only labels? In `scores`, compare the UAS
+# and the LAS of `fixed-nocase`, with and without positions.
 #
 # <details><summary>Answer</summary>
 #
 # ```python
-# bags = run.finetune("ud", "fixed-nocase", "none").groupby("metric").value.mean()
-# assert bags["uas"] - bags["las"] > 0.05
+# rows = scores.query("language == 'fixed-nocase' and task == 'ud'")
+# table = rows.pivot_table("value", "encoding", "metric")
+# print(table.round(2))
+# assert table.uas["relative"] > table.uas["none"] + 0.05 > table.las["none"] + 0.1
 # ```
 #
-# In the demo's `fixed-nocase`, UAS stays well above LAS. Every noun depends on the verb, wherever
-# it stands; only its role needs order.
+# Both. UAS falls, because a determiner or an adjective cannot tell which noun is its own, as the
+# figure of the two parses shows. LAS falls further, because a noun's role needs order too.
 # </details>
 #
-# **2.** Does it matter how minimal pairs are scored?
+# **2.** Does it matter how minimal pairs are scored? `scores` has a `metric` for each of four ways.
 #
 # <details><summary>Answer</summary>
 #
 # ```python
-# pairs = scores.query("task == 'minimal_pairs'").groupby(["language", "encoding"]).value
-# assert (pairs.max() - pairs.min()).max() > 0.02  # between the four ways, for some model
+# rows = scores.query("task == 'minimal_pairs'")
+# table = rows.pivot_table("value", ["language", "encoding"], "metric")
+# print(table.round(2))
+# assert (table.max(axis=1) - table.min(axis=1)).max() > 0.02
 # ```
 #
 # It can. The two sentences often differ in their number of tokens. A sum then favours the shorter

@@ -15,8 +15,11 @@
 # idea within each language, in as many treebanks as the profile names. That goes beyond the paper.
 # Its own probe, on notebook 06's models, follows at the end.
 #
+# **You will learn** to build a probe, to cross word order with morphology in one design, and to see
+# when a result holds by construction. **Time:** about 90 minutes.
+#
 # **Reads** the treebanks and the pretrained models. **Writes** `tradeoff`, `treebanks`, `arcs`,
-# `probing`, `word_probing`, and their checks, controls and gates.
+# `word_parser`, `probing`, `word_probing`, and their checks, controls and gates.
 
 # %%
 from itertools import permutations
@@ -28,9 +31,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from polyprobe import plots, pretrained, stats
-from polyprobe.book import Chapter, say
+from polyprobe.book import Chapter, by_language, counted, listed, say
 from polyprobe.corpora import conllu, grammar
-from polyprobe.positions import probing, subwords
+from polyprobe.experiments.word_parser import position_costs
+from polyprobe.positions import frozen, probing, subwords
 from polyprobe.typology import word_order
 
 # %% tags=["parameters"]
@@ -92,31 +96,69 @@ pd.DataFrame(
 # difference between two costs is an **interaction**, and it is what "morphology stands in for
 # order" means. It needs no comparison between languages.
 #
+# ## A probe for roles, by hand
+#
+# Now a real model as the reader. It stays **frozen**: we train nothing in it. A **probe** is a
+# simple classifier on its vectors, here a logistic regression. It gets the difference between two
+# nouns' vectors, and says whether the first of them is the subject. Our English clauses put each
+# animal in each role, so only order can tell.
+
+# %%
+animals = ["dog", "cat", "fox", "bird", "horse", "mouse", "wolf"]
+clauses = [["the", one, "chases", "the", other] for one, other in permutations(animals, 2)]
+reader = frozen.Frozen("distilbert/distilbert-base-uncased", torch.device("cpu"))
+
+
+def role_accuracy(shuffle: bool) -> float:
+    rng = np.random.default_rng(0)
+    gaps = []
+    for words in clauses:
+        read = list(rng.permutation(words)) if shuffle else words
+        vectors = reader([read])[:, 0].numpy()
+        gaps.append(vectors[read.index(words[1])] - vectors[read.index(words[4])])
+    train, test = np.array(gaps[::2]), np.array(gaps[1::2])
+    # Subject minus object is one class, and object minus subject the other.
+    answers = [True] * len(train) + [False] * len(train)
+    probe = LogisticRegression(fit_intercept=False).fit(np.vstack([train, -train]), answers)
+    return probe.predict(test).mean()
+
+
+# %%
+by_hand = {"intact": role_accuracy(shuffle=False), "shuffled": role_accuracy(shuffle=True)}
+parts = (["DET", "NOUN", "VERB", "DET", "NOUN"], [2, 3, 0, 5, 3])
+relations = ["det", "nsubj", "root", "det", "obj"]
+sample = word_order.sample_clauses([conllu.Tree(words, *parts, relations) for words in clauses], 99)
+packaged = pd.DataFrame(frozen.probe_roles(reader, sample)["rows"]).set_index("order").accuracy
+assert by_hand["intact"] == packaged["intact"]
+pd.DataFrame({"by hand": by_hand, "the package": packaged}).dropna().round(2)
+
+# %% [markdown]
+# Intact, the probe is always right. Shuffled, it can only guess, so both values lie around 0.5. The
+# package's is steadier: it tests every clause in turn, on two shuffles, and chooses the layer too.
+#
 # ## Two instruments, many languages
 #
-# Both fill in that table for a treebank, with a third order, *none*: the model's positions are
+# Both fill in the table of order and words for a treebank, with a third order, *none*: the model's positions are
 # switched off. Every treebank gives a sample of the same size.
 #
-# - **Frozen.** A pretrained multilingual encoder reads a clause, in lower case. A **probe**, here a
-#   logistic regression, gets the difference between the two nouns' vectors, and says which is the
-#   subject. It is fitted afresh in each condition, and scored on sentences that neither it nor the
-#   choice of layer has seen. `pp.roles(model, files)` does this for any encoder and treebank.
-# - **Parser.** A small parser learns from parts of speech alone. Its "forms" add each word's
-#   annotated features, such as case and number, and its "lemmas" do not. We score **LAS**, the
+# - **Frozen.** That probe, on a multilingual encoder that reads a treebank's clauses in lower case.
+#   It is fitted afresh in each condition, and scored on sentences that neither it nor the choice
+#   of layer has seen. `pp.roles(model, files)` does this for any encoder and treebank.
+# - **Tag parser.** A small parser that sees no words, only parts of speech. Its "forms" add each
+#   word's annotated features, such as case and number, and its "lemmas" do not. We score **LAS**, the
 #   share of words with the right head and relation. Apart from that we score **roles**: given a
 #   noun's head, is it the subject or the object? Both classes weigh the same, so chance is 0.5.
 #
 # Annotators often settle an ambiguous form by its role, so gold features can give the answer away.
-# Whatever rests on the parser alone is therefore a best case for morphology.
+# Whatever rests on the tag parser alone is therefore a best case for morphology.
 
 # %%
-second = f", and {run.instruments.second_model} as a check" * bool(run.instruments.second_model)
-say(f"For real treebanks, this profile's frozen encoder is {run.instruments.model}{second}.")
+say(f"For real treebanks, this profile's frozen encoder is {run.instruments.model}.")
 treebanks = [*run.treebanks]  # try ["free-case"]
 about = run.write("treebanks", run.describe_treebanks(treebanks))
 found = pd.concat([run.probe_roles(treebanks), run.parse_tags(treebanks)])
 doubles = found.language.isin(about.language[about.repeats != ""])
-tradeoff = run.write("tradeoff", found[(found.order != "control") & ~doubles])
+tradeoff = run.write("tradeoff", found[(found.order != "control") & ~doubles].drop(columns="items"))
 costs = stats.order_costs(tradeoff).merge(about.dropna(subset="case"))
 if unknown := ", ".join(map(plots.name, about.language[about.case.isna()])):
     say(f"Left out of the figures, since their treebanks have no features to show case: {unknown}.")
@@ -130,8 +172,8 @@ run.figure(
 with_case = (real if len(real) else costs).query("case > 0.5")
 for cell, rows in with_case.groupby(["instrument", "measure"], sort=False):
     say(
-        f"Morphology lowers the cost in {(rows.saved > 0).sum()} of the {len(rows)} languages "
-        "with case.",
+        f"In the {counted(len(rows), 'language')} with case, morphology lowers the cost by "
+        f"{by_language(rows.set_index('language').saved, '.0f', 'points')}.",
         f"{plots.INSTRUMENTS[cell]}.",
     )
 
@@ -145,18 +187,69 @@ for cell, rows in with_case.groupby(["instrument", "measure"], sort=False):
 # %%
 known = tradeoff[tradeoff.language.isin(about.language[about.generated.astype(bool)])]
 known = known.assign(condition=known.words + ", " + known.order)
-run.table(
-    "tradeoff_control",
-    known.pivot_table("value", ["measure", "language"], "condition"),
-    "The parser on the generated languages",
-)
+if len(known):
+    table = known.pivot_table("value", ["measure", "language"], "condition")
+    run.table("tradeoff_control", table, "The tag parser on the generated languages")
+else:
+    say("This run has none of them. Run the notebook without choosing a language to see them.")
+
+# %% [markdown]
+# ## Does the need for positions follow morphology?
+#
+# Neither instrument is quite the paper's experiment: one damages a model that was trained with
+# order, and the other reads gold features. So here is a third. The **word parser** gets real words,
+# each as a frozen vector that knows nothing of its context, from a pretrained model's embeddings.
+# It is trained from scratch, once with relative positions and once with none. The **cost** is the
+# difference in LAS.
+#
+# Longer sentences need positions more, and so may a parser with more text. So every real treebank
+# gives sentences of the same lengths, and as nearly as it can the same number. There are three
+# controls. **Lemmas** take the endings away. **Random vectors** take away what the pretrained model
+# knows. And a parser must pass a gate: it has to beat **looking each word up**, which gives a word
+# the head and relation that it most often had in training.
+
+# %%
+parsed = run.write("word_parser", run.parse_words(treebanks))
+samples = run.write("word_parser_samples", run.word_parser_samples(treebanks))
+parsers = position_costs(parsed, samples).merge(about).query("repeats == ''")
+is_generated = parsers.generated.astype(bool)
+own = (parsers if is_generated.all() else parsers[~is_generated]).set_index("language")
+if len(own):
+    run.figure(
+        "word_parser_costs",
+        plots.cost_by_case(own.dropna(subset="case").reset_index()),
+        "What the word parser loses without positions, against case marking. Each mark is a "
+        "treebank. Under the trade-off hypothesis the marks fall toward the right on word forms, "
+        "and less so on lemmas.",
+    )
+    say(
+        f"With positions, its LAS is {by_language(own.intact, '.0f', 'points')}. It beats looking "
+        f"the word up in {own.passed.sum()} of {counted(len(own), 'treebank')}. Without "
+        f"positions it loses {by_language(own.cost, '.0f', 'points')}."
+    )
+for kind, rows in own[own.passed].dropna(subset="case").groupby(plots.case_kind(own.case)):
+    inputs = {"word forms": rows.cost, "lemmas": rows.lemma_cost, "random vectors": rows.random_cost}
+    means = pd.DataFrame(inputs).mean().dropna()
+    each = listed(f"{counted(mean, 'point')} on {words}" for words, mean in means.items())
+    say(f"The cost is {each}.", f"{counted(len(rows), 'language')} {kind}.")
+
+# %% [markdown]
+# The generated languages are the positive control. In `fixed-nocase` only order shows the roles, so
+# the cost must be large. With case it must vanish on word forms, and return on the lemmas of
+# `fixed-case`.
+
+# %%
+columns = {"intact": "LAS with positions", "cost": "cost on forms", "lemma_cost": "cost on lemmas"}
+if is_generated.any():
+    control = parsers[is_generated].set_index("language")[list(columns)].rename(columns=columns)
+    run.table("word_parser_control", control.round(1), "The word parser on the generated languages")
 
 # %% [markdown]
 # ## Where are positions needed?
 #
 # Case can say that a noun is an object, and agreement in case can tie an article to its noun. It
 # cannot say which verb an adverb belongs to. Here is the loss in LAS without positions, by relation
-# and by the distance between a word and its head, for parsers that have the features. We plot the
+# and by the distance between a word and its head, for tag parsers with features. We plot the
 # relations that have 20 test arcs or more in most languages. `nsubj` and `obj` are subject and
 # object, `det` is an article, `amod` an adjective, `advmod` an adverb and `case` an adposition; the
 # rest are [Universal Dependencies'](https://universaldependencies.org/u/dep/) too.
@@ -168,21 +261,29 @@ wide = arcs.query("words == 'forms'").pivot_table("value", ["by", "group", "lang
 lost = wide.reindex(columns=["intact", "none"]).eval("lost = 100 * (intact - none)").reset_index()
 lost = lost.merge(about).assign(languages=lambda t: plots.case_kind(t.case))
 lost = lost[lost.groupby("group").language.transform("size") > 0.6 * lost.language.nunique()]
+
+
+def summary(values: pd.Series) -> dict[str, float]:
+    """An interval over so few languages as two would be hundreds of points wide."""
+    return stats.mean_with_interval(values) if len(values) >= 5 else {"estimate": values.mean()}
+
+
 means = pd.DataFrame(
-    {"arcs": f"{by}: {group}", "languages": kind} | stats.mean_with_interval(rows.lost)
+    {"arcs": f"{by}: {group}", "languages": kind} | summary(rows.lost)
     for (by, group, kind), rows in lost.groupby(["by", "group", "languages"])
 )
 run.figure(
     "loss_by_arc",
     plots.intervals(means, "arcs", "LAS points lost without positions", "languages"),
-    "Which arcs need positions: the mean over languages, with 95% intervals that ignore kinship. "
-    "Compare the colours for nsubj and obj, and then for the rest.",
+    "Which arcs need positions: the mean over languages. Five or more get 95% intervals, which "
+    "ignore kinship. See whether nsubj and obj lose less than the rest where there is case.",
 )
 by_kind = means.pivot(index="arcs", columns="languages", values="estimate") if len(means) else means
 if by_kind.shape[1] == 2 and len(by_kind := by_kind.filter(like="relation", axis=0).dropna()):
     saved = (by_kind.iloc[:, 1] - by_kind["with case"]).sort_values()
-    listed = [f"{name.split()[-1]} ({points:z.0f})" for name, points in saved.items()]
-    most, least = ", ".join(listed[:-4:-1]), ", ".join(listed[:2])
+    ranked = [f"{name.split()[-1]} ({points:z.0f})" for name, points in saved.items()]
+    most = listed(ranked[:-4:-1])
+    least = listed(ranked[:2])
     say(f"Languages with case are furthest ahead, in points, on {most}, and least on {least}.")
 
 # %% [markdown]
@@ -198,7 +299,7 @@ if by_kind.shape[1] == 2 and len(by_kind := by_kind.filter(like="relation", axis
 again = run.repeat_roles(treebanks).query("order != 'control'").assign(check="second model")
 controls = found[(found.order == "control") & ~doubles].assign(check=lambda rows: rows.words)
 checks = pd.concat([again, controls, found[doubles].assign(check="second treebank")])
-run.write("tradeoff_checks", checks)
+run.write("tradeoff_checks", checks.drop(columns="items"))
 intact = found.query("order == 'intact' and words == 'forms' and measure == 'role'")
 intact = intact.assign(task=intact.instrument, encoding="intact", name="intact")
 rivals = pd.concat([intact.assign(control=c, value=0.5) for c in ("untrained", "baseline")])
@@ -209,17 +310,23 @@ rivals = pd.concat([rivals[rivals.task == "parser"], controls.assign(task="froze
 gates = run.write(
     "tradeoff_gates", stats.gates(intact[intact.language.isin(tradeoff.language)], rivals)
 )
-gates.groupby("task")[["score", "untrained", "baseline", "passed"]].mean().round(2)
+for instrument, rows in gates.groupby("task"):
+    say(
+        f"It averages {rows.score.mean():.2f}, against {rows.baseline.mean():.2f} for its "
+        f"baseline, and passes its gate in {rows.passed.sum()} of {counted(len(rows), 'treebank')}.",
+        f"{plots.INSTRUMENTS[instrument, 'role']}.",
+    )
 
 # %%
 twice = about.query("repeats != ''")
 both = found[found.language.isin([*twice.language, *twice.repeats]) & (found.order != "control")]
-run.table(
-    "two_treebanks",
-    stats.order_costs(both).set_index(["instrument", "measure", "language"]).sort_index(),
-    "Points lost by shuffling in two treebanks of one language: with forms, with lemmas, and the "
-    "difference",
-)
+if len(both):
+    run.table(
+        "two_treebanks",
+        stats.order_costs(both).set_index(["instrument", "measure", "language"]).sort_index(),
+        "Points lost by shuffling in two treebanks of one language: with forms, with lemmas, and "
+        "the difference",
+    )
 
 # %% [markdown]
 # ## The paper's probe: which layers know word order?
@@ -346,7 +453,7 @@ run.figure(
 
 # %%
 for (task, encoding), rows in gates.groupby(["task", "encoding"]):
-    passed = ", ".join(map(plots.name, rows.language[rows.passed])) or "no language"
+    passed = listed(map(plots.name, rows.language[rows.passed])) or "no language"
     say(
         f"the last layer averages {rows.score.mean():.2f}, against {rows.untrained.mean():.2f} "
         f"untrained and {rows.baseline.mean():.2f} for the baseline. It passes in {passed}.",
@@ -364,34 +471,33 @@ shown = (real if len(real) else costs).assign(kind=lambda rows: plots.case_kind(
 shown = shown.sort_values("measure", key=lambda names: names != "role", kind="stable")
 shuffled = tradeoff.query("order == 'shuffled' and measure == 'role'")
 shuffled = shuffled.merge(shown[["language", "kind"]].drop_duplicates())
-readers = {"frozen": "Frozen encoder", "parser": "Parser"}
-forms = {"forms": "inflected words", "lemmas": "dictionary forms"}
-groups = shuffled.groupby(["instrument", "kind", "words"])
-few = groups.size().min() < 5  # too few languages for an interval, so we show their range
+readers = {"frozen": "Frozen encoder", "parser": "Tag parser"}
+forms = {"forms": "with morphology", "lemmas": "without"}
 means = pd.DataFrame(
-    {"asked": f"{readers[instrument]}, {len(rows)} languages\n{kind}", "words": forms[words]}
-    | stats.mean_with_interval(100 * rows.value)
-    | ({"low": 100 * rows.value.min(), "high": 100 * rows.value.max()} if few else {})
-    for (instrument, kind, words), rows in groups
+    {"asked": f"{readers[instrument]}, {counted(len(rows), 'language')}\n{kind}"}
+    | {"words": forms[words]}
+    | summary(100 * rows.value)
+    for (instrument, kind, words), rows in shuffled.groupby(["instrument", "kind", "words"])
 )
 run.figure(
     "tradeoff_summary",
     plots.intervals(
         means, "asked", "Subject told from object after shuffling (%)", "words", zero=50
     ),
-    "Who did what to whom, once the words are shuffled: the mean over languages, with "
-    f"{'their range' if few else '95% intervals that ignore kinship'}. Guessing gives 50%. Where "
-    "case stands in for order, inflected words lie well to the right of their dictionary forms.",
+    "Who did what to whom, once the words are shuffled: the mean over languages. Five or more get "
+    "95% intervals, which ignore kinship. Guessing gives 50%. Where case stands in for order, the "
+    "mark with morphology lies well to the right of the one without.",
 )
 
 # %%
+noun = "language" if len(real) else "generated language"
 for cell, rows in shown.groupby(["instrument", "measure"], sort=False):
     parts = [
-        f"{own.forms.mean():.0f} points in the {len(own)} {'' if len(real) else 'generated '}"
-        f"languages {kind} ({own.lemmas.mean():.0f} once morphology is taken away)"
-        for kind, own in rows.groupby("kind")
+        f"{counted(some.forms.mean(), 'point')} in the {counted(len(some), noun)} {kind} "
+        f"({some.lemmas.mean():z.0f} once morphology is taken away)"
+        for kind, some in rows.groupby("kind")
     ]
-    say(f"Shuffling costs {' and '.join(parts)}.", f"{plots.INSTRUMENTS[cell]}.")
+    say(f"Shuffling costs {listed(parts)}.", f"{plots.INSTRUMENTS[cell]}.")
 
 # %% [markdown]
 # Languages with case also tend to have freer order, so a difference between the two groups need
@@ -401,13 +507,14 @@ for cell, rows in shown.groupby(["instrument", "measure"], sort=False):
 #
 # The answers are for the demo, which is the default `profile`.
 #
-# **1.** Does the parser without positions score more like the one on intact words, or like the one
-# on shuffled words? Why?
+# **1.** Does the tag parser without positions score more like the one on intact words, or like the
+# one on shuffled words? Why? The table `tradeoff` has its LAS in each `order`.
 #
 # <details><summary>Answer</summary>
 #
 # ```python
 # las = tradeoff.query("measure == 'las'").groupby("order").value.mean()
+# print(las.round(2))
 # assert abs(las["none"] - las["shuffled"]) < abs(las["none"] - las["intact"])
 # ```
 #
@@ -415,13 +522,15 @@ for cell, rows in shown.groupby(["instrument", "measure"], sort=False):
 # that a parser can learn is to ignore it.
 # </details>
 #
-# **2.** Should a swap be easier to detect in a language of fixed order, or of free order?
+# **2.** Should a swap be easier to detect in a language of fixed order, or of free order? The
+# table `words` has the accuracy of our own probe.
 #
 # <details><summary>Answer</summary>
 #
 # ```python
-# found = run.probe_words(["fixed-case", "free-case"]).groupby("language").accuracy.max()
-# assert found["fixed-case"] > found["free-case"] + 0.05  # the demo's best models
+# best = words.groupby("language").accuracy.max()
+# print(best.round(2))
+# assert best["fixed-case"] > best["free-case"] + 0.05
 # ```
 #
 # Of fixed order. In `free-case`, a swap inside a phrase gives another good sentence, which nothing
@@ -435,6 +544,7 @@ for cell, rows in shown.groupby(["instrument", "measure"], sort=False):
 #
 # ```python
 # tosses = np.random.default_rng(0).binomial(200, 0.5, (10_000, 12)) / 200
+# print(tosses.max(axis=1).mean())
 # assert round(tosses.max(axis=1).mean(), 2) == 0.56
 # ```
 #

@@ -283,16 +283,20 @@ class Chapter(Run):
         return {}
 
     def _save_record(self) -> None:
+        covered = list(self.notebook.tables)
         if self.notebook.is_own:
             stamps = {"": self._basis.stamp()}
         else:
             codes = self.codes(self.notebook.study) if self.notebook.study else [""]
-            stamps = {c: records.notebook_stamp(self.results, self.notebook, c) for c in codes}
+            stamps = {
+                code: records.notebook_stamp(self.results, self.notebook, code, covered)
+                for code in codes
+            }
         sections = self._shown | self.told
         before = self._recorded()
         record = {key: before.get(key, {}) | now for key, now in sections.items()}
         about = {"notebook": self.notebook.number, "page": self._page, "chosen": self.chosen}
-        about |= {"format": records.FORMAT, "used": self._used, "stamps": stamps}
+        about |= {"format": records.FORMAT, "used": self._used, "stamps": stamps, "covers": covered}
         write_json(self._record, about | record)
 
 

@@ -163,7 +163,7 @@ CHAPTERS = {notebook.number: notebook for notebook in [
         "word_parser_samples": Table(word_parser.SAMPLES, _WORD_PARSER, "tradeoff"),
     }),
     Notebook("09", "mixed_models", None, after=("02", "03", "04", "05", "07", "08"), tables={
-        "claims": Table(f"study claim {_CLAIM} section illustration id headline"),
+        "claims": Table(f"study claim {_CLAIM} section illustration id headline attempted test"),
         "claim_checks": Table("claim source subset estimate low high verdict id"),
     }),
 ]}

@@ -1,4 +1,4 @@
-"""How releases 0.1.0 and 0.2.0 stamped their results, so that their folders open whole."""
+"""How releases 0.1.0 to 0.3.0 stamped their results, so that their folders open whole."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,18 +9,29 @@ from polyprobe.experiments import Row, Step, Workspace, penalty, positions
 from polyprobe.io.files import digest
 from polyprobe.jobs import describe
 
-ADDED_SINCE = ("type_token_ratio", "sharing", "mixtures")
+NEW_IN_THIRD = ("type_token_ratio", "sharing", "mixtures")
+NEW_IN_FOURTH = ("order_by_task", "word_parser", "word_parser_samples")
+
+
+def tables_of(notebook: Notebook) -> list[str]:
+    """Those of release 0.3.0, the last whose records did not name them."""
+    return [name for name in notebook.tables if name not in NEW_IN_FOURTH]
 
 
 def table_stamps(run: Workspace, name: str, code: str) -> Iterator[str]:
+    yield _third(run, OWNER[name].tables[name], code)
     for merged in (False, True):
         yield _second(run, OWNER[name].tables[name], code, merged)
     yield _first(run, OWNER[name], code)
 
 
 def notebook_stamps(run: Workspace, notebook: Notebook, code: str) -> Iterator[str]:
-    tables = [table for name, table in notebook.tables.items() if name not in ADDED_SINCE]
-    tables = [Table("token_order")] * (notebook.name == "typology") + tables
+    tables = [notebook.tables[name] for name in tables_of(notebook)]
+    yield digest([_third(run, table, code) for table in [*tables, Table("", notebook.also)]])
+
+    tables = [notebook.tables[name] for name in tables_of(notebook) if name not in NEW_IN_THIRD]
+    if notebook.name == "typology":
+        tables.insert(0, Table("token_order"))
     for merged in (False, True):
         yield digest([_second(run, table, code, merged) for table in tables])
     yield _first(run, notebook, code)
@@ -37,6 +48,17 @@ def first_claims_stamp(run: Workspace, tables: dict[str, Row]) -> str:
             known = code in ["", *run.profile.languages(notebook.study)]
             stamps.append(_first(run, notebook, code) if known else None)
     return digest([{name: entry["sha256"] for name, entry in tables.items()}, stamps])
+
+
+def _third(run: Workspace, table: Table, code: str) -> str:
+    """Release 0.3.0 listed the same steps, but for two conditions of sharing."""
+    steps = []
+    for step in list_steps(run.only([code] if code else []), table.listings):
+        condition = step.labels.get("condition")
+        is_own_wide_start = condition == "own" and step.labels["suffix"]
+        if condition != "matched_vocabulary" and not is_own_wide_start:
+            steps.append(step)
+    return digest(describe(steps))
 
 
 def _second(run: Workspace, table: Table, code: str, merged: bool) -> str:

@@ -57,11 +57,14 @@ def has_dependents(folder: Path) -> bool:
     return (folder / "results/claims.csv").exists() or any(folder.glob("records/own.*"))
 
 
-def notebook_stamp(results: Results, notebook: Notebook, code: str) -> str:
-    """A checksum of all that is behind a notebook's figures, for a language or for all ("")."""
+def notebook_stamp(results: Results, notebook: Notebook, code: str, tables: Iterable[str]) -> str:
+    """A checksum of all that is behind a notebook's figures, for a language or for all ("").
+
+    A record names its `tables`, so that one which a later release adds does not outdate it.
+    """
     if notebook.gathers:
         return digest([results.claims_stamp()] * len(notebook.tables))
-    listings = [*(table.listings for table in notebook.tables.values()), notebook.also]
+    listings = [*(notebook.tables[name].listings for name in tables), notebook.also]
     return digest([results.stamp(some, code) for some in listings])
 
 
@@ -189,11 +192,12 @@ def _holds(results: Results, record: Row) -> bool:
     if record["notebook"] not in CHAPTERS:
         return results.supports(Basis.of(record["stamps"][""]))
     notebook = CHAPTERS[record["notebook"]]
+    covered = record.get("covers") or earlier_releases.tables_of(notebook)
     with suppress(InputError):  # a file is missing, which its own notebook will say
         for code, stamp in record.get("stamps", {}).items():
             if code and code not in results.run.profile.languages(notebook.study):
                 return False  # it has been taken out of the profile
-            if stamp != notebook_stamp(results, notebook, code):
+            if stamp != notebook_stamp(results, notebook, code, covered):
                 older = earlier_releases.notebook_stamps(results.run, notebook, code)
                 if stamp not in ([results.older_claims_stamp()] if notebook.gathers else older):
                     return False

@@ -14,6 +14,7 @@ from polyprobe.jobs import Execution, Input, stored
 from polyprobe.jobs.unchanged import remembered
 from polyprobe.positions.settings import Finetuning
 from polyprobe.positions.tasks import FINETUNED, TASKS
+from polyprobe.stats.controls import gate_margin
 
 if TYPE_CHECKING:
     from polyprobe.positions.frozen import Frozen
@@ -91,3 +92,22 @@ def order_by_task(
 ) -> pd.DataFrame:
     """Each task's main metric: `intact`, `shuffled`, and its best trivial `baseline`."""
     return run.frame(order_jobs(run, tasks, languages, seeds), list, ORDER_BY_TASK)
+
+
+def shuffling_costs(scores: pd.DataFrame) -> pd.DataFrame:
+    """A row for each language and task, in points, as means over seeds.
+
+    `lost` is `intact` minus `shuffled`. A head has `passed` its gate if `intact` clearly beats the
+    `baseline`. Only then is there a `share`: the percentage of that lead which shuffling takes.
+    """
+    cell = ["language", "task"]
+    conditions = ["intact", "shuffled", "baseline"]
+    table = scores.pivot_table("value", cell, "condition", sort=False).reindex(columns=conditions)
+    intact = scores[scores["condition"] == "intact"].groupby(cell)
+    seed_variance = (intact["value"].var() / intact.size()).fillna(0).reindex(table.index)
+    items = intact["items"].first().reindex(table.index)
+    lead = table["intact"] - table["baseline"]
+    passed = lead > gate_margin(table["intact"], table["baseline"], items, seed_variance)
+    lost = table["intact"] - table["shuffled"]
+    in_points = 100 * table.assign(lost=lost, share=(lost / lead).where(passed))
+    return in_points.assign(passed=passed).rename_axis(columns=None).reset_index()

@@ -351,17 +351,17 @@ def pairs(run: Workspace, stimuli: Stimuli) -> pd.DataFrame:
     return rated.copy()
 
 
-def ratings(run: Workspace) -> pd.DataFrame:
+def ratings(run: Workspace, stimuli: StimuliByLanguage = None) -> pd.DataFrame:
     """Every pair, with its language and who rated it."""
     frames = []
-    for code, stimuli in run.stimuli.items():
-        rated, (title, rated_by, agreement) = pairs(run, stimuli), dataset(stimuli)
+    for code, own in _stimuli(run, stimuli).items():
+        rated = pairs(run, own)
+        title, rated_by, agreement = dataset(own)
         agreement = rated.attrs.get("agreement", agreement)
         labels = {"language": code, "stimuli": title, "rated_by": rated_by, "agreement": agreement}
         frames.append(rated.assign(**labels))
-    return _stack(
-        frames or [pd.DataFrame(columns=["language", "stimuli", "rated_by", "agreement"])]
-    )
+    columns = ["language", "stimuli", "rated_by", "agreement"]
+    return _stack(frames or [pd.DataFrame(columns=columns)])
 
 
 def published(run: Workspace, stimuli: StimuliByLanguage = None) -> list[Entry]:

@@ -24,6 +24,7 @@ from polyprobe.experiments.tradeoff import (
 from polyprobe.jobs import Execution, Input, stored
 from polyprobe.jobs.unchanged import remembered
 from polyprobe.positions.tasks.ud import lookup_baseline
+from polyprobe.stats.controls import gate_margin
 
 if TYPE_CHECKING:
     from polyprobe.positions.word_parser import StaticVectors
@@ -143,3 +144,35 @@ def word_parser_samples(run: Workspace, treebanks: Names = None) -> pd.DataFrame
 
     samples = run.frame(word_parser_jobs(run, treebanks), rows, SAMPLES)
     return samples.drop_duplicates("language", ignore_index=True)  # each seed has the same
+
+
+def position_costs(scores: pd.DataFrame, samples: pd.DataFrame) -> pd.DataFrame:
+    """A row for each treebank, in points, as means over seeds.
+
+    `intact` is the LAS with positions, on forms. `cost` is what it loses without them, and `share`
+    the same in percent. `saved` is how much more it loses on lemmas than on forms. A treebank has
+    `passed` its gate if `intact` clearly beats looking each word up.
+    """
+    means = 100 * scores.pivot_table("value", "language", ["measure", "words", "positions"])
+
+    def points(measure: str, words: str, positions: str) -> pd.Series:
+        return means.get((measure, words, positions), pd.Series(np.nan, means.index))
+
+    def cost(measure: str, words: str) -> pd.Series:
+        return points(measure, words, "relative") - points(measure, words, "none")
+
+    costs = pd.DataFrame(
+        {
+            "intact": points("las", "forms", "relative"),
+            "cost": cost("las", "forms"),
+            "lemma_cost": cost("las", "lemmas"),
+            "random_cost": cost("las", "random"),
+            "role_cost": cost("role", "forms"),
+        }
+    )
+    costs["share"] = 100 * costs["cost"] / costs["intact"]
+    costs["saved"] = costs["lemma_cost"] - costs["cost"]
+    table = samples.join(costs, on="language", how="inner")
+    margin = gate_margin(table["intact"] / 100, table["lookup"], table["test_words"])
+    table["passed"] = table["intact"] / 100 - table["lookup"] > margin
+    return table.assign(lookup=100 * table["lookup"])

@@ -15,6 +15,7 @@ from polyprobe.plots.disambiguation import (
 from polyprobe.plots.positions import (
     INSTRUMENTS,
     case_kind,
+    cost_by_case,
     order_cost_by_language,
     scores_by_proxy,
     scores_by_task,

@@ -12,8 +12,8 @@ from polyprobe.plots.style import SHEET, Drawing, Panels, look, name, plot
 BARS = {"baseline": ("best baseline", "#bbbbbb"), "pretrained": ("frozen large model", "#D55E00")}
 INSTRUMENTS = {
     ("frozen", "role"): "Roles, frozen model",
-    ("parser", "role"): "Roles, parser",
-    ("parser", "las"): "Attachment (LAS), parser",
+    ("parser", "role"): "Roles, tag parser",
+    ("parser", "las"): "Attachment (LAS), tag parser",
 }
 
 
@@ -135,3 +135,25 @@ def order_cost_by_language(costs: pd.DataFrame) -> Drawing:
         axes.set_yticks(place, [f"{name(code)}  {share:.2f}" for code, share in case.items()])
         axes.set_ylim(len(case) - 0.4, -0.6)
     return panels.finish("Points lost by shuffling", "Case marking")
+
+
+@plot
+def cost_by_case(parsers: pd.DataFrame) -> Drawing:
+    """The word parser's cost in each treebank, with a panel for each kind of input."""
+    inputs = {"cost": "Word forms", "lemma_cost": "Lemmas", "random_cost": "Random vectors"}
+    table = parsers.rename(columns=inputs).melt(
+        ["language", "case", "passed"], list(inputs.values()), "words", "cost"
+    )
+    panels = Panels(table.dropna(subset="cost"), "words", size=(3.0, 3.2))
+    for axes, part in panels:
+        for kind, rows in part.groupby(case_kind(part["case"])):
+            passed = rows[rows["passed"]]
+            failed = rows[~rows["passed"]]
+            axes.plot(passed["case"], passed["cost"], linestyle="", **look(kind))
+            if len(failed):
+                hollow = look(kind) | {"label": "gate not passed", "markerfacecolor": "white"}
+                axes.plot(failed["case"], failed["cost"], linestyle="", **hollow)
+        axes.set_xlim(-0.05, 1.05)
+        axes.update_datalim([(0, 0)])
+        axes.autoscale_view(scalex=False)
+    return panels.finish("Case marking", "LAS points lost without positions")

@@ -5,12 +5,11 @@ from polyprobe.stats.claims import (
     Claims,
     Finding,
     across,
-    failed_gates,
-    gates,
+    as_rows,
     holm,
     mean_with_interval,
-    order_costs,
 )
+from polyprobe.stats.controls import failed_gates, gate_margin, gates, order_costs
 from polyprobe.stats.mixed import try_fit
 from polyprobe.stats.resampling import (
     accuracy_interval,

@@ -14,13 +14,13 @@ from polyprobe.stats.mixed import try_fit
 UNTESTED = "cannot be tested in this profile"
 FAILED = "failed"  # said of a check whose model gave no test
 ILLUSTRATION = "These data only illustrate the method, so they give no verdict."
+IN_THE_PAPER = "From the paper's tables alone:"
+TWO_OF_EACH = "It takes two monolingual models and two multilingual ones."
 RULES = {
     "positive": "supported if the 95% interval lies above 0, contradicted if below",
     "negative": "supported if the 95% interval lies below 0, contradicted if above",
     "zero": "contradicted if the 95% interval excludes 0, not contradicted if it lies within ±{}",
 }
-CELL = ["language", "task"]
-LEAST_LEAD = 0.02  # a rerun of one fine-tuning can differ by about this much
 LEAST_UNITS = 5  # models or languages
 
 
@@ -36,6 +36,9 @@ class Finding:
     obstacle: str = ""  # why it can give no verdict
     illustration: bool = False
     failed: bool = False  # there were units enough, but their model gave no test
+    attempted: bool = True  # False if the run has too few models or languages to ask
+    from_paper: bool = False  # our test on a paper's own tables
+    test: str = ""  # a formula, or words that can follow "by"
 
     @classmethod
     def of(cls, row: Any, **more: Any) -> Self:
@@ -44,8 +47,21 @@ class Finding:
     def __format__(self, digits: str) -> str:
         if np.isnan(self.estimate):
             return "no estimate"
-        shown = f"{self.estimate:z{digits}} [{self.low:z{digits}}, {self.high:z{digits}}]"
+        shown = f"{self.estimate:z{digits}} [{_bound(self.low, digits)}, "
+        shown += f"{_bound(self.high, digits)}]"
         return shown.removesuffix(" [nan, nan]").replace("-", "−")
+
+
+def as_rows(findings: Mapping[tuple[str, ...], Finding], labels: list[str]) -> pd.DataFrame:
+    """The findings that have an interval, with the parts of their keys as the columns `labels`."""
+    rows = [(*key, each.estimate, each.low, each.high, each.source) for key, each in findings.items()]
+    return pd.DataFrame(rows, columns=[*labels, "estimate", "low", "high", "data"]).dropna()
+
+
+def _bound(value: float, digits: str) -> str:
+    """With more digits if rounding would hide on which side of zero it lies."""
+    shown = f"{value:z{digits}}"
+    return f"{value:.1g}" if value and not float(shown) else shown
 
 
 def verdict(rule: str, finding: Finding, margin: float = np.nan) -> tuple[str, str]:
@@ -114,10 +130,12 @@ class Claims:
     ) -> tuple[Finding, dict[str, Any]]:
         """`findings` come best source first. Gives the first that can be tested, and its row."""
         findings = list(findings)
+        is_asked = any(finding.attempted and not finding.from_paper for finding in findings)
         rows = []
         checks = []
         for finding in findings:
-            about = {"id": id, "claim": claim, "source": finding.source}
+            worded = f"{IN_THE_PAPER} {claim}" if finding.from_paper else claim
+            about = {"id": id, "claim": worded, "source": finding.source}
             outcome, reason = verdict(rule, finding, margin)
             known = not np.isnan(finding.low)
             rows.append(
@@ -125,7 +143,8 @@ class Claims:
                 | {"run_value": finding.estimate, "verdict": outcome, "reason": reason}
                 | {"interval": f"[{finding.low:.3g}, {finding.high:.3g}]" if known else ""}
                 | {"rule": RULES[rule].format(f"{margin:.2g}"), "headline": False}
-                | {"illustration": finding.illustration, **columns}
+                | {"illustration": finding.illustration, "test": finding.test}
+                | {"attempted": is_asked and finding.attempted, **columns}
             )
             if outcome == UNTESTED:
                 continue
@@ -146,18 +165,21 @@ class Claims:
         return pd.DataFrame([row for rows in self._checks.values() for row in rows])
 
 
-def across(unit: str, formula: str, term: str, rows: pd.DataFrame) -> tuple[Fit, Finding]:
+def across(
+    unit: str, formula: str, term: str, rows: pd.DataFrame, tests: int = 1
+) -> tuple[Fit, Finding]:
     """Test a term with each `unit`, "model" or "language", as one observation.
 
     Where the rows name a `family`, a clear finding is checked without each family in turn.
+    If the term is one of several `tests`, its interval is widened for their number (Bonferroni).
     """
-    fit, finding = _test(unit, formula, term, rows)
+    fit, finding = _test(unit, formula, term, rows, tests)
     is_clear = _sign(finding) and not finding.obstacle
     if not is_clear or "family" not in rows:
         return fit, finding
     checks = {}
     for family in rows["family"].unique():
-        _, check = _test(unit, formula, term, rows[rows["family"] != family])
+        _, check = _test(unit, formula, term, rows[rows["family"] != family], tests)
         if check.failed:
             checks[f"without {family}"] = Finding(obstacle=check.obstacle, failed=True)
         elif not check.obstacle:  # with too few units left, there is no check to make
@@ -165,7 +187,9 @@ def across(unit: str, formula: str, term: str, rows: pd.DataFrame) -> tuple[Fit,
     return fit, replace(finding, checks=checks)
 
 
-def _test(unit: str, formula: str, term: str, rows: pd.DataFrame) -> tuple[Fit, Finding]:
+def _test(
+    unit: str, formula: str, term: str, rows: pd.DataFrame, tests: int
+) -> tuple[Fit, Finding]:
     rows = rows.dropna(subset=[column for column in rows if column in formula.split()])
     fit = try_fit(formula, rows)
     units = rows[unit].nunique()
@@ -173,71 +197,33 @@ def _test(unit: str, formula: str, term: str, rows: pd.DataFrame) -> tuple[Fit, 
     # A singular fit counts rows as observations, and no test may claim more than its units give.
     estimated = 1 if term == "(Intercept)" else 2
     df = np.minimum(row["df"], units - estimated)
-    margin = row["se"] * stats.t.ppf(0.975, df)
-    finding = Finding(row["estimate"], row["estimate"] - margin, row["estimate"] + margin)
+    margin = row["se"] * stats.t.ppf(1 - 0.025 / tests, df)
+    is_a_mean = formula.endswith("~ 1")
+    finding = Finding(
+        row["estimate"],
+        row["estimate"] - margin,
+        row["estimate"] + margin,
+        test=f"Student's t over the {unit}s" if is_a_mean else formula,
+    )
     if units < LEAST_UNITS:
         obstacle = f"It takes {LEAST_UNITS} {unit}s, and this run has the data for {units}."
-    elif unit == "model" and (rows.groupby("multilingual")["model"].nunique() > 1).sum() < 2:
-        obstacle = "It takes two monolingual models and two multilingual ones."
-    elif not fit.rows:
-        return fit, replace(finding, obstacle=fit.notes[-1], failed=True)
-    elif not np.isfinite(margin):
+        return fit, replace(finding, obstacle=obstacle, attempted=False)
+    if unit == "model" and not has_two_of_each(rows):
+        return fit, replace(finding, obstacle=TWO_OF_EACH, attempted=False)
+    if not fit.rows:
+        return fit, replace(finding, obstacle=f"The fit failed. {fit.notes[-1]}", failed=True)
+    if term in fit._untestable:
+        return fit, replace(finding, obstacle="The fit failed to give a test.", failed=True)
+    if not np.isfinite(margin):
         obstacle = "This run lacks the data to estimate it."
-        finding = replace(finding, failed=term in fit._untestable)
-    else:
-        obstacle = ""
-    return fit, replace(finding, obstacle=obstacle)
+        return fit, replace(finding, obstacle=obstacle, attempted=False)
+    return fit, finding
 
 
-def gates(scores: pd.DataFrame, controls: pd.DataFrame) -> pd.DataFrame:
-    """For each language, task and encoding: does it beat its untrained twin and the best baseline?
-
-    It must lead by more than luck allows (one-sided, 5%): the luck of `items` test cases, and that
-    of the seeds. Both frames hold one metric for each task.
-    """
-    rivals = controls.groupby([*CELL, "control", "name"])["value"].agg(["mean", "size"])
-    baselines = controls[controls["control"] == "baseline"].groupby(CELL)
-    best = baselines.agg({"value": "max", "items": "min"})
-    rows = []
-    for (*cell, encoding), by_seed in scores.groupby([*CELL, "encoding"], sort=False)["value"]:
-        if encoding == "zeroed":  # it is judged by the absolute model that it was
-            continue
-        twin, seeds = rivals.reindex([(*cell, "untrained", encoding)]).iloc[0]
-        baseline, items = best.reindex([tuple(cell)]).iloc[0]
-        score = by_seed.mean()
-        rival = np.max([twin, baseline])
-        share = (score + rival) / 2
-        spread = np.nan_to_num(by_seed.var()) * (1 / len(by_seed) + 1 / seeds)
-        margin = np.max([LEAST_LEAD, 1.645 * np.sqrt(share * (1 - share) / items + spread)])
-        rows.append((*cell, encoding, score, twin, baseline, margin, score - rival > margin))
-    columns = [*CELL, "encoding", "score", "untrained", "baseline", "margin", "passed"]
-    return pd.DataFrame(rows, columns=columns).astype({"passed": bool})
-
-
-def failed_gates(
-    table: pd.DataFrame, languages: Iterable[str], tasks: Iterable[str], encodings: Iterable[str]
-) -> str:
-    """Why these encodings cannot be compared on these tasks, or "" if they can.
-
-    Each must pass in most of the languages. Gates never choose among the languages, since keeping
-    only those that scored well would bias the test. A model without positions need not pass.
-    """
-    languages = set(languages)
-    said = []
-    for task in tasks:
-        for encoding in sorted({e.replace("zeroed", "absolute") for e in encodings} - {"none"}):
-            wanted = (table["task"] == task) & (table["encoding"] == encoding)
-            rows = table[wanted & table["language"].isin(languages)]
-            if (passed := rows["passed"].sum()) <= len(languages) / 2:
-                score, twin, baseline = 100 * rows[["score", "untrained", "baseline"]].mean()
-                said.append(
-                    f"The gate for “{task}, {encoding}” is passed in {passed:.0f} of "
-                    f"{len(languages)} languages: the models average {score:.1f}, against "
-                    f"{twin:.1f} untrained and {baseline:.1f} for the baseline."
-                    if len(rows)
-                    else f"The controls for “{task}, {encoding}” have not been run."
-                )
-    return " ".join(said)
+def has_two_of_each(rows: pd.DataFrame) -> bool:
+    """With fewer models, being multilingual cannot be told from being that model."""
+    models = rows.groupby("multilingual")["model"].nunique()
+    return bool((models > 1).sum() == 2)
 
 
 def mean_with_interval(values: Iterable[float]) -> dict[str, float]:
@@ -251,14 +237,3 @@ def holm(p: pd.Series) -> pd.Series:
     """p-values adjusted for the number of tests made."""
     ranked = p.dropna().sort_values()
     return (ranked * np.arange(len(ranked), 0, -1)).cummax().clip(upper=1).reindex(p.index)
-
-
-def order_costs(scores: pd.DataFrame, order: str = "shuffled") -> pd.DataFrame:
-    """Points lost under that order with `forms` and with `lemmas`, and what forms have `saved`."""
-    wide = scores.pivot(
-        index=["language", "instrument", "measure"], columns=["order", "words"], values="value"
-    )
-    wanted = pd.MultiIndex.from_product([["intact", order], ["forms", "lemmas"]])
-    wide = 100 * wide.reindex(columns=wanted)
-    costs = (wide["intact"] - wide[order]).dropna()
-    return costs.assign(saved=costs["lemmas"] - costs["forms"]).reset_index()

@@ -1,0 +1,92 @@
+"""Enter claims in the run's table, and read the main ones out."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from polyprobe.book import Chapter, say
+from polyprobe.stats.claims import UNTESTED, Claims, Finding
+
+NO_DATA = Finding(source="no data", obstacle="This run lacks the data for it.", attempted=False)
+APPENDIX = "Further claims"
+
+
+class Judge:
+    def __init__(self, run: Chapter) -> None:
+        self.run = run
+        self.findings: dict[str, Finding] = {}  # by the claim's id, from its best source
+        self.verdicts: dict[str, str] = {}
+        self._claims = Claims()
+
+    def __call__(
+        self,
+        id: str,
+        claim: str,
+        rule: str,
+        *findings: Finding,
+        heading: str = APPENDIX,
+        headline: bool = False,
+        paper: float | None = None,
+        margin: float = np.nan,
+    ) -> None:
+        """`rule` is "positive", "negative" or "zero". `findings` come best source first.
+
+        A claim is read out under its `heading`, and a `headline` one also leads the front page.
+        `paper` is the paper's value, or NaN if it makes the claim without one.
+        """
+        study = "positions" if id.startswith("positions.") else "disambiguation"
+        if not self._is_in_profile(id, study):
+            return
+        best, row = self._claims.add(
+            id,
+            claim,
+            rule,
+            findings or [NO_DATA],
+            headline,
+            margin,
+            study=study,
+            profile=self.run.name,
+            section=f"09#{heading}",
+            paper_value=paper,
+            scope="beyond the papers" if paper is None else "paper",
+        )
+        self.findings[id] = best
+        self.verdicts[id] = row["verdict"]
+        if heading != APPENDIX:
+            reading = _reading(best, paper, row["verdict"], row["reason"])
+            say(reading, row["claim"], id if headline else "")
+
+    def finding(self, id: str) -> Finding:
+        return self.findings.get(id, NO_DATA)
+
+    def is_tested(self, id: str) -> bool:
+        return self.verdicts.get(id, UNTESTED) != UNTESTED
+
+    def is_supported(self, id: str) -> bool:
+        return self.verdicts.get(id) == "supported"
+
+    def write(self) -> pd.DataFrame:
+        """Save `claim_checks` and `claims`, and give the latter."""
+        self.run.write("claim_checks", self._claims.checks())
+        return self.run.write("claims", self._claims.frame())
+
+    def _is_in_profile(self, id: str, study: str) -> bool:
+        if id.startswith("sharing."):
+            return bool(self.run.codes("sharing"))
+        return bool(getattr(self.run.profile, study))
+
+
+def papers_value(findings: Iterable[Finding]) -> float:
+    """What the same test gives on the paper's own tables."""
+    return next((finding.estimate for finding in findings if finding.from_paper), np.nan)
+
+
+def _reading(finding: Finding, paper: float | None, verdict: str, reason: str) -> str:
+    sentences = []
+    if pd.notna(finding.estimate):
+        sentences.append(f"We find {finding:.3g} ({finding.source}).")
+    if sentences and pd.notna(paper) and not finding.from_paper:
+        sentences.append(f"The paper has {paper:.3g}.".replace("-", "−"))
+    sentences.append("No verdict." if verdict == UNTESTED else f"Verdict: {verdict}.")
+    return " ".join([*sentences, reason])
