@@ -30,7 +30,8 @@ from polyprobe.scoring.likelihood import fast_scores
 
 BASE = SimpleNamespace(layers=12, heads=12, width=768, vocabulary=50_000, line=128, batch=128)
 SMALL = SimpleNamespace(layers=2, heads=2, width=32, vocabulary=200, line=16, batch=4)
-MASK, BATCH = 4, 64  # BATCH is that of the plain loops
+MASK = 4
+BATCH = 64  # of the plain loops
 PAPER_LINES = 21 * 37_500 * 512  # pretrainings, updates, lines
 type Ids = tuple[int, ...]
 
@@ -102,7 +103,8 @@ class Lines:
 def rate(work: Callable[[], object], budget: float) -> float:
     """Calls a second, after one to warm up."""
     work()
-    laps, end = [], time.monotonic() + budget
+    laps = []
+    end = time.monotonic() + budget
     while not laps or time.monotonic() < end:
         laps.append(seconds(work))
     return 1 / float(np.median(laps))
@@ -142,7 +144,8 @@ def plain_pretraining(size: Any, device: torch.device, budget: float) -> float:
 
     def update() -> None:
         hidden = torch.rand(ids.shape) < 0.15
-        inputs, labels = ids.masked_fill(hidden, MASK), ids.masked_fill(~hidden, -100)
+        inputs = ids.masked_fill(hidden, MASK)
+        labels = ids.masked_fill(~hidden, -100)
         with mixed_precision(device, "auto", size.width):
             loss = model(inputs.to(device), labels=labels.to(device)).loss
         loss.backward()
@@ -155,13 +158,16 @@ def plain_pretraining(size: Any, device: torch.device, budget: float) -> float:
 
 def pretraining(encoding: str, size: Any, device: torch.device, budget: float) -> float:
     shape = Architecture(size.layers, size.heads, size.width, 512, 0.1, 0.02)
-    recipe, lines = Pretraining(10**6, size.batch, 1, 1e-4, 1500, 0.01, 0.15, 10**6), Lines(size)
+    recipe = Pretraining(10**6, size.batch, 1, 1e-4, 1500, 0.01, 0.15, 10**6)
+    lines = Lines(size)
     on_cpu = new_model(shape, encoding, size.vocabulary, 0).eval()
-    model, few = copy.deepcopy(on_cpu).to(device), replace(recipe, batch_size=2)
+    model = copy.deepcopy(on_cpu).to(device)
+    few = replace(recipe, batch_size=2)
     exact = next(MaskedText(on_cpu, lines, replace(few, precision="fp32")).losses(0))
     mixed = next(MaskedText(model, lines, few).losses(0))
     np.testing.assert_allclose(mixed.item(), exact.item(), rtol=0.02, err_msg=encoding)
-    text, trainer = MaskedText(model.train(), lines, recipe), Trainer(model, recipe)
+    text = MaskedText(model.train(), lines, recipe)
+    trainer = Trainer(model, recipe)
     return size.batch * size.line * rate(lambda: trainer.update(text.losses(trainer.step)), budget)
 
 

@@ -15,8 +15,8 @@ from polyprobe import pretrained
 from polyprobe.corpora.pairs import read_minimal_pairs
 from polyprobe.devices import choose_device, keep_freed_memory
 from polyprobe.io import sources
-from polyprobe.scoring import preferences
 from polyprobe.scoring.likelihood import fast_scores, tokenize
+from polyprobe.scoring.preferences import preferences
 
 MODELS = ("google-bert/bert-base-cased", "FacebookAI/roberta-base")
 TOLERANCE = 0.003
@@ -49,7 +49,8 @@ def main() -> int:
         network = pretrained.load_model(model, masked_lm=True).to(choose_device())
         name = model.split("/")[1]
         for paradigm in cheapest:
-            start, encoded = time.process_time(), tokenize(tokenizer, sentences[paradigm], 512)
+            start = time.process_time()
+            encoded = tokenize(tokenizer, sentences[paradigm], 512)
             ours = (preferences(fast_scores(network, tokenizer, encoded, "original")) > 0).mean()
             theirs = float(reference[paradigm][f"{name}_original"])
             misses += round(abs(ours - theirs), 6) > TOLERANCE

@@ -16,7 +16,8 @@ MODEL = "google-bert/bert-base-cased"
 
 def matrix_product_rate() -> float:
     """The most floating-point operations a second, for a product shaped like one of BERT's."""
-    inputs, weight = torch.ones(512, 768), torch.ones(1536, 768)
+    inputs = torch.ones(512, 768)
+    weight = torch.ones(1536, 768)
     products = [torch.nn.functional.linear]
     if torch.backends.mkldnn.is_available():
         products.append(_onednn_linear)
@@ -26,7 +27,8 @@ def matrix_product_rate() -> float:
 
 def main() -> None:
     pairs = pp.read_pairs("raw-c")
-    network, tokenizer = load_encoder(MODEL, "cpu"), load_tokenizer(MODEL)
+    network = load_encoder(MODEL, "cpu")
+    tokenizer = load_tokenizer(MODEL)
 
     def ours() -> tuple:
         m = measure_loaded(network, tokenizer, pairs)
@@ -70,7 +72,8 @@ def main() -> None:
     for name, taken in times.items():
         print(f"{name:46}{taken:6.1f} s {taken / own:5.2f}×")
     matrices = sum(w.numel() for w in network.encoder.parameters() if w.ndim == 2)
-    rate, best = 2 * matrices * tokens / own, matrix_product_rate()
+    rate = 2 * matrices * tokens / own
+    best = matrix_product_rate()
     print(
         f"{rate / 1e9:.0f} of {best / 1e9:.0f} GFLOP/s: {rate / best:.0%} of the measured "
         "matrix-product rate"

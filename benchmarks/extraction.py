@@ -40,7 +40,8 @@ def raw_c() -> Any:
 def timed(model: str, pairs: Any, **options: str) -> tuple[float, Any]:
     from polyprobe.disambiguation.measurement import measure_loaded
 
-    both, start = loaded(model, **options), time.process_time()
+    both = loaded(model, **options)
+    start = time.process_time()
     measured = measure_loaded(*both, pairs)
     _ = measured.r2, measured.isotropy, measured.attention
     return time.process_time() - start, measured
@@ -106,5 +107,6 @@ def fresh_process() -> ProcessPoolExecutor:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", help="precision, size, or the folder of another checkout")
-    what, os.environ["TQDM_DISABLE"] = parser.parse_args().what, "1"
+    what = parser.parse_args().what
+    os.environ["TQDM_DISABLE"] = "1"
     {"precision": precision, "size": size}.get(what, lambda: against(Path(what)))()

@@ -56,7 +56,8 @@ def compared(language: str, ours: list[MinimalPair]) -> str:
     theirs = {(letters(good), letters(bad)) for good, bad, _ in published}
     sentences = {good for good, _ in theirs}
     shared = [(letters(good), letters(bad)) for good, bad, _ in ours if letters(good) in sentences]
-    both, same = {good for good, _ in shared}, {good for good, _ in theirs.intersection(shared)}
+    both = {good for good, _ in shared}
+    same = {good for good, _ in theirs.intersection(shared)}
     count = len({letters(pair.good) for pair in ours})
     return f"{count} sentences, {len(both)} in MultiBLiMP, {len(same)} with the same wrong form"
 
@@ -67,7 +68,8 @@ def of_kind(kind: str, pairs: list[MinimalPair]) -> list[MinimalPair]:
 
 def main() -> None:
     for language in LANGUAGES:
-        test, rest = treebank(language, "test"), treebank(language, "dev")
+        test = treebank(language, "test")
+        rest = treebank(language, "dev")
         rest += treebank(language, "train") if language in WITH_TRAIN else []
         pairs = generate_pairs(test, rest, 0)
         kinds = {kind: of_kind(kind, pairs) for kind in ("agreement", "order")}

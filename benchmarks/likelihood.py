@@ -21,7 +21,8 @@ def main() -> None:
     sentences = [sentence for pair in random.Random(0).sample(pairs, 4) for sentence in pair[:2]]
     network = pretrained.load_model(MODEL, masked_lm=True).to(choose_device())
     tokenizer = pretrained.load_tokenizer(MODEL)
-    encoded, scores = tokenize(tokenizer, sentences, 512), {}
+    encoded = tokenize(tokenizer, sentences, 512)
+    scores = {}
     scorer = MaskedLMScorer(network, str(network.device), tokenizer=tokenizer)
 
     def in_batches() -> None:

@@ -33,7 +33,8 @@ def race(model: str, found: list[Located], sizes: tuple[int, ...]) -> None:
     scorer = (MaskedLMScorer if masked else IncrementalLMScorer)(network, str(device), tokenizer)
     sentences = [sentence for pair, _, _ in found for sentence in pair[:2]]
     by_length = sorted(sentences, key=lambda sentence: len(tokenizer(sentence).input_ids))
-    ours, theirs = {}, {}
+    ours = {}
+    theirs = {}
 
     def total(scores: Any) -> float:
         return scores.sum().item()

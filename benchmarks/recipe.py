@@ -65,7 +65,8 @@ def dev_splits(language: str) -> dict[str, list[Tree]]:
         dev = read_conllu(sources.locate(files["dev"])[0])
     else:
         train = random.Random(0).sample(train, len(train))
-        dev, train = train[: len(train) // 10], train[len(train) // 10 :]
+        dev = train[: len(train) // 10]
+        train = train[len(train) // 10 :]
     train, dev = (
         random.Random(0).sample(trees, limit) if limit and limit < len(trees) else trees
         for trees, limit in ((train, PARSING.max_train), (dev, PARSING.max_dev))
@@ -78,7 +79,8 @@ def trial(folder: Path, tokenizer: Tokenizer, encoding: str, row: str, splits: A
     for split in ("train", "validation"):
         lines = subwords.lines_of(folder / f"{split}.txt")
         subwords.write_store(lines, tokenizer, folder / split, size.max_length)
-    train, validation = subwords.Store(folder / "train"), subwords.Store(folder / "validation")
+    train = subwords.Store(folder / "train")
+    validation = subwords.Store(folder / "validation")
     untrained, model = (
         new_model(size, encoding, tokenizer.get_vocab_size(), settings.seed, settings.start)
         for _ in range(2)
@@ -90,7 +92,8 @@ def trial(folder: Path, tokenizer: Tokenizer, encoding: str, row: str, splits: A
     with torch.no_grad():  # the same masks for every row
         loss = MaskedText(model, validation, Pretraining(**asdict(settings) | alike)).mean_loss()
     found = f"loss {loss:.3f} in {seconds:.0f} s"
-    for name, one in (("untrained", untrained), ("pretrained", model)) if splits else ():
+    parsers = {"untrained": untrained, "pretrained": model} if splits else {}
+    for name, one in parsers.items():
         start = time.process_time()
         epochs = finetune(one.encoder, tokenizer, "ud", splits, PARSING, seed=1)["dev"]
         best = max(epoch["value"] for epoch in epochs)

@@ -11,7 +11,7 @@ from timing import peak_gb, seconds
 
 import polyprobe as pp
 from polyprobe.corpora.text import stream_lines
-from polyprobe.jobs import with_needs
+from polyprobe.jobs.job import with_needs
 from polyprobe.run import Run
 
 NAMES = ["Ann", "Bob", "Carl", "Dan", "Eve", "Fred", "Grace", "Henry", "Jane", "Kate"]
@@ -42,7 +42,7 @@ def corpus(times: int) -> tuple[float, float]:
         with (folder / "raw.txt").open("w", encoding="utf-8") as file:
             file.writelines(f"{copy} {line}\n" for copy in NAMES[:times] for line in lines)
         study = {"languages": {"en": {"text": "raw.txt"}}, "pretraining": {"steps": 100 * times}}
-        (folder / "p.yml").write_text(json.dumps({"extends": "laptop-1", "positions": study}))
+        (folder / "p.yml").write_text(json.dumps({"extends": "laptop", "positions": study}))
         study = Run(str(folder / "p.yml"), out=name)
 
         def run() -> None:

@@ -14,7 +14,8 @@ import polyprobe as pp
 from polyprobe.io.sources import locate
 from polyprobe.scoring.minimal_pairs import load_language_model
 
-GPT2, SMALL = "openai-community/gpt2", "distilbert/distilgpt2"
+GPT2 = "openai-community/gpt2"
+SMALL = "distilbert/distilgpt2"
 MASKED = "distilbert/distilbert-base-uncased"
 SAVED_IN_BF16 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROVO = pd.read_csv(locate("source:provo/en")[0], sep="\t", keep_default_na=False)

@@ -39,7 +39,8 @@ def profile(name: str) -> tuple[Architecture, Pretraining, int]:
 
 
 def ours(model: torch.nn.Module, store: subwords.Store, settings: Pretraining) -> Step:
-    text, trainer = MaskedText(model, store, settings), Trainer(model.train(), settings)
+    text = MaskedText(model, store, settings)
+    trainer = Trainer(model.train(), settings)
 
     def step(number: int) -> int:
         trainer.update(text.losses(number))
@@ -51,7 +52,8 @@ def ours(model: torch.nn.Module, store: subwords.Store, settings: Pretraining) -
 def stock(
     ours: torch.nn.Module, store: subwords.Store, settings: Pretraining, tokenizer: object
 ) -> Step:
-    config, device = ours.config, ours.device
+    config = ours.config
+    device = ours.device
     model = RobertaForMaskedLM(
         RobertaConfig(
             vocab_size=config.vocab_size,
@@ -84,7 +86,8 @@ def compare(name: str, text: Path, steps: int, batch_size: int | None, compiled:
     size, planned, vocabulary = profile(name)
     batch_size = batch_size or planned.batch_size
     settings = replace(planned, accumulation=1, batch_size=batch_size, optimizer="adamw")
-    tokenizer, device = subwords.train_tokenizer(text, vocabulary), choose_device()
+    tokenizer = subwords.train_tokenizer(text, vocabulary)
+    device = choose_device()
     subwords.write_store(subwords.lines_of(text), tokenizer, text.with_name(name), size.max_length)
     store = subwords.Store(text.with_name(name))
     models = {e: new_model(size, e, vocabulary, seed=0).to(device) for e in ENCODINGS}
@@ -126,7 +129,8 @@ def main() -> None:
     parser.add_argument("--text", type=Path, help="a sentence a line (default: laptop's English)")
     parser.add_argument("--size", choices=["laptop", "paper"], action="append")
     parser.add_argument("--compile", action="store_true", help="try torch.compile too")
-    options, device = parser.parse_args(), choose_device()
+    options = parser.parse_args()
+    device = choose_device()
     if options.text:
         lines = subwords.lines_of(options.text)
     else:

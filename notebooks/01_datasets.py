@@ -154,10 +154,10 @@ run.table("d_table1_models", table1, "Trott & Rivière's Table 1: the 24 models"
 # | `minimal_pairs` | prefer a sentence to an ungrammatical one | MultiBLiMP |
 #
 # The paper's seven languages are Basque, English, Hebrew, Hungarian, Italian, Tamil and Turkish.
-# Beside them we use **generated languages**, which come from a small grammar with two **dials**, each
-# from 0 to 1. `freedom` shuffles the words. `case` adds **case**: a suffix that says whether a noun is the
-# subject (*-ak*), the object (*-et*), the recipient (*-ir*) or the place (*-on*). Here is one
-# message in all four corners:
+# Beside them we use **generated languages**, which come from a small grammar with two **dials**,
+# each from 0 to 1. `freedom` shuffles the words. `case` adds **case**: a suffix that says whether a
+# noun is the subject (*-ak*), the object (*-et*), the recipient (*-ir*) or the place (*-on*). Here
+# is one message in all four corners:
 
 # %%
 corners = {"fixed-case": (0, 1), "fixed-nocase": (0, 0), "free-case": (1, 1), "free-nocase": (1, 0)}

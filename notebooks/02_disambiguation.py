@@ -53,7 +53,8 @@ run
 
 # %%
 MODEL = "distilbert/distilbert-base-uncased"
-model, tokenizer = pretrained.load_model(MODEL), pretrained.load_tokenizer(MODEL)
+model = pretrained.load_model(MODEL)
+tokenizer = pretrained.load_tokenizer(MODEL)
 
 
 @torch.no_grad()
@@ -76,7 +77,8 @@ def target_vectors(sentence: str, word: str) -> torch.Tensor:
 
 # %%
 def distance(one: str, other: str, word: str) -> np.ndarray:
-    u, v = target_vectors(one, word), target_vectors(other, word)
+    u = target_vectors(one, word)
+    v = target_vectors(other, word)
     return (1 - (u * v).sum(1) / (u.norm(dim=1) * v.norm(dim=1))).numpy()
 
 
@@ -271,7 +273,8 @@ for _, row in shown.iterrows():
 
 # %%
 DECODER = "openai-community/gpt2"
-decoder, its_tokenizer = pretrained.load_model(DECODER), pretrained.load_tokenizer(DECODER)
+decoder = pretrained.load_model(DECODER)
+its_tokenizer = pretrained.load_tokenizer(DECODER)
 
 
 @torch.no_grad()

@@ -58,8 +58,10 @@ if toy := any(own.file.startswith("demo-") for own in run.stimuli.values()):
 # sentence starts and ends.
 
 # %%
-MONO, MULTI = "distilbert/distilbert-base-uncased", "distilbert/distilbert-base-multilingual-cased"
-CUE, TARGET = "muddy", "bank"  # try "savings", or any word that DistilBERT keeps whole
+MONO = "distilbert/distilbert-base-uncased"
+MULTI = "distilbert/distilbert-base-multilingual-cased"
+CUE = "muddy"  # try "savings", or any word that DistilBERT keeps whole
+TARGET = "bank"
 sentence = f"They reached the {CUE} {TARGET}."
 sentences = {"sentence1": sentence, "sentence2": f"It was a fine {TARGET}."}
 example = pd.DataFrame([sentences | {"word": TARGET, "cue1": CUE, "cue2": "fine"}])
@@ -115,8 +117,11 @@ def with_counts(measured: object, pairs: pd.DataFrame) -> pd.DataFrame:
 
 def show_by_depth(figure: str, rows: pd.DataFrame, measure: str, caption: str) -> None:
     """Draw a measure by depth, and say where each line lies."""
-    run.figure(figure, drawing := plots.by_depth(rows, measure), caption)
-    for (code, source), lines in drawing.table.groupby(["language", "source"]) if drawing else ():
+    drawing = plots.by_depth(rows, measure)
+    run.figure(figure, drawing, caption)
+    if not drawing:
+        return
+    for (code, source), lines in drawing.table.groupby(["language", "source"]):
         means = lines.groupby("kind").value.mean()
         said = listed(f"{mean:.3f} on the {kind} line" for kind, mean in means.items())
         say(f"The mean over depths is {said}.", f"{plots.name(code)}, {plots.name(source)}.")

@@ -156,20 +156,21 @@ read_out(on_isotropy, "standardize")
 # %%
 tokenizer = pretrained.load_tokenizer(MONO)
 sentence = spans.locate("We watched the rusty crane.", target="crane", cue="rusty")
-(whole,), split = tokens.tokenize(tokenizer, [sentence]), tokens.splitter(tokenizer)
+(whole,) = tokens.tokenize(tokenizer, [sentence])
+split = tokens.splitter(tokenizer)
 for count in (1, 2, 3):
     print(*tokenizer.convert_ids_to_tokens(split(whole, "target", count).ids))
 
 # %% [markdown]
 # This test errs on one side: the multilingual model was *trained* on its pieces, while the
 # monolingual one has never seen this word cut so. The control adds as many strange pieces to the
-# longest other word. At dose 2, the model gets twice as many extra pieces. `split_cue` does the same
-# to the cue. We also change the **pooling**, taking a cut word's first or last token in
-# place of the mean; those two are each other's control.
+# longest other word. At dose 2, the model gets twice as many extra pieces. `split_cue` does the
+# same to the cue. We also change the **pooling**, taking a cut word's first or last token in place
+# of the mean; those two are each other's control.
 
 # %%
-splits = [*interventions.SPLITS]  # try adding pp.Intervention("split_target", dose=3)
-splits += [pp.Intervention("first_token"), pp.Intervention("last_token")]
+poolings = [pp.Intervention("first_token"), pp.Intervention("last_token")]
+splits = [*interventions.SPLITS, *poolings]  # try adding pp.Intervention("split_target", dose=3)
 on_tokens = intervene(splits)
 run.figure(
     "intervening_on_tokenization",
@@ -225,8 +226,10 @@ for (source, code, condition), rows in by_sample:
 encoder = pretrained.load_model(MONO, attn_implementation="eager").requires_grad_(False)
 heads = encoder.transformer.layer[0].attention
 x = encoder.embeddings(torch.tensor([whole.ids]))[0]
-q, k = heads.q_lin(x)[:, :64], heads.k_lin(x)[:, :64]  # a head has 64 dimensions
-(target,), (cue,) = whole.target, whole.cue
+q = heads.q_lin(x)[:, :64]  # a head has 64 dimensions
+k = heads.k_lin(x)[:, :64]
+(target,) = whole.target
+(cue,) = whole.cue
 
 
 def attention_with(odds: float) -> torch.Tensor:

@@ -140,8 +140,8 @@ print(*tokenizer.encode(text[8], add_special_tokens=False).tokens)
 #   block of 1,000 occurrences. Many suffixes make it high.
 # - **Efficiency η**: how evenly those successors are used. It is their **entropy**, $H = -\sum p
 #   \log_2 p$, as a share of the most it could be.
-# - **MATTR**, moving-average type-token ratio: the share of distinct subwords in a window that slides over the text (*we chose*
-#   2,000 tokens).
+# - **MATTR**, moving-average type-token ratio: the share of distinct subwords in a window that
+#   slides over the text (*we chose* 2,000 tokens).
 # - **Fertility**: subwords per word.
 #
 # Our toy text is so short that no subword fills a block, so AV is a plain count:

@@ -70,8 +70,11 @@ run
 
 # %%
 torch.manual_seed(0)
-T, d = 8, 16
-q, k, table = torch.randn(T, d), torch.randn(T, d), torch.randn(2 * T - 1, d)
+T = 8
+d = 16
+q = torch.randn(T, d)
+k = torch.randn(T, d)
+table = torch.randn(2 * T - 1, d)
 
 
 def score(i: int, j: int) -> torch.Tensor:
@@ -89,7 +92,9 @@ say(f"All {by_hand.numel()} scores agree.")
 # must then come from position.
 
 # %%
-same_q, same_k, places = q[:1].expand(T, d), k[:1].expand(T, d), torch.randn(T, d) / 2
+same_q = q[:1].expand(T, d)
+same_k = k[:1].expand(T, d)
+places = torch.randn(T, d) / 2
 plain = same_q @ same_k.T / d**0.5
 patterns = {
     "none": plain,
@@ -122,7 +127,8 @@ run.figure(
 
 # %%
 tiny = settings.Architecture(layers=2, heads=2, width=32, max_length=32, dropout=0, initial_sd=0.3)
-ids, order = torch.arange(5, 15)[None], torch.randperm(10)
+ids = torch.arange(5, 15)[None]
+order = torch.randperm(10)
 moved = {}
 for encoding in ENCODINGS:
     network = pretraining.new_model(tiny, encoding, vocabulary=20, seed=0).encoder
@@ -229,7 +235,8 @@ say(f"After {counted(CHECKED, 'step')}, the two models agree.")
 # matrix's move over all its directions.
 
 # %%
-size, recipe = run.settings.model, run.settings.pretraining
+size = run.settings.model
+recipe = run.settings.pretraining
 say(
     f"This profile's models have {size.layers} layers of width {size.width} and a vocabulary of up "
     f"to {run.settings.corpus.vocabulary:,}. They make {recipe.steps:,} updates of "

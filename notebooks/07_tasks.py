@@ -60,7 +60,8 @@ run
 size = settings.Architecture(layers=1, heads=2, width=8, max_length=8, dropout=0, initial_sd=0.3)
 encoder = pretraining.new_model(size, "relative", vocabulary=10, seed=0).encoder
 parser = heads.Parser(encoder, train=[]).eval().requires_grad_(False)
-W, b = torch.nn.init.normal_(parser.arc.weight), parser.arc.bias
+W = torch.nn.init.normal_(parser.arc.weight)
+b = parser.arc.bias
 three_words = [batches.Pieces(ids=np.array([5, 6, 7]), counts=np.ones(3, int))]
 
 x = torch.cat([parser.root[None], batches.word_vectors(encoder, three_words)])  # the root first
@@ -123,8 +124,10 @@ ner.spans(["B-PER", "I-PER", "O", "B-LOC"])
 # %%
 @torch.no_grad()
 def pll(folder: str, sentence: str) -> float:
-    model, tokenizer = pretrained.load_model(folder, True), pretrained.load_tokenizer(folder)
-    ids, total = tokenizer(sentence, return_tensors="pt").input_ids, 0.0
+    model = pretrained.load_model(folder, True)
+    tokenizer = pretrained.load_tokenizer(folder)
+    ids = tokenizer(sentence, return_tensors="pt").input_ids
+    total = 0.0
     for t in range(1, ids.shape[1] - 1):
         masked = ids.clone()
         masked[0, t] = tokenizer.mask_token_id
@@ -198,7 +201,10 @@ phenomena = run.write("phenomena", run.phenomena(run.languages, run.encodings))
 # of a made-up model, with one seed and 200 test items:
 
 # %%
-score, untrained, baseline, items = 0.80, 0.62, 0.76, 200
+score = 0.80
+untrained = 0.62
+baseline = 0.76
+items = 200
 rival = max(untrained, baseline)
 p = (score + rival) / 2
 margin = max(0.02, 1.645 * np.sqrt(p * (1 - p) / items))

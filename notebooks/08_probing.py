@@ -54,7 +54,9 @@ run
 # replacing each **form** by its lemma takes the morphology away.
 
 # %%
-tags, heads, relations = ["NOUN", "VERB", "NOUN"], [2, 0, 2], ["nsubj", "root", "obj"]
+tags = ["NOUN", "VERB", "NOUN"]
+heads = [2, 0, 2]
+relations = ["nsubj", "root", "obj"]
 examples = {
     "English": ("dog chases cat", "dog chase cat", "Number=Sing Person=3 Number=Sing"),
     "Hungarian": ("kutya kergeti macskát", "kutya kerget macska", "Case=Nom _ Case=Acc"),
@@ -116,7 +118,8 @@ def role_accuracy(shuffle: bool) -> float:
         read = list(rng.permutation(words)) if shuffle else words
         vectors = reader([read])[:, 0].numpy()
         gaps.append(vectors[read.index(words[1])] - vectors[read.index(words[4])])
-    train, test = np.array(gaps[::2]), np.array(gaps[1::2])
+    train = np.array(gaps[::2])
+    test = np.array(gaps[1::2])
     # Subject minus object is one class, and object minus subject the other.
     answers = [True] * len(train) + [False] * len(train)
     probe = LogisticRegression(fit_intercept=False).fit(np.vstack([train, -train]), answers)
@@ -138,15 +141,15 @@ pd.DataFrame({"by hand": by_hand, "the package": packaged}).dropna().round(2)
 #
 # ## Two instruments, many languages
 #
-# Both fill in the table of order and words for a treebank, with a third order, *none*: the model's positions are
-# switched off. Every treebank gives a sample of the same size.
+# Both fill in the table of order and words for a treebank, with a third order, *none*: the model's
+# positions are switched off. Every treebank gives a sample of the same size.
 #
 # - **Frozen.** That probe, on a multilingual encoder that reads a treebank's clauses in lower case.
 #   It is fitted afresh in each condition, and scored on sentences that neither it nor the choice
 #   of layer has seen. `pp.roles(model, files)` does this for any encoder and treebank.
 # - **Tag parser.** A small parser that sees no words, only parts of speech. Its "forms" add each
-#   word's annotated features, such as case and number, and its "lemmas" do not. We score **LAS**, the
-#   share of words with the right head and relation. Apart from that we score **roles**: given a
+#   word's annotated features, such as case and number, and its "lemmas" do not. We score **LAS**,
+#   the share of words with the right head and relation. Apart from that we score **roles**: given a
 #   noun's head, is it the subject or the object? Both classes weigh the same, so chance is 0.5.
 #
 # Annotators often settle an ambiguous form by its role, so gold features can give the answer away.
@@ -228,7 +231,11 @@ if len(own):
         f"positions it loses {by_language(own.cost, '.0f', 'points')}."
     )
 for kind, rows in own[own.passed].dropna(subset="case").groupby(plots.case_kind(own.case)):
-    inputs = {"word forms": rows.cost, "lemmas": rows.lemma_cost, "random vectors": rows.random_cost}
+    inputs = {
+        "word forms": rows.cost,
+        "lemmas": rows.lemma_cost,
+        "random vectors": rows.random_cost,
+    }
     means = pd.DataFrame(inputs).mean().dropna()
     each = listed(f"{counted(mean, 'point')} on {words}" for words, mean in means.items())
     say(f"The cost is {each}.", f"{counted(len(rows), 'language')} {kind}.")
@@ -313,7 +320,7 @@ gates = run.write(
 for instrument, rows in gates.groupby("task"):
     say(
         f"It averages {rows.score.mean():.2f}, against {rows.baseline.mean():.2f} for its "
-        f"baseline, and passes its gate in {rows.passed.sum()} of {counted(len(rows), 'treebank')}.",
+        f"baseline. It passes its gate in {rows.passed.sum()} of {counted(len(rows), 'treebank')}.",
         f"{plots.INSTRUMENTS[instrument, 'role']}.",
     )
 
@@ -358,7 +365,8 @@ for sentence, swapped in probing.bigram_shift(trees)[:4]:
 # %%
 @torch.no_grad()
 def features(folder: str, examples: list) -> np.ndarray:
-    model, tokenizer = pretrained.load_model(folder), subwords.read_tokenizer(folder)
+    model = pretrained.load_model(folder)
+    tokenizer = subwords.read_tokenizer(folder)
     limit = model.config.max_position_embeddings
     encoded = [torch.tensor([tokenizer.encode(text).ids[:limit]]) for text, _ in examples]
     return np.array([model(ids).last_hidden_state[0, 1:-1].mean(0).numpy() for ids in encoded])
@@ -373,10 +381,12 @@ def accuracy(folder: str, train: list, test: list) -> float:
 # %%
 models = run.pretrained()  # each encoding's folder, for one language
 short = [tree for tree in trees if len(tree.words) <= 7]
-train, test = short[::2], short[1::2]
+train = short[::2]
+test = short[1::2]
 for folder in list(models.values())[-1:]:
     by_hand = accuracy(folder, probing.bigram_shift(train), probing.bigram_shift(test))
-    model, tokenizer = pretrained.load_model(folder), subwords.read_tokenizer(folder)
+    model = pretrained.load_model(folder)
+    tokenizer = subwords.read_tokenizer(folder)
     packaged = probing.probe(model, tokenizer, train, test)[-1]
     assert abs(by_hand - packaged["accuracy"]) < 0.05  # rounding may tip a sentence or two
     say(f"Last layer: {by_hand:.3f} step by step, and {packaged['accuracy']:.3f} from the package.")

@@ -554,7 +554,8 @@ judge(
 # What else could give such a slope? A parser that has learnt less has less to lose, so we test the
 # **share** of LAS that is lost. The frozen model knows some languages better, so we try **random
 # vectors**. And languages with case differ in much else. If the case *endings* do the work, the
-# slope must be weaker on **lemmas**, which have none: forms must save more where there is more case.
+# slope must be weaker on **lemmas**, which have none: forms must save more where there is more
+# case.
 
 # %%
 other_outcomes = {

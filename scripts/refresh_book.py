@@ -30,7 +30,8 @@ def with_outputs(source: Path, executed: Path) -> nbformat.NotebookNode:
     if run.metadata.papermill.exception or [c.source for c in ran] != [c.source for c in code]:
         sys.exit(f"{executed} failed, or is older than {source.name}. Run it again.")
     for count, (cell, twin) in enumerate(zip(code, ran, strict=True), 1):
-        cell.execution_count, cell.outputs = count, twin.outputs
+        cell.execution_count = count
+        cell.outputs = twin.outputs
         for output in cell.outputs:
             if "execution_count" in output:
                 output.execution_count = count

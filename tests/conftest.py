@@ -26,9 +26,9 @@ from polyprobe.devices import keep_freed_memory
 from polyprobe.errors import Unavailable
 from polyprobe.experiments.reported import MAIN_METRIC, reported_scores
 from polyprobe.io import sources
-from polyprobe.jobs.local import GC_THRESHOLD
 from polyprobe.plots.style import name
 from polyprobe.run import Run
+from polyprobe.start_up import GC_THRESHOLD
 from polyprobe.stats.r_session import r_problem
 
 ROOT = Path(__file__).parents[1]
@@ -153,7 +153,7 @@ def languages_generated_once(tmp_path_factory):
         shutil.copytree(written(grammar), folder, dirs_exist_ok=True)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("polyprobe.experiments.positions.write_language", copy)
+        patch.setattr("polyprobe.experiments.languages.write_language", copy)
         yield
 
 

@@ -10,7 +10,7 @@ from polyprobe.corpora.conllu import Tree, format_conllu, read_conllu
 from polyprobe.corpora.contrasts import generate_pairs
 from polyprobe.corpora.grammar import Grammar
 from polyprobe.errors import InputError
-from polyprobe.experiments.positions import _score_rows
+from polyprobe.experiments.scores import score_rows
 
 SING, PLUR = "Number=Sing", "Number=Plur"
 
@@ -148,5 +148,5 @@ def test_swaps_and_agreement_are_never_pooled():
     rows = {"agreement: Number": (30, 0.6), "agreement: Person": (10, 1.0), "order: det": (60, 0.5)}
     phenomena = {name: {"pairs": n, "accuracy": share} for name, (n, share) in rows.items()}
     result = {"scores": {"accuracy": 0.58}, "pairs": 100, "phenomena": phenomena}
-    (score,) = _score_rows(result)
+    (score,) = score_rows(result)
     assert (score["value"], score["pairs"]) == (pytest.approx(0.7), 40)

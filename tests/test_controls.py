@@ -12,7 +12,7 @@ from polyprobe import pretrained, stats
 from polyprobe.corpora.conllu import Tree
 from polyprobe.corpora.grammar import Grammar, write_language
 from polyprobe.corpora.tasks import Labelled, Tagged
-from polyprobe.experiments.positions import control_jobs
+from polyprobe.experiments.scores import control_jobs
 from polyprobe.experiments.training import read_splits
 from polyprobe.positions import probing
 from polyprobe.positions.frozen import Frozen

@@ -16,7 +16,7 @@ from polyprobe.corpora.tasks import Tagged, read_entities, read_topics
 from polyprobe.corpora.text import split_corpus, stream_lines
 from polyprobe.experiments.training import read_splits, read_task
 from polyprobe.io import sources
-from polyprobe.jobs import Input
+from polyprobe.jobs.job import Input
 
 
 def row(number, form, head, relation="dep"):

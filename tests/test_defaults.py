@@ -132,7 +132,7 @@ def test_each_model_that_cannot_run_gets_its_cause_and_the_rest_are_scored(
     def limit(network, tokenizer):
         return len(torch.empty(2**60, dtype=torch.uint8)) if "huge" in network.name_or_path else 99
 
-    monkeypatch.setattr(pretrained, "hf_hub_download", download)
+    monkeypatch.setattr(pretrained.names, "hf_hub_download", download)
     monkeypatch.setattr(pretrained, "token_limit", limit)
     monkeypatch.chdir(tmp_path)
     assert main(["pairs", str(sheet), "--model", "some/one", "tuned", "small", "huge", "fine"]) == 2

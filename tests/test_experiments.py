@@ -15,7 +15,7 @@ import pytest
 from conftest import ROOT, TINY, open_run, write
 
 import polyprobe as pp
-from polyprobe.jobs import describe
+from polyprobe.jobs.job import describe
 from polyprobe.positions.encodings import ENCODINGS
 from polyprobe.positions.settings import Pretraining
 
@@ -26,7 +26,7 @@ def siblings(tmp_path, tiny_bert, in_process):
     shutil.copytree(tiny_bert, tmp_path / "multi")
     write(tmp_path / "multi/README", "Another revision.")
     models = [{"name": str(tiny_bert), "label": "mono", "language": "en", "sibling": "multi"}]
-    study = {"stimuli": {"en": "pairs.csv"}, "models": [*models, "multi"], "resamples": 100}
+    study = {"stimuli": {"en": "pairs.csv"}, "models": [*models, "multi"]}
     return open_run(tmp_path, json.dumps({"positions": None, "disambiguation": study}))
 
 
@@ -84,11 +84,15 @@ def test_a_new_setting_changes_a_key_only_once_it_is_used():
 
 
 def test_no_modules_import_one_another_in_a_circle():
-    lib, needs = ROOT / "lib", {}
+    lib = ROOT / "lib"
+    needs = {}
     paths = {".".join(f.relative_to(lib).with_suffix("").parts): f for f in lib.rglob("*.py")}
+    paths = {module.removesuffix(".__init__"): path for module, path in paths.items()}
     for module, path in paths.items():
         imports = [n for n in ast.walk(ast.parse(path.read_bytes())) if type(n) is ast.ImportFrom]
-        named = {f"{n.module}{end}" for n in imports for a in n.names for end in ("", f".{a.name}")}
+        # `from package import module` needs that module, and not the package's own code.
+        whole = {(f"{n.module}.{a.name}", n.module) for n in imports for a in n.names}
+        named = {inner if inner in paths else outer for inner, outer in whole}
         needs[module] = named & paths.keys()
     assert len(list(TopologicalSorter(needs).static_order())) == len(paths)
 

@@ -19,8 +19,9 @@ from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoTokeniz
 
 import polyprobe as pp
 from polyprobe import pretrained
-from polyprobe.book import preparing, records
-from polyprobe.experiments import penalty, training
+from polyprobe.book import fetching, records
+from polyprobe.experiments import entries, training
+from polyprobe.experiments.entries import _load
 
 pytestmark = pytest.mark.filterwarnings("ignore::polyprobe.errors.InputWarning")
 
@@ -288,7 +289,7 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setattr(pretrained, "_SILENT_UNTIL", {})
+        monkeypatch.setattr(pretrained.names, "_SILENT_UNTIL", {})
         monkeypatch.chdir(tmp_path)
         threading.Thread(target=hub.serve_forever, args=[0.01]).start()
         yield hub
@@ -316,7 +317,7 @@ def test_a_branch_that_moves_during_loading_gives_one_commit(hub):
 @pytest.mark.parametrize(("trouble", "requests"), [(503, 2), (401, 2), ("silence", 1)])
 def test_a_hub_in_trouble_is_not_waited_for(hub, monkeypatch, trouble, requests):
     expected = scored("lab/lm")
-    monkeypatch.setattr(pretrained, "WAIT_SECONDS", 0.3)
+    monkeypatch.setattr(pretrained.names, "WAIT_SECONDS", 0.3)
     hub.trouble = trouble
     hub.asked.clear()
     start = time.monotonic()
@@ -353,7 +354,7 @@ def table(network):
 
 def test_a_run_stays_with_its_commit_and_says_so(hub, tmp_path):
     first = open_run(tmp_path, PROFILE)
-    jobs = [job for _, job in penalty.measurement_jobs(first) if job]
+    jobs = [job for _, job in entries.measurement_jobs(first) if job]
     records.record_provenance(first, jobs)
     assert not first.told["notes"]
 
@@ -363,13 +364,13 @@ def test_a_run_stays_with_its_commit_and_says_so(hub, tmp_path):
     hub.asked.clear()
     assert later.only([]).weights("lab/lm").fingerprint == OLD
     assert not hub.asked
-    assert [job for _, job in penalty.measurement_jobs(later) if job] == jobs
+    assert [job for _, job in entries.measurement_jobs(later) if job] == jobs
     assert f"lab/lm@{NEW}" in later.told["notes"]["lab/lm"]
 
-    preparing._fetch_models(later, jobs)
+    fetching.fetch_models(later, jobs)
     assert (OLD, "model.safetensors") in hub.asked
     weights = later.weights("lab/lm")
-    measured, _ = penalty._load.__wrapped__(weights, "cpu", "fp32")
+    measured, _ = _load.__wrapped__(weights, "cpu", "fp32")
     frozen = training.load_frozen.__wrapped__(weights, "cpu").network
     for network in (measured, frozen):
         assert torch.equal(table(network), table(hub.networks[OLD]))
@@ -383,4 +384,4 @@ def test_a_job_refuses_a_folder_that_has_changed_since_its_key(tmp_path):
     weights = open_run(tmp_path, PROFILE).weights(str(folder))
     network_of(seed=1).save_pretrained(folder)
     with pytest.raises(pp.InputError, match="has changed"):
-        penalty._load(weights, "cpu", "fp32")
+        _load(weights, "cpu", "fp32")

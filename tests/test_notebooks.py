@@ -155,7 +155,7 @@ def test_the_demo_stores_what_redraws_the_papers_figures(demo):
 def test_a_repeated_demo_recomputes_nothing(demo):
     assert polyprobe_here("run", "--out", demo, "--dry-run").stdout.endswith(" done, 0 to do.\n")
     before = (demo / "results/typology.csv").read_bytes()
-    assert "Units: 0 computed" in polyprobe_here("run", "--out", demo, "--only", "05").stdout
+    assert "Jobs: 0 computed" in polyprobe_here("run", "--out", demo, "--only", "05").stdout
     assert (demo / "results/typology.csv").read_bytes() == before
 
 
@@ -199,7 +199,7 @@ def published(tmp_path_factory, r):
     text = re.search(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/figures.md").read_text("utf-8"))[1]
     profile = write(folder / "p.yml", text)
     done = polyprobe_here("run", profile, "--out", folder, "--only", "02,03,09")
-    assert done.returncode == 0 and "Units: 0 computed, 0 reused" in done.stdout, done.stderr
+    assert done.returncode == 0 and "Jobs: 0 computed, 0 reused" in done.stdout, done.stderr
     return folder
 
 

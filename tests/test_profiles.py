@@ -11,8 +11,8 @@ from conftest import ROOT, TINY, write
 import polyprobe as pp
 from polyprobe.book.contents import choose, list_jobs
 from polyprobe.corpora.grammar import Grammar, write_language
-from polyprobe.experiments import language_codes
 from polyprobe.experiments.reported import published_models
+from polyprobe.experiments.steps import language_codes
 from polyprobe.io import sources
 from polyprobe.profile import declared_models, load_profile
 from polyprobe.run import Run
@@ -98,7 +98,7 @@ def test_a_profile_overrides_another_and_finds_files_beside_itself(tmp_path):
         ("positions:\n  sharing: {languages: [ue]}", "row 2.*no language ue.*free-case"),
         ("positions:\n  replications: {languages: [ue]}", "row 2.*no language ue"),
         ("extends: laptop\npositions: {tradeoff: {again: [ue]}}", "row 2.*no language ue.*wo, zh"),
-        ("extends: desktop", "Valid names: base, demo, laptop, laptop-1, paper"),
+        ("extends: desktop", "Valid names: base, demo, laptop, paper"),
         ("a: 1\na: 2", "not valid YAML"),
         ("- demo", "key: value"),
         ("format: 2", "format"),

@@ -168,7 +168,7 @@ def test_score_gives_auc_for_yes_or_no_and_writes_items(decoder, pairs, tmp_path
 
 def study(tmp_path, pairs, chosen=None, **settings):
     pairs.to_csv(tmp_path / "a.csv", index=False)
-    first = {"stimuli": {"en": "a.csv"}, "resamples": 100, **settings}
+    first = {"stimuli": {"en": "a.csv"}, **settings}
     run = open_run(tmp_path, json.dumps({"positions": None, "disambiguation": first}))
     run.chosen = chosen or []
     return run

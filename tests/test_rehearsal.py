@@ -7,13 +7,13 @@ import pytest
 from conftest import TINY, open_run, write
 
 from polyprobe import cli
-from polyprobe.book import preparing
+from polyprobe.book import abridging
+from polyprobe.book.abridging import RehearsingStore
 from polyprobe.book.contents import choose, list_jobs
-from polyprobe.book.preparing import RehearsingStore
 from polyprobe.corpora.grammar import Grammar
 from polyprobe.io import sources
 from polyprobe.io.files import write_json
-from polyprobe.jobs import with_needs
+from polyprobe.jobs.job import with_needs
 from polyprobe.run import Run
 
 OWN = """
@@ -62,15 +62,15 @@ def test_the_papers_units_are_abridged_at_their_real_size(tmp_path, monkeypatch)
     monkeypatch.setattr(sources, "_hub_revision", lambda repository: "main")
     run = Run("paper", "eu,ta", str(tmp_path))
     units = list_jobs(run, choose("05-08"))
-    first = {preparing.shape(unit): unit for unit in reversed(units)}
-    short = with_needs(preparing.abridged(unit, 7, run.store) for unit in first.values())
+    first = {abridging.shape(unit): unit for unit in reversed(units)}
+    short = with_needs(abridging.abridged(unit, 7, run.store) for unit in first.values())
     assert {unit.kind for unit in short} == {unit.kind for unit in units} and len(short) < 30
     trainings = sorted((unit for unit in short if unit.kind == "pretrain"), key=str)
     recipe = replace(run.settings.pretraining, steps=7, evaluate_every=7)
     assert [(unit["encoding"], unit["size"], unit["settings"]) for unit in trainings] == [
         (encoding, run.settings.model, recipe) for encoding in ("absolute", "none", "relative")
     ]
-    assert {unit["max_lines"] for unit in short if unit.kind == "text"} == {preparing.LINES}
+    assert {unit["max_lines"] for unit in short if unit.kind == "text"} == {abridging.LINES}
 
 
 def test_estimates_grow_with_steps_evaluations_and_data(tmp_path):
@@ -79,10 +79,10 @@ def test_estimates_grow_with_steps_evaluations_and_data(tmp_path):
     store = RehearsingStore(run.folder, run.profile.execution)
 
     def seconds(real, steps):
-        short = preparing.abridged(real, steps, store)
+        short = abridging.abridged(real, steps, store)
         timed = {"seconds": 10, "training": 2, "evaluating": 1, "steps": steps - 1, "bytes": 0}
         write_json(run.folder / f"measured/{short.key}.json", timed)
-        return preparing.cost(real, short, store)[0]
+        return abridging.cost(real, short, store)[0]
 
     # The killed training timed 4 steps. The real one has 20, and two evaluations.
     assert seconds(tuning["model"], 5) == 7 + 5 * 2 + 2 * 1

@@ -8,10 +8,10 @@ from conftest import open_run, write
 
 import polyprobe as pp
 from polyprobe import pretrained
-from polyprobe.book.preparing import abridged
-from polyprobe.experiments import sharing
+from polyprobe.book.abridging import abridged
+from polyprobe.experiments import mixtures, sharing
 from polyprobe.io.files import write_json
-from polyprobe.jobs import with_needs
+from polyprobe.jobs.job import with_needs
 from polyprobe.jobs.store import RESULT
 from polyprobe.positions import pretraining, subwords, training
 
@@ -154,7 +154,7 @@ def test_a_mixture_gives_a_model_and_each_languages_loss(run, monkeypatch):
         and list(table.language) == ["aa", "bb"]
         and table.loss.between(1, 6).all()
     )
-    ((_, job),) = sharing.mixture_jobs(run)
+    ((_, job),) = mixtures.mixture_jobs(run)
     assert pp.pseudo_log_likelihood(run.store.folder(job), "abc ijk")[0] < 0
     assert {"a", "k"} <= set(pretrained.load_tokenizer(run.store.folder(job)).get_vocab())
     assert len(with_needs([abridged(job, 2, run.store)])) == 4

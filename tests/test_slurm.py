@@ -14,15 +14,15 @@ import pytest
 from conftest import ROOT, TINY, lacking, open_run, write
 
 import polyprobe as pp
+from polyprobe.book.abridging import RehearsingStore
 from polyprobe.book.contents import choose, list_jobs
-from polyprobe.book.preparing import RehearsingStore
-from polyprobe.jobs import with_needs
+from polyprobe.jobs.job import with_needs
 from polyprobe.run import Run
 
 pytestmark = pytest.mark.slow
 PROFILE = """
 extends: demo
-execution: {checkpoint_seconds: 0.1, slurm: {partition: small, units_per_job: 20}}
+execution: {checkpoint_seconds: 0.1, slurm: {partition: small, jobs_per_task: 20}}
 """
 
 

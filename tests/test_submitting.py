@@ -7,7 +7,8 @@ import torch
 from conftest import TINY, open_run, write
 
 import polyprobe as pp
-from polyprobe.jobs import local, slurm, with_needs
+from polyprobe.jobs import local, slurm
+from polyprobe.jobs.job import with_needs
 
 SBATCH = """
 [ -e refuses ] && ! grep -q -- "$(cat refuses)" "$1" && { echo QOSMinGRES >&2; exit 1; }
@@ -22,7 +23,7 @@ line=$(head -1 queue); tail -n +2 queue > rest; mv rest queue
 case "$*" in *--all*) [ -z "$SQUEUE_PARTITION" ] && [ "$line" ] && echo "$line";; esac
 exit 0
 """
-GPU = "partition: gpu, gpus: 1, cpus: 8, memory_gb: 64, minutes: 720, units_per_job: 1"
+GPU = "partition: gpu, gpus: 1, cpus: 8, memory_gb: 64, minutes: 720, jobs_per_task: 1"
 
 
 @pytest.fixture
@@ -66,7 +67,7 @@ def test_each_kind_asks_for_what_it_can_use_and_all_share_the_parallel_jobs(site
 
 
 def test_without_gpus_a_model_gets_all_that_the_profile_names(site):
-    (job,) = submit(site, "cpus: 8, memory_gb: 64, minutes: 720, units_per_job: 1", "finetune")
+    (job,) = submit(site, "cpus: 8, memory_gb: 64, minutes: 720, jobs_per_task: 1", "finetune")
     assert {"cpus-per-task=8", "mem=64G", "time=720"} <= job
 
 
@@ -124,7 +125,7 @@ def test_hidden_jobs_are_waited_for_through_an_outage(site, monkeypatch, capsys)
     submit(site, "", "text")
     said = capsys.readouterr().err
     assert (site / "queue").read_text() == "unread" and "Unable to contact" in said
-    assert said.count("waits") == said.count("Slurm job 1 waits: QOSMaxWall.") == 1
+    assert said.count("waits") == said.count("Slurm array 1 waits: QOSMaxWall.") == 1
 
 
 def test_an_squeue_that_keeps_failing_ends_the_wait_and_spares_the_jobs(site, monkeypatch):

@@ -13,7 +13,7 @@ import pytest
 from conftest import TINY, open_run, polyprobe, polyprobe_here, write
 
 from polyprobe.book.tables import read_csv
-from polyprobe.jobs import with_needs
+from polyprobe.jobs.job import with_needs
 
 # With dropout, so that the random state matters, and with frequent checkpoints.
 SLOW = TINY.replace("heads: 2", "heads: 2, dropout: 0.1").replace("steps: 20", "steps: 200")
@@ -124,7 +124,7 @@ def test_a_failed_unit_stops_no_other_and_the_run_ends_non_zero(tmp_path, in_pro
     }
     assert "The text has only" in (run.folder / "report.html").read_text()
     listed = polyprobe_here(*arguments, "--dry-run").stdout
-    assert "to do  pretrain de none" in listed and listed.endswith("12 units: 8 done, 4 to do.\n")
+    assert "to do  pretrain de none" in listed and listed.endswith("12 jobs: 8 done, 4 to do.\n")
 
 
 @pytest.mark.slow

@@ -13,7 +13,6 @@ disambiguation:
     - google-bert/bert-base-multilingual-cased
   published: false
   interventions: true
-  resamples: 1000
 
 positions:
   languages:

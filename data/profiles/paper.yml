@@ -187,4 +187,4 @@ positions:
 execution:
   checkpoint_seconds: 600
   piece_tokens: 16384 # a quarter of the longest batch
-  slurm: {gpus: 1, cpus: 8, memory_gb: 64, minutes: 720, units_per_job: 1}
+  slurm: {gpus: 1, cpus: 8, memory_gb: 64, minutes: 720, jobs_per_task: 1}

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from polyprobe import __version__
 from polyprobe.errors import InputError, InputWarning, plainly
+from polyprobe.start_up import GC_THRESHOLD
 
 if TYPE_CHECKING:
     from polyprobe.run import Run
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    gc.set_threshold(100_000)  # as in the workers: it takes a fifth off the imports
+    gc.set_threshold(GC_THRESHOLD)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would write a CSV in its code page
         sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
@@ -44,7 +45,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     run = commands.add_parser("run", help="run a profile's notebooks, and write a report")
     fetch = commands.add_parser("fetch", help="download now, to run offline later")
-    rehearse = commands.add_parser("rehearse", help="try each kind of unit, and estimate the run")
+    rehearse = commands.add_parser("rehearse", help="try each kind of job, and estimate the run")
     score = commands.add_parser("score", help="R² by layer for your own stimuli, as CSV")
     pairs = commands.add_parser("pairs", help="accuracy on minimal pairs, by phenomenon, as CSV")
     words = commands.add_parser("surprisal", help="each word's surprisal, as CSV")
@@ -54,7 +55,12 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("folder", metavar="FOLDER", help="the run's, such as runs/demo")
     report.set_defaults(command=_report)
 
-    for command in commands.choices.values():
+    copy = commands.add_parser("copy", help="copy the notebooks into a folder, to work on")
+    copy.add_argument("folder", metavar="FOLDER", help="a new one, such as course")
+    copy.add_argument("--student", action="store_true", help="without outputs and answers")
+    copy.set_defaults(command=_copy)
+
+    for command in (run, fetch, rehearse, score, pairs, words, figures):
         command.add_argument(
             "--device", help="cpu, cuda, cuda:1 or mps (default: the best there is)"
         )
@@ -89,8 +95,8 @@ def _parser() -> argparse.ArgumentParser:
     for command in (run, rehearse):
         command.add_argument("--executor", choices=["local", "slurm"], default="local")
     rehearse.add_argument("--steps", type=int, default=25, help="of each training (default: 25)")
-    run.add_argument("--force", action="store_true", help="compute stored units again")
-    run.add_argument("--dry-run", action="store_true", help="list the units, done and to do")
+    run.add_argument("--force", action="store_true", help="compute stored jobs again")
+    run.add_argument("--dry-run", action="store_true", help="list the jobs, done and to do")
     score.add_argument(
         "stimuli", help="a sheet, a data set's file or folder, or a name such as raw-c"
     )
@@ -187,14 +193,23 @@ def _report(options: argparse.Namespace) -> int:
     return 0
 
 
+def _copy(options: argparse.Namespace) -> int:
+    from polyprobe.book.copying import copy_notebooks
+
+    folder = Path(options.folder).expanduser()
+    copy_notebooks(folder, options.student)
+    print(f"The notebooks are in {folder}. Go there, and type: jupyter lab")
+    return 0
+
+
 def _fetch(options: argparse.Namespace) -> int:
-    from polyprobe.book.preparing import fetch
+    from polyprobe.book.fetching import fetch
 
     return fetch(_open(options))
 
 
 def _rehearse(options: argparse.Namespace) -> int:
-    from polyprobe.book.preparing import rehearse
+    from polyprobe.book.rehearsing import rehearse
 
     return rehearse(_open(options), options.executor, options.steps)
 
@@ -284,11 +299,12 @@ def _pairs(options: argparse.Namespace) -> int:
     from polyprobe.scoring.minimal_pairs import judge
 
     how = {"variant": options.variant, "start": options.start, "per_token": options.per_token}
-    work, items = partial(judge, pairs=located_pairs, **how), []
+    work = partial(judge, pairs=located_pairs, **how)
+    items = []
     for number, (model, judged) in enumerate(_each_model(options, work)):
         table = judged.by_phenomenon.assign(model=model)[["model", *judged.by_phenomenon]]
         print(as_csv(table, header=not number, float_format="%.4f"), end="", flush=True)
-        after = f", after the start token {judged.start}" * bool(judged.start)
+        after = f", after the start token {judged.start}" if judged.start else ""
         overall = f"{model}: accuracy {judged.accuracy:.4f} on {table['pairs'].sum()} pairs{after}."
         print(overall, *judged.notes, file=sys.stderr)
         if out:

@@ -35,9 +35,8 @@ def plainly(cause: str, folder: object = None) -> str:
     full = next((words for words in NO_ROOM if words in cause), None)
     if not full or "Free some space" in cause:
         return cause
-    return (
-        f"{full}{f' in {folder}' * bool(folder)}. Free some space; finished results are unharmed."
-    )
+    where = f" in {folder}" if folder else ""
+    return f"{full}{where}. Free some space; finished results are unharmed."
 
 
 def require_one_of(what: str, value: object, valid: Iterable[str]) -> None:

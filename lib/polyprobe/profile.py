@@ -31,13 +31,15 @@ from polyprobe.errors import InputError, require_one_of
 from polyprobe.io import sources
 from polyprobe.io.files import DATA
 from polyprobe.io.sheets import check_file, read_text
-from polyprobe.jobs import Execution, Section
+from polyprobe.jobs.execution import Execution, Section
 from polyprobe.positions.encodings import ENCODINGS
 from polyprobe.positions.settings import Architecture, Finetuning, Pretraining, Start
 from polyprobe.positions.tasks import FINETUNED
 
-BUILT_IN = ("base", "demo", "laptop", "laptop-1", "paper")
-MAX_BYTES, MAX_ENTRIES = 2**20, 100_000
+BUILT_IN = ("base", "demo", "laptop", "paper")
+RETIRED = ("laptop-1",)  # which stored profiles may still extend
+MAX_BYTES = 2**20
+MAX_ENTRIES = 100_000
 
 
 def _beside_profile(reference: str, info: ValidationInfo) -> str:
@@ -139,7 +141,6 @@ class Disambiguation(Section):
     models: list[Model]
     published: bool
     interventions: bool
-    resamples: int = Field(ge=100)
     add_models: list[Model] = Field(default=[], exclude=True)  # which join `models`
     decoders: list[Model] = []
     natural_text: NaturalText | None = None
@@ -368,14 +369,29 @@ def validated[T: Section](section: type[T], value: Any, beside: Path) -> T:
 
 def load_profile(name: str | Path) -> Profile:
     path = profile_path(name)
-    written = _parse(path) or {}
     try:
-        profile = Profile.model_validate(_settings(path, written), context=path.parent)
+        profile = Profile.model_validate(_migrated(written_settings(path)), context=path.parent)
     except ValidationError as error:
         problems = "\n".join(_explain(path, problem) for problem in error.errors())
         raise InputError(problems) from None
-    _refuse_stray_languages(path, written.get("positions") or {}, profile)
+    _refuse_stray_languages(path, (_parse(path) or {}).get("positions") or {}, profile)
     return profile
+
+
+def written_settings(path: Path) -> dict[str, Any]:
+    """The file's settings, on top of those of the profile that it extends."""
+    return _settings(path, _parse(path) or {})
+
+
+def _migrated(settings: Any, section: str = "") -> Any:
+    """A profile of an earlier release in today's keys."""
+    if not isinstance(settings, dict):
+        return settings
+    migrated = {}
+    for key, value in settings.items():
+        if (section, key) != ("disambiguation", "resamples"):
+            migrated["jobs_per_task" if key == "units_per_job" else key] = _migrated(value, key)
+    return migrated
 
 
 def _refuse_stray_languages(path: Path, written: dict[str, Any], profile: Profile) -> None:
@@ -391,7 +407,7 @@ def _refuse_stray_languages(path: Path, written: dict[str, Any], profile: Profil
 
 
 def profile_path(name: str | Path) -> Path:
-    path = DATA / "profiles" / f"{name}.yml" if name in BUILT_IN else Path(name)
+    path = DATA / "profiles" / f"{name}.yml" if name in BUILT_IN + RETIRED else Path(name)
     if not path.is_file():
         raise InputError(
             f"Unknown profile {str(name)!r}. Valid names: {', '.join(BUILT_IN)}, or the path of a "
@@ -432,7 +448,7 @@ def _settings(path: Path, written: Any) -> dict[str, Any]:
     if path == profile_path("base"):
         tasks = {name: vars(task.settings) for name, task in FINETUNED.items()}
         return _override({"positions": {"finetuning": tasks}}, written)
-    if (base := written.pop("extends", "base")) not in BUILT_IN:
+    if (base := written.pop("extends", "base")) not in BUILT_IN + RETIRED:
         raise InputError(f"{path}: cannot extend {base!r}. Valid names: {', '.join(BUILT_IN)}.")
     parent = profile_path(base)
     return _override(_settings(parent, _parse(parent)), written)
@@ -459,7 +475,8 @@ def _override(base: Any, written: Any, key: str = "") -> Any:
 
 
 def _explain(path: Path, problem: Any) -> str:
-    node, where = _parse(path), str(path)
+    node = _parse(path)
+    where = str(path)
     for key in problem["loc"]:
         if isinstance(node, dict) and key in node:
             with suppress(KeyError, TypeError):  # a key that `<<` merged in has no row

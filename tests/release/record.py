@@ -23,7 +23,7 @@ from transformers import BertConfig, BertModel, BertTokenizer
 import polyprobe as pp
 from polyprobe.book.contents import choose, list_jobs
 from polyprobe.io import sources
-from polyprobe.jobs import with_needs
+from polyprobe.jobs.job import with_needs
 from polyprobe.positions.training import Trainer
 from polyprobe.run import Run
 

@@ -19,11 +19,11 @@ from polyprobe.book.contents import CHAPTERS, OWNER, STUDIES, STUDY, TABLES, Not
 from polyprobe.book.results import Basis, Results
 from polyprobe.book.wording import as_text, counted, listed, say
 from polyprobe.errors import InputError, require_one_of, require_plain_name
-from polyprobe.experiments import Names, Row, Step, inputs_behind, language_codes, several
+from polyprobe.experiments.steps import Names, Row, Step, inputs_behind, language_codes, several
 from polyprobe.io import sources
 from polyprobe.io.delimited import as_csv
 from polyprobe.io.files import read_json, write_json, write_text
-from polyprobe.jobs import Job, with_needs
+from polyprobe.jobs.job import Job, with_needs
 from polyprobe.jobs.store import Outcome
 from polyprobe.jobs.unchanged import Changed
 from polyprobe.plots.printing import recipe
@@ -59,6 +59,8 @@ class Chapter(Run):
             self.store = replace(self.store, since=self._command["since"])
             self.failed = {key: Outcome(*how) for key, how in self._command["failed"].items()}
         self.results = Results(self)
+        self._lacking_models: list[str] = []
+        self._lacking_display: Any = None
         self.claim_folder()
         self._retire()
         self._open_record()
@@ -90,6 +92,20 @@ class Chapter(Run):
     def show(self, heading: str, text: str) -> None:
         self._save_record()
         say(text, heading)
+
+    def skip_model(self, name: str, why: str) -> None:
+        """One sentence names them all, and grows with each. The front page has each one's cause."""
+        if Path(name).name in self.told["skipped"]:
+            return
+        self.told["skipped"][Path(name).name] = why
+        self._save_record()
+        self._lacking_models.append(Path(name).name)
+        names = listed(self._lacking_models)
+        text = Markdown(f"**Skipped {as_text(names)}.** {as_text(why)}")
+        if self._lacking_display:
+            self._lacking_display.update(text)
+        else:
+            self._lacking_display = display(text, display_id=True)
 
     def answer(self, study: str, question: str, sentence: str, figure: Names = ()) -> None:
         """Show a study's answer, and put it on the front page above the first `figure` drawn."""

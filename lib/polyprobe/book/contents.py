@@ -9,17 +9,27 @@ from typing import NamedTuple
 
 from polyprobe.errors import InputError
 from polyprobe.experiments import (
-    Step,
-    Workspace,
+    entries,
+    interventions,
+    languages,
+    measuring,
+    mixtures,
+    natural_text,
     order_by_task,
-    penalty,
-    positions,
+    pretraining,
+    probes,
+    proxies,
+    replications,
+    scores,
     sharing,
+    sweep,
     tradeoff,
     word_parser,
 )
+from polyprobe.experiments.steps import Step
+from polyprobe.experiments.workspace import Workspace
 from polyprobe.io.files import NOTEBOOKS
-from polyprobe.jobs import Job, with_needs
+from polyprobe.jobs.job import Job, with_needs
 
 type Listing = Callable[[Workspace], list[Step]]
 
@@ -78,19 +88,19 @@ def list_jobs(run: Workspace, notebooks: Iterable[Notebook]) -> list[Job]:
 
 def _data(run: Workspace) -> list[Step]:
     """What notebook 01 describes."""
-    stimuli = {c: (penalty.as_input(s), s.rated_by) for c, s in run.stimuli.items()}
+    stimuli = {c: (entries.as_input(s), s.rated_by) for c, s in run.stimuli.items()}
     about = {"stimuli": stimuli, "models": [model.label for model in run.models]}
-    languages = [positions.language(run, code) for code in run.languages]
-    tasks = [(each.task_files, each.pair_sets, *map(each.limits, run.tasks)) for each in languages]
-    return [Step({**about, "tasks": tasks}, None), *positions.text_jobs(run)]
+    every = [languages.language_jobs(run, code) for code in run.languages]
+    tasks = [(each.task_files, each.pair_sets, *map(each.limits, run.tasks)) for each in every]
+    return [Step({**about, "tasks": tasks}, None), *languages.text_jobs(run)]
 
 
 def _other_starts(run: Workspace) -> list[Step]:
-    return positions.pretraining_jobs(run, run.replicated, None, run.settings.replications.starts)
+    return pretraining.pretraining_jobs(run, run.replicated, None, run.settings.replications.starts)
 
 
 def _measured(columns: str) -> Table:
-    return Table(columns, (penalty.measurement_jobs,), "disambiguation")
+    return Table(columns, (entries.measurement_jobs,), "disambiguation")
 
 
 _MODEL = "source stimuli language model family kind multilingual size"
@@ -102,8 +112,8 @@ _CONTROLS = "language task metric control name seed value"
 _GATES = "language task encoding score untrained baseline margin passed"
 _TRADEOFF = "language instrument order words measure value low high"
 _CLAIM = "paper_value run_value interval source verdict scope rule profile reason"
-_SCORES = (positions.finetuning_jobs, positions.pair_jobs)
-_PROBES = (positions.probe_jobs, positions.word_probe_jobs, positions.probe_control_jobs)
+_SCORES = (scores.finetuning_jobs, scores.pair_jobs)
+_PROBES = (probes.probe_jobs, probes.word_probe_jobs, probes.probe_control_jobs)
 _INSTRUMENTS = (tradeoff.role_jobs, tradeoff.parser_jobs)
 _WORD_PARSER = (word_parser.word_parser_jobs,)
 _CHECKS = (*_INSTRUMENTS, tradeoff.second_model_jobs, tradeoff.description_jobs)
@@ -117,42 +127,44 @@ CHAPTERS = {notebook.number: notebook for notebook in [
         "best_r2": _measured(f"{_MODEL} layer r2 low high spearman cross_validated"),
         "siblings": _measured(f"{_PAIR} estimate low high"),
         "auc": _measured(f"{_MODEL} layer auc"),
-        "r2_by_cue": Table(_BY_CUE, (penalty.readout_jobs,)),
+        "r2_by_cue": Table(_BY_CUE, (measuring.readout_jobs,)),
     }),
     Notebook("03", "capacity", "disambiguation natural_text", {
         "isotropy": _measured(f"{_MODEL} word sentence layer layers {_ISOTROPY}"),
         "spread": _measured(f"{_MODEL} layer layers isoscore between_sentence_similarity tokens"),
         "attention": _measured(f"{_MODEL} layer layers head attention summed relative"),
         "tokens": _measured(f"{_MODEL} word sentence target_tokens cue_tokens sentence_tokens"),
-        "natural_text": Table(penalty.NATURAL_TEXT, (penalty.natural_text_jobs,), "natural_text"),
+        "natural_text": Table(
+            natural_text.NATURAL_TEXT, (natural_text.natural_text_jobs,), "natural_text"
+        ),
     }),
     Notebook("04", "interventions", "disambiguation sharing", {
-        "interventions": Table(_EFFECT, (penalty.sibling_jobs,), "disambiguation"),
-        "whole_words": Table(f"{_EFFECT} pairs", (penalty.sibling_jobs,), "disambiguation"),
+        "interventions": Table(_EFFECT, (interventions.sibling_jobs,), "disambiguation"),
+        "whole_words": Table(f"{_EFFECT} pairs", (interventions.sibling_jobs,), "disambiguation"),
         "sharing": Table(sharing.SHARING, (sharing.sharing_jobs,), "sharing"),
-    }, also=(penalty.intervention_jobs,)),
+    }, also=(interventions.intervention_jobs,)),
     Notebook("05", "typology", "positions", {
-        "typology": Table("language measure value low high", (positions.typology_jobs,)),
-        "type_token_ratio": Table("language measure value", (positions.parallel_texts,)),
+        "typology": Table("language measure value low high", (proxies.typology_jobs,)),
+        "type_token_ratio": Table("language measure value", (proxies.parallel_texts,)),
     }),
     Notebook("06", "pretraining", "positions", also=(_other_starts,), tables={
-        "losses": Table("language encoding step loss", (positions.pretraining_jobs,)),
-        "mixtures": Table(sharing.MIXTURES, (sharing.mixture_jobs,)),
+        "losses": Table("language encoding step loss", (pretraining.pretraining_jobs,)),
+        "mixtures": Table(mixtures.MIXTURES, (mixtures.mixture_jobs,)),
     }),
-    Notebook("07", "tasks", "positions", also=(positions.typology_jobs,), after=("05",), tables={
+    Notebook("07", "tasks", "positions", also=(proxies.typology_jobs,), after=("05",), tables={
         "scores": Table("language encoding task seed metric value", _SCORES),
         "baselines": Table("language task metric value", _SCORES),
-        "controls": Table(_CONTROLS, (positions.control_jobs,)),
-        "gates": Table(_GATES, (*_SCORES, positions.control_jobs)),
-        "phenomena": Table(positions.PHENOMENA, (positions.phenomena_jobs,)),
-        "replications": Table(positions.REPLICATES, (positions.replication_jobs,)),
-        "sweep": Table("dial setting seed none relative cost", (positions.sweep_jobs,)),
+        "controls": Table(_CONTROLS, (scores.control_jobs,)),
+        "gates": Table(_GATES, (*_SCORES, scores.control_jobs)),
+        "phenomena": Table(scores.PHENOMENA, (scores.phenomena_jobs,)),
+        "replications": Table(replications.REPLICATES, (replications.replication_jobs,)),
+        "sweep": Table("dial setting seed none relative cost", (sweep.sweep_jobs,)),
         "order_by_task": Table(order_by_task.ORDER_BY_TASK, (order_by_task.order_jobs,)),
     }),
     Notebook("08", "probing", "positions tradeoff", {
-        "probing": Table(positions.PROBES, (positions.probe_jobs,), "positions"),
-        "word_probing": Table(positions.PROBES, (positions.word_probe_jobs,), "positions"),
-        "probe_controls": Table(_CONTROLS, (positions.probe_control_jobs,), "positions"),
+        "probing": Table(probes.PROBES, (probes.probe_jobs,), "positions"),
+        "word_probing": Table(probes.PROBES, (probes.word_probe_jobs,), "positions"),
+        "probe_controls": Table(_CONTROLS, (probes.probe_control_jobs,), "positions"),
         "probe_gates": Table(_GATES, _PROBES, "positions"),
         "treebanks": Table(tradeoff.TREEBANKS, (tradeoff.description_jobs,), "tradeoff"),
         "tradeoff": Table(_TRADEOFF, _INSTRUMENTS, "tradeoff"),

@@ -5,9 +5,13 @@ from dataclasses import replace
 from itertools import groupby
 
 from polyprobe.book.contents import CHAPTERS, OWNER, Notebook, Table, list_steps
-from polyprobe.experiments import Row, Step, Workspace, penalty, positions
+from polyprobe.experiments.entries import as_input
+from polyprobe.experiments.languages import language_jobs
+from polyprobe.experiments.steps import Row, Step
+from polyprobe.experiments.workspace import Workspace
 from polyprobe.io.files import digest
-from polyprobe.jobs import describe
+from polyprobe.jobs.job import describe
+from polyprobe.profile import profile_path, written_settings
 
 NEW_IN_THIRD = ("type_token_ratio", "sharing", "mixtures")
 NEW_IN_FOURTH = ("order_by_task", "word_parser", "word_parser_samples")
@@ -42,12 +46,20 @@ def first_claims_stamp(run: Workspace, tables: dict[str, Row]) -> str:
     tables = {name: entry for name, entry in tables.items() if name != "claims"}
     stamps = []
     for notebook in [notebook for notebook in CHAPTERS.values() if notebook.study]:
-        names = [*notebook.tables, *["token_order"] * (notebook.name == "typology")]
+        names = list(notebook.tables)
+        if notebook.name == "typology":
+            names.append("token_order")
         codes = {code for name in tables.keys() & names for code in tables[name]["stamps"]}
         for code in ["", *sorted(codes)]:
             known = code in ["", *run.profile.languages(notebook.study)]
             stamps.append(_first(run, notebook, code) if known else None)
     return digest([{name: entry["sha256"] for name, entry in tables.items()}, stamps])
+
+
+def _resamples(run: Workspace) -> int:
+    """A setting that those releases stamped, and that no longer exists."""
+    written = run.once("written", lambda: written_settings(profile_path(run.source)))
+    return written["disambiguation"].get("resamples", 1000)
 
 
 def _third(run: Workspace, table: Table, code: str) -> str:
@@ -64,9 +76,9 @@ def _third(run: Workspace, table: Table, code: str) -> str:
 def _second(run: Workspace, table: Table, code: str, merged: bool) -> str:
     """Release 0.2.0 listed the same steps, but for these details."""
     steps = []
-    for labels, job in list_steps(run.only([code] * bool(code)), table.listings):
+    for labels, job in list_steps(run.only([code] if code else []), table.listings):
         if run.profile.disambiguation and ("entry" in labels or "stimuli" in labels):
-            labels = labels | {"resamples": run.profile.disambiguation.resamples}
+            labels = labels | {"resamples": _resamples(run)}
         if job and job.arguments.get("readout") == "in_place":  # the default then
             job = job.changed(readout="auto")
         if job and job.kind == "measure" and merged:  # where reading the stimuli had warned
@@ -90,12 +102,13 @@ def _first(run: Workspace, notebook: Notebook, code: str) -> str:
             if model.language in (None, code)
         ]
         revisions = [getattr(run.only([]).weights(m.name), "fingerprint", None) for m in models]
-        options = study.model_dump(include={"published", "interventions", "resamples"})
-        return digest(describe([penalty.as_input(study.stimuli[code]), models, revisions, options]))
+        options = study.model_dump(include={"published", "interventions"})
+        options["resamples"] = _resamples(run)
+        return digest(describe([as_input(study.stimuli[code]), models, revisions, options]))
     if code not in run.profile.languages("positions"):
         return ""
     if notebook.name == "typology":
-        language = positions.language(run, code)
+        language = language_jobs(run, code)
         corpus = run.settings.corpus.model_copy(update={"share_lines": True})
         return digest(describe([[language.tokens], [language.trees, corpus]]))
     steps = list_steps(run.only([code]), next(iter(notebook.tables.values())).listings)

@@ -26,9 +26,10 @@ from polyprobe.io.files import read_json, write_json, write_text
 from polyprobe.jobs import local
 from polyprobe.jobs.store import locked
 from polyprobe.run import Run
+from polyprobe.start_up import GC_THRESHOLD
 
 START_UP = [
-    f"__import__('gc').set_threshold({local.GC_THRESHOLD})",
+    f"__import__('gc').set_threshold({GC_THRESHOLD})",
     # So that a kernel ends without one last search for garbage.
     "__import__('atexit').register(__import__('gc').freeze)",
 ]

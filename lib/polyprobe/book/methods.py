@@ -11,7 +11,7 @@ from polyprobe.book.materials import as_code, describe_data, describe_models
 from polyprobe.book.procedures import describe_measures, describe_training, has_pretrained
 from polyprobe.book.usage import Usage
 from polyprobe.book.wording import as_text, listed
-from polyprobe.experiments import Row
+from polyprobe.experiments.steps import Row
 from polyprobe.io.files import digest, write_text
 
 # A file's first line. Its checksum of the rest tells our text from a user's edits.

@@ -18,7 +18,7 @@ from polyprobe.book.contents import CHAPTERS, OWNER, Notebook
 from polyprobe.book.prose import TERMS, Heading, Prose
 from polyprobe.book.tables import read_csv
 from polyprobe.book.wording import as_text
-from polyprobe.experiments import Row
+from polyprobe.experiments.steps import Row
 
 PAPERMILLS = {"injected-parameters", "papermill-error-cell-tag"}
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -176,7 +176,8 @@ def clean(notebook: NotebookNode) -> None:
 
 def _essence(output: NotebookNode) -> NotebookNode | None:
     if output.output_type == "error":
-        stream, text = "stderr", f"{output.ename}: {output.evalue}"
+        stream = "stderr"
+        text = f"{output.ename}: {output.evalue}"
     elif output.output_type != "stream":
         return None if WIDGET in output.data else output
     elif (stream := output.name) == "stderr":

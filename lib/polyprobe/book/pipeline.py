@@ -15,7 +15,7 @@ from polyprobe.errors import InputError
 from polyprobe.io import sources
 from polyprobe.io.files import write_json
 from polyprobe.io.sheets import check_file
-from polyprobe.jobs import Job, inputs, slurm
+from polyprobe.jobs.job import Job, inputs
 from polyprobe.jobs.store import Outcome
 from polyprobe.run import Run
 from polyprobe.stats.r_session import r_problem
@@ -38,7 +38,9 @@ def run_profile(run: Run, only: str | None, executor: str, force: bool, dry_run:
         return 0
 
     if executor == "slurm":
-        slurm.require_slurm()
+        from polyprobe.jobs.slurm import require_slurm
+
+        require_slurm()
     run.claim_folder("notebooks/0[1-9]_*")
     check_inputs(run, notebooks, jobs)
     # Before the work too, so that a run that is cut short keeps its models' commits.
@@ -62,7 +64,7 @@ def _tell_what_is_done(run: Run, jobs: list[Job]) -> None:
     done = list(map(run.store.is_done, jobs))
     for job, is_done in zip(jobs, done, strict=True):
         print(f"{'done' if is_done else 'to do':6} {job}")
-    print(f"{len(jobs)} units: {sum(done)} done, {len(jobs) - sum(done)} to do.")
+    print(f"{len(jobs)} jobs: {sum(done)} done, {len(jobs) - sum(done)} to do.")
 
 
 def _refresh_book(run: Run, notebooks: list[Notebook]) -> dict[str, str]:
@@ -109,12 +111,13 @@ def check_inputs(run: Run, notebooks: list[Notebook], jobs: list[Job]) -> None:
                 sources.locate(entry.tables.reference(table))
     if any("positions" in study for study in studies) and run.languages:
         run.splits()
-        for table in ("values", "languages") if run.settings.grambank else ():
-            sources.locate(f"source:grambank/{table}")
+        if run.settings.grambank:
+            sources.locate("source:grambank/values")
+            sources.locate("source:grambank/languages")
     for given in set(inputs([job.arguments for job in jobs if not run.store.is_done(job)])):
-        for reference in (
-            references(given.reference) if given.reference in DATASETS else [given.reference]
-        ):
+        is_dataset = given.reference in DATASETS
+        files = references(given.reference) if is_dataset else [given.reference]
+        for reference in files:
             if reference.startswith(sources.PINNED):
                 sources.locate(reference)
 
@@ -129,7 +132,7 @@ def summarise(outcomes: dict[Job, Outcome]) -> dict[str, dict[str, str]]:
         status = "failed" if status == "refused" else status
         reasons[status][str(job)] = reason
         counts[status] += 1
-    print(f"Units: {', '.join(f'{counts[status]} {status}' for status in reasons)}.", flush=True)
+    print(f"Jobs: {', '.join(f'{counts[status]} {status}' for status in reasons)}.", flush=True)
     return {status: reasons[status] for status in ("skipped", "failed")}
 
 

@@ -6,7 +6,7 @@ from polyprobe.book.citations import Citations
 from polyprobe.book.materials import as_code, languages, model_name
 from polyprobe.book.usage import Usage
 from polyprobe.book.wording import as_text, counted, listed
-from polyprobe.experiments import Row
+from polyprobe.experiments.steps import Row
 from polyprobe.plots.style import name
 
 OF_OUR_MODELS = ("losses", "scores", "probing", "word_probing", "replications", "mixtures")

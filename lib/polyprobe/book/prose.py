@@ -36,7 +36,8 @@ class Prose(IPythonRenderer):
 
     def __init__(self, pages: Mapping[str, str], terms: Iterable[str] = ()) -> None:
         super().__init__(escape=False, allow_harmful_protocols=False)
-        self.pages, self.terms = pages, {term.casefold(): term for term in terms}
+        self.pages = pages
+        self.terms = {term.casefold(): term for term in terms}
         self.headings: list[Heading] = []
         # Not the plugin that links every address: one may be a user's label.
         plugins = [import_plugin(name) for name in ("strikethrough", "table", "def_list")]

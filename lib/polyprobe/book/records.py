@@ -14,11 +14,13 @@ from polyprobe.book.contents import CHAPTERS, Notebook
 from polyprobe.book.results import Basis, Results
 from polyprobe.book.wording import listed
 from polyprobe.errors import InputError
-from polyprobe.experiments import Row, Workspace, penalty
+from polyprobe.experiments.entries import rated_pairs
+from polyprobe.experiments.steps import Row
+from polyprobe.experiments.workspace import Workspace
 from polyprobe.io.columns import set_apart
 from polyprobe.io.delimited import as_csv
 from polyprobe.io.files import digest, read_json, write_json, write_text
-from polyprobe.jobs import Job, inputs, with_needs
+from polyprobe.jobs.job import Job, inputs, with_needs
 from polyprobe.jobs.store import locked
 
 FORMAT = 1
@@ -139,7 +141,7 @@ def refresh_pairs(run: Workspace) -> list[str]:
 
 def _export_pairs(run: Workspace, code: str) -> list[str]:
     path = run.folder / f"results/pairs/{code}.csv"
-    pairs = penalty.pairs(run, run.stimuli[code])
+    pairs = rated_pairs(run, run.stimuli[code])
     _drop_columns(path, pairs.attrs.get("about_raters", []))  # which release 0.2.0 wrote out
     copy = earlier.save(
         run.folder, path, as_csv(set_apart(pairs, ["pair"]).reset_index(names="pair"))

@@ -17,9 +17,10 @@ from polyprobe.book import earlier, earlier_releases, tables
 from polyprobe.book.contents import NOT_GATHERED, OWNER, STUDY, TABLES, Listing, list_steps
 from polyprobe.book.tables import read_csv
 from polyprobe.errors import InputError, require_one_of
-from polyprobe.experiments import Row, Workspace, inputs_behind
+from polyprobe.experiments.steps import Row, inputs_behind
+from polyprobe.experiments.workspace import Workspace
 from polyprobe.io.files import digest, read_json, sha256, write_json, write_text
-from polyprobe.jobs import Input, describe
+from polyprobe.jobs.job import Input, describe
 from polyprobe.jobs.store import locked
 from polyprobe.jobs.unchanged import is_current
 

@@ -23,7 +23,8 @@ from polyprobe.book.prose import GLOSSARY, Prose
 from polyprobe.book.results import read_table, whole_tables
 from polyprobe.book.tables import read_csv
 from polyprobe.errors import InputError
-from polyprobe.experiments import Row, ownership
+from polyprobe.experiments import ownership
+from polyprobe.experiments.steps import Row
 from polyprobe.io.files import ROOT, read_json, write_text
 from polyprobe.jobs.store import locked
 from polyprobe.plots.style import SOURCES

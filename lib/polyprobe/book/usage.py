@@ -10,7 +10,7 @@ import pandas as pd
 
 from polyprobe.book import records
 from polyprobe.book.results import read_table, whole_tables
-from polyprobe.experiments import Row
+from polyprobe.experiments.steps import Row
 from polyprobe.io.files import read_json
 from polyprobe.plots.style import SOURCES
 

@@ -57,8 +57,11 @@ def read_conllu(path: Path, charset: str | None = None) -> list[Tree]:
 def _tree(path: Path, block: list[tuple[int, str]]) -> Tree | None:
     tree = Tree([], [], [], [])
     rows: list[int] = []
-    lemmas, features, written = [], [], []
-    token, covered = "", 0  # a multiword token not yet written, and the number of its last word
+    lemmas = []
+    features = []
+    written = []
+    token = ""  # a multiword token that is not yet written
+    covered = 0  # the number of its last word
     for number, line in block:
         if line.startswith("#"):
             continue
@@ -68,7 +71,8 @@ def _tree(path: Path, block: list[tuple[int, str]]) -> Tree | None:
             raise InputError(f"{where}: {len(cells)} columns. CoNLL-U has 10, separated by tabs.")
         text = cells[1] if "SpaceAfter=No" in cells[9].split("|") else f"{cells[1]} "
         if span := re.fullmatch(r"\d+-(\d{1,9})", cells[0]):
-            token, covered = text, int(span[1])
+            token = text
+            covered = int(span[1])
         if "-" in cells[0] or "." in cells[0]:  # a multiword token or an empty node
             continue
         if cells[0] != str(len(rows) + 1):

@@ -16,17 +16,20 @@ from typing import NamedTuple
 from polyprobe.corpora.conllu import Tree
 from polyprobe.corpora.pairs import MinimalPair
 
-SHORT, LONGEST = 20, 30  # words: longer sentences are used last, or never
+SHORT = 20  # words: longer sentences are used last
+LONGEST = 30  # words: longer sentences are never used
 PER_FEATURE = 100  # agreement pairs, at most
 ORDER_PAIRS = 200
 # Turned round, these give no other phrase. A compound, a name or a conjunction often would,
 # and a subject or an object can move in languages whose treebanks hardly ever show it.
 ORDERED = ("amod", "aux", "case", "cop", "det", "mark", "nummod")
-FIXED, FEWEST_ARCS = 0.98, 20  # an order's share, among at least so many arcs
+FIXED = 0.98  # the share of an order that counts as fixed
+FEWEST_ARCS = 20  # on which that share must rest
 # A layer says which argument is meant: Basque has Number[abs], Number[erg] and Number[dat].
 AGREES = re.compile(r"(Number|Person|Gender)(?:\[(abs|erg|dat|subj|obj)\])?")
 ARGUMENTS = ("nsubj", "obj", "iobj")
-MAX_EXCEPTIONS, FEWEST_USES = 0.1, 10  # how often the wrong value may occur, in so many uses
+MAX_EXCEPTIONS = 0.1  # how often the wrong value may occur
+FEWEST_USES = 10  # on which that share must rest
 WELL_ATTESTED = 5  # uses of each form, if no other verb changes in the same way
 
 type Features = dict[str, frozenset[str]]  # a form may have several values: Gender=Fem,Masc
@@ -47,7 +50,8 @@ def generate_pairs(
     Within each phenomenon, the more frequent words win exactly half of the pairs, and so does the
     shorter sentence, if ties count half. Sentences without lemmas or features give no pairs.
     """
-    known, rng = [*trees, *lexicon_trees], random.Random(seed)
+    known = [*trees, *lexicon_trees]
+    rng = random.Random(seed)
     usable = [t for t in trees if t.lemmas and t.features and len(t.words) <= LONGEST]
     rng.shuffle(usable)
     usable.sort(key=lambda tree: max(len(tree.words), SHORT))
@@ -101,7 +105,8 @@ def _order_pairs(trees: list[Tree], known: list[Tree]) -> list[MinimalPair]:
     by_relation: dict[str, dict[MinimalPair, None]] = defaultdict(dict)
     for tree in trees:
         for i, head, kind in _arcs(tree):
-            usual, other = sides[kind, i < head], sides[kind, i > head]
+            usual = sides[kind, i < head]
+            other = sides[kind, i > head]
             if usual >= max(FEWEST_ARCS, FIXED * (usual + other)) and _can_trade(tree, i, head):
                 relation = kind[0].partition(":")[0]
                 traded = {i: tree.words[head], head: tree.words[i]}
@@ -134,7 +139,8 @@ def _can_trade(tree: Tree, i: int, head: int) -> bool:
 def _stands_alone(tree: Tree, i: int) -> bool:
     """Whether the word is written as it is, and is not joined to another: not "is" in "isn't"."""
     written = _written(tree)
-    before, after = "".join(written[:i]), "".join(written[i:]).removeprefix(tree.words[i])
+    before = "".join(written[:i])
+    after = "".join(written[i:]).removeprefix(tree.words[i])
     joined = any(c.isalnum() or c in "'’-" for c in before[-1:] + after[:1])
     return written[i].rstrip() == tree.words[i] and tree.words[i][:1].isalnum() and not joined
 
@@ -167,7 +173,8 @@ class Agreement:
         self.values: dict[object, Counter[frozenset[str]]] = defaultdict(Counter)
         for tree in (tree for tree in trees if tree.features):
             for i in _verbs(tree):
-                word, cell = tree.words[i], tree.features[i]
+                word = tree.words[i]
+                cell = tree.features[i]
                 self.readings[word.lower()].add(cell)
                 if word == word.lower() and word[:1].isalpha():
                     self.paradigms[tree.lemmas[i], tree.tags[i]][cell][word] += 1
@@ -184,7 +191,8 @@ class Agreement:
     def violations(self, tree: Tree) -> Iterator[tuple[int, str, str]]:
         """A verb's place, a feature, and a form whose value of it the controller forbids."""
         for link in _links(tree):
-            word, cell = tree.words[link.verb], tree.features[link.verb]
+            word = tree.words[link.verb]
+            cell = tree.features[link.verb]
             paradigm = self.paradigms[tree.lemmas[link.verb], tree.tags[link.verb]]
             if link.value not in _parse(cell)[link.feature] or word not in paradigm.get(cell, ()):
                 continue
@@ -231,7 +239,8 @@ def _parse(features: str) -> Features:
 @cache
 def _contrast(cell: str, other: str) -> str | None:
     """The agreement feature in which two cells differ, if they differ in nothing else."""
-    one, two = _parse(cell), _parse(other)
+    one = _parse(cell)
+    two = _parse(other)
     differing = [name for name in one if not one[name] & two.get(name, frozenset())]
     alone = one.keys() == two.keys() and len(differing) == 1
     return differing[0] if alone and AGREES.fullmatch(differing[0]) else None
@@ -241,7 +250,8 @@ def _change(word: str, form: str) -> tuple[str, str]:
     """What is left of each without their common start and end."""
     for _ in ("start", "end"):
         shared = len(commonprefix([word, form]))
-        word, form = word[shared:][::-1], form[shared:][::-1]
+        word = word[shared:][::-1]
+        form = form[shared:][::-1]
     return word, form
 
 
@@ -294,7 +304,8 @@ def _links(tree: Tree) -> Iterator[Link]:
 
 def _value(tree: Tree, i: int, name: str) -> str | None:
     """A controller's one value of a feature. "Who" has that of its antecedent, so none."""
-    features, is_noun = _parse(tree.features[i]), tree.tags[i] in ("NOUN", "PROPN")
+    features = _parse(tree.features[i])
+    is_noun = tree.tags[i] in ("NOUN", "PROPN")
     if not (is_noun or tree.tags[i] == "PRON") or {"Rel", "Int"} & set(
         features.get("PronType", ())
     ):

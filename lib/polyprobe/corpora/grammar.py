@@ -84,7 +84,8 @@ class Grammar:
         if rng.random() < 0.3:
             phrases.append([Word(rng.choice(lexicon["ADV"]), "ADV", "advmod", "advmod")])
         stem = rng.choice(lexicon["VERB"])
-        verb, wrong_verb = stem, stem + PLURAL["VERB"]
+        verb = stem
+        wrong_verb = stem + PLURAL["VERB"]
         if built[0][1]:
             verb, wrong_verb = wrong_verb, verb
         phrases += [[Word(verb, "VERB", "root", "root")], *after_verb]
@@ -130,7 +131,8 @@ class Grammar:
 def _features(word: str) -> str:
     ending = word[STEM:]
     cases = [f"Case={role}" for role, (_, suffix) in ROLES.items() if ending.endswith(suffix)]
-    return "|".join(cases + ["Number=Plur"] * (ending[:1] in PLURAL.values())) or "_"
+    number = ["Number=Plur"] if ending[:1] in PLURAL.values() else []
+    return "|".join(cases + number) or "_"
 
 
 def write_language(grammar: Grammar, folder: Path) -> None:

@@ -84,7 +84,8 @@ def _filled(path: Path, columns: Columns, charset: str | None) -> list[list[str]
 
 
 def _from_record(path: Path, number: int, record: dict[str, Any]) -> list[NumberedWord]:
-    words, tags = record.get("tokens"), record.get("tags", record.get("ner_tags"))
+    words = record.get("tokens")
+    tags = record.get("tags", record.get("ner_tags"))
     if not (isinstance(words, list) and isinstance(tags, list) and len(words) == len(tags)):
         raise InputError(f"{path}, row {number}: give `tokens` and `tags`, lists of one length.")
     if not all(isinstance(cell, str | int | float) for cell in words + tags):
@@ -126,7 +127,8 @@ def read_columns(path: Path, text: str) -> Iterator[list[NumberedWord]]:
     numbered = bool(plain) and all(len(cells) > 2 and cells[0].isdecimal() for cells in plain)
     if numbered:  # then no word starts a line, and GermEval's comments hold tabs
         sentences = [[line for line in lines if line.cells[0][:1] != "#"] for lines in sentences]
-    word, tag = int(numbered), None
+    word = int(numbered)
+    tag = None
     if named := re.search(r"^# *global\.columns *=(.*)", text, re.MULTILINE):  # CoNLL-U Plus
         names = named[1].split()
         word = names.index("FORM") if "FORM" in names else 0

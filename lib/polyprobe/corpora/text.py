@@ -27,7 +27,8 @@ from polyprobe.io.parquet import stream_texts
 from polyprobe.io.sheets import MAX_LINE, PACKED, check_line, tidy, unknown_charset, wrong_charset
 from polyprobe.io.sources import patiently
 
-BOOKMARK, TRAIN = "bookmark.json", "train.txt"
+BOOKMARK = "bookmark.json"
+TRAIN = "train.txt"
 HELD_OUT = 20  # one distinct line in so many is for validation, until there are enough
 LINES_AT_ONCE = 10_000
 PINNED_LINES = 50_000  # no text in data/sources.csv has more
@@ -91,8 +92,10 @@ def stream_lines(
                 if line := tidy(line):
                     has_text = True
                     yield line
-            place.row, place.line = place.row + 1, 0
-        place.shard, place.row = place.shard + 1, 0
+            place.row = place.row + 1
+            place.line = 0
+        place.shard = place.shard + 1
+        place.row = 0
     if not has_text:
         raise InputError(f"{reference} holds no text. Fill it, or take it out of the profile.")
 
@@ -191,11 +194,13 @@ def _plain(path: Path, charset: str | None) -> Iterator[str]:
     suffix = path.suffix.lower()
     kind = Path(path.stem).suffix.lower() if suffix in OPENERS else suffix
     if kind in NOT_TEXT | PACKED:
+        unpack = "Unpack it. " if kind in PACKED else ""
         raise InputError(
-            f"{path}: a {kind} file is not running text. {'Unpack it. ' * (kind in PACKED)}"
+            f"{path}: a {kind} file is not running text. {unpack}"
             "Save the sentences alone, one on each line, as .txt."
         )
-    number, opener = 0, OPENERS.get(suffix, open)
+    number = 0
+    opener = OPENERS.get(suffix, open)
     with refusing_broken(path, f"{suffix} file"):
         try:
             # Undecodable bytes come through as surrogates, so that the error can name their row.

@@ -68,7 +68,8 @@ class Rated(NamedTuple):
 
 def mark(context: str, span: Span | None, lemma: str, file: Path, row: int) -> Use:
     """`span` counts the characters of the context as written. Without a lemma, any word fits."""
-    use, composed = _mark(context, span, lemma, file, row), unicodedata.normalize("NFC", context)
+    use = _mark(context, span, lemma, file, row)
+    composed = unicodedata.normalize("NFC", context)
     if use.misfit and composed != context:  # an editor may have taken the accents apart since
         again = _mark(composed, span, lemma, file, row)
         return use if again.misfit else again
@@ -81,7 +82,8 @@ def _mark(context: str, span: Span | None, lemma: str, file: Path, row: int) -> 
     if not regex.search(r"[\p{L}\p{N}\p{S}]", form):
         return Use("", lemma, form, NOWHERE, file, row)
     overruns = end > len(context)
-    start, form = start + len(form) - len(form.lstrip()), form.strip()
+    start = start + len(form) - len(form.lstrip())
+    form = form.strip()
     end = start + len(form)
     cuts = overruns or inside_word(context, start) or inside_word(context, end)
     alike = _alike(lemma, form)
@@ -124,7 +126,8 @@ def sample_uses(pairs: pd.DataFrame, uses: int) -> pd.DataFrame:
 
     A word's pairs are taken in a seeded random order, each if its uses still fit the share.
     """
-    share, kept = max(uses // pairs["word"].nunique(), 2), []
+    share = max(uses // pairs["word"].nunique(), 2)
+    kept = []
     sentences = list(zip(pairs["sentence1"], pairs["sentence2"], strict=True))
     for word, rows in pairs.groupby("word").indices.items():
         taken: set[str] = set()
@@ -176,7 +179,8 @@ def graph_files(path: Path) -> list[Path]:
         raise InputError(f"{path} holds {', '.join(languages)}. Name one language's folder.")
     files = []
     for folder in folders:
-        uses, ratings = _named(folder, "uses"), _named(folder, "judgments", "labels")
+        uses = _named(folder, "uses")
+        ratings = _named(folder, "judgments", "labels")
         if len(uses) != 1 or len(ratings) != 1:
             raise InputError(
                 f"{folder} must hold one file of uses, and one named judgments or labels, each "
@@ -189,11 +193,14 @@ def graph_files(path: Path) -> list[Path]:
 
 def read_graphs(name: str, files: Sequence[Path], charset: str | None) -> Rated:
     """A row for each judgment. A 0 means "cannot decide", and is none."""
-    listed, unknown, undecided = [], [], 0
+    listed = []
+    unknown = []
+    undecided = 0
     for uses_file, file in batched(files, 2):
         uses = read_uses(uses_file, charset, quoted=_is(file, "labels"))
         for number, row in _read_judgments(file, charset):
-            where, written = f"{file}, row {number}", row["judgment"]
+            where = f"{file}, row {number}"
+            written = row["judgment"]
             if written.casefold() in MISSING or not (rating := parse_rating(written, where)):
                 undecided += 1
                 continue
@@ -227,7 +234,8 @@ def read_uses(file: Path, charset: str | None, quoted: bool) -> Uses:
 
     A program that saves the file again may do otherwise. The spans tell: they fit only one reading.
     """
-    readings, errors = [], []
+    readings = []
+    errors = []
     for quoting in (quoted, not quoted):
         try:
             uses = _uses(file, charset, quoting)
@@ -246,7 +254,8 @@ def read_uses(file: Path, charset: str | None, quoted: bool) -> Uses:
 def _uses(file: Path, charset: str | None, quoted: bool) -> Uses:
     uses: Uses = defaultdict(list)
     for number, row in read_sheet(file, USES, ABOUT_A_USE, charset, quoted=quoted):
-        context, span = row.pop("context"), parse_span(row.pop("indexes_target_token"))
+        context = row.pop("context")
+        span = parse_span(row.pop("indexes_target_token"))
         about = {column: tidy(cell) for column, cell in row.items()}
         use = mark(context, span, about.pop("lemma"), file, number)
         namesakes = uses[about["identifier"]]
@@ -288,7 +297,9 @@ def _is(file: Path, *stems: str) -> bool:
 def gold_file(path: Path) -> Path | None:
     """The labels of WiC's x.data.txt or MCL-WiC's x.data, which publishes those of test apart."""
     name, count = re.subn(r"\.data(?=(\.txt)?$)", ".gold", path.name)
-    for folder in path.resolve().parents[:5] if count else ():
+    if not count:
+        return None
+    for folder in path.resolve().parents[:5]:
         for place in [folder, *sorted(folder.glob("*gold*/"))]:
             if (place / name).is_file():
                 return place / name
@@ -297,7 +308,8 @@ def gold_file(path: Path) -> Path | None:
 
 def read_wic(files: Sequence[Path], charset: str | None) -> Rated:
     """Word, part of speech, the target's place among the words of each sentence, two sentences."""
-    (path, gold), listed = files, []
+    (path, gold) = files
+    listed = []
     lines, labels = (
         [(n, line) for n, line in enumerate(read_text(f, charset).split("\n"), 1) if line.strip()]
         for f in files
@@ -323,7 +335,8 @@ def read_wic(files: Sequence[Path], charset: str | None) -> Rated:
 
 
 def read_mcl_wic(files: Sequence[Path], charset: str | None) -> Rated:
-    (path, gold), listed = files, []
+    (path, gold) = files
+    listed = []
     labels = {
         record["id"]: _label(record["tag"], f"{gold}, row {number}")
         for number, record in _records(gold, charset, "id", "tag")

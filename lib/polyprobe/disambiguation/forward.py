@@ -60,7 +60,8 @@ def forward_pass(
 
     starts = [0, *accumulate(len(tokens.target) for tokens in stimuli)]
     sampled = _sample(stimuli)
-    result, readable = None, any(tokens.cue for tokens in stimuli)
+    result = None
+    readable = any(tokens.cue for tokens in stimuli)
     progress = tqdm(total=len(rows), unit="sentence", disable=None, leave=False, delay=1)
     with progress, torch.no_grad(), fastest_linear(device):
         for batch in _of_equal_length(rows, stimuli, BATCH_TOKENS.get(device.type, 1024)):
@@ -115,7 +116,8 @@ def run_model(
         output = network(
             input_ids=ids, output_hidden_states=True, output_attentions=attention, return_dict=True
         )
-    name, states = network.name_or_path, getattr(output, "hidden_states", None) or ()
+    name = network.name_or_path
+    states = getattr(output, "hidden_states", None) or ()
     if len(states) < 2 or not all(
         isinstance(x, Tensor) and x.shape[:-1] == ids.shape for x in states
     ):
@@ -150,14 +152,16 @@ class _Nudging(TorchFunctionMode):
         super().__init__()
         source, goal = (_mask(batch, part, device) for part in ("target", nudge.toward or "cue"))
         self.bias = nudge.amount * (source[:, :, None] * goal[:, None])[:, None]
-        self.nudge, self.layer = nudge, 0
+        self.nudge = nudge
+        self.layer = 0
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         is_softmax = func in (torch.nn.functional.softmax, torch.softmax, Tensor.softmax)
         if not is_softmax or args[0].shape[2:] != self.bias.shape[2:]:
             return func(*args, **(kwargs or {}))
         self.layer += 1
-        (scores, *rest), (toward, amount, layers, heads) = args, self.nudge
+        (scores, *rest) = args
+        (toward, amount, layers, heads) = self.nudge
         chosen = [head - 1 for layer, head in heads if layer == self.layer]
         if self.layer not in layers or heads and not chosen:
             return func(*args, **(kwargs or {}))
@@ -207,7 +211,8 @@ def _allocate(
     """Sized by what the model gives: configs have many names for it, and some layers differ."""
     counts = [len(tokens.target) for tokens in stimuli]
     sentences = [n for n, slots in sampled.items() for _ in slots]
-    layers, width = len(states), max(x.shape[-1] for x in states)
+    layers = len(states)
+    width = max(x.shape[-1] for x in states)
     heads = weights[0].shape[1] if weights else 0
     return Pass(
         targets=torch.full((layers, sum(counts), width), torch.nan),
@@ -223,7 +228,8 @@ def _collect(into: Tensor, states: Sequence[Tensor], wanted: list[tuple[int, int
     """Copy every layer's vectors from (row, place) of the batch to a slot of the result."""
     if wanted:
         slots, rows, places = torch.tensor(wanted).T
-        rows, places = rows.to(states[0].device), places.to(states[0].device)
+        rows = rows.to(states[0].device)
+        places = places.to(states[0].device)
         width = into.shape[-1]
         layers = [pad(x[rows, places], (0, width - x.shape[-1]), value=torch.nan) for x in states]
         into[:, slots] = torch.stack(layers).float().cpu()  # one copy, since each waits for a GPU
@@ -260,7 +266,8 @@ def within_sentence(x: Tensor, counted: Tensor) -> Tensor:
 
     n = counted.sum(-1)
     mean = counted[..., None, :] @ x / n[..., None, None]
-    total, centered_total = sum_of_units(x), sum_of_units(x - mean)
+    total = sum_of_units(x)
+    centered_total = sum_of_units(x - mean)
     # For unit vectors, |sum|² = n + the cosines of all ordered pairs: no n × n matrix is needed.
     distances = [1 - (t.square().sum(-1) - n) / (n * (n - 1)) for t in (centered_total, total)]
     return torch.stack([*distances, (total * normalize(mean, dim=-1)[..., 0, :]).sum(-1) / n], -1)
@@ -277,7 +284,8 @@ def isoscore(points: Tensor) -> float:
 
 def between_sentence_similarity(points: Tensor, sentence: Tensor) -> float:
     """Ethayarajh's mean cosine, over all pairs of tokens from different sentences."""
-    unit, group = normalize(points.double(), dim=-1), sentence.unique(return_inverse=True)[1]
+    unit = normalize(points.double(), dim=-1)
+    group = sentence.unique(return_inverse=True)[1]
     sums = unit.new_zeros(int(group.max()) + 1, unit.shape[1]).index_add(0, group, unit)
     pairs = len(unit) ** 2 - group.bincount().square().sum()
     return float((sums.sum(0).square().sum() - sums.square().sum()) / pairs)

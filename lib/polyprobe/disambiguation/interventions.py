@@ -113,7 +113,9 @@ class Intervention:
         for name, control in CONTROLS.items():
             if self.name == control and name not in ON_ATTENTION:
                 return f"{replace(self, name=name).label}: control"
-        plain = self.name.replace("_", " ") + f", dose {self.dose:g}" * (self.dose != 1)
+        plain = self.name.replace("_", " ")
+        if self.dose != 1:
+            plain += f", dose {self.dose:g}"
         if self.name == "remove_components":
             plain = f"remove {self.dose:g} components"
         parts = [LABELS.get((self.name, self.dose), plain)]
@@ -125,7 +127,9 @@ class Intervention:
             parts.append(f"layers {self.layers}")
         elif self.layers or self.name.startswith("block"):
             parts.append(f"{self.layers or 'all'} layers")
-        return ", ".join(parts + [f"like {self.like}"] * bool(self.like))
+        if self.like:
+            parts.append(f"like {self.like}")
+        return ", ".join(parts)
 
     def nudge(self, depth: int, heads: int = 0) -> Nudge | None:
         """For a model with so many layers, and so many heads in each."""
@@ -183,8 +187,10 @@ def _layers(given: Any) -> tuple[int, int] | str | None:
 
 
 def _heads(given: Any) -> tuple[tuple[int, int], ...]:
+    if given is None:
+        return ()
     with suppress(TypeError, ValueError):
-        heads = {(layer, head) for layer, head in (() if given is None else given)}
+        heads = {(layer, head) for layer, head in given}
         if all(isinstance(n, Integral) and int(n) >= 1 for pair in heads for n in pair):
             return tuple(sorted((int(layer), int(head)) for layer, head in heads))
     raise InputError(f"Cannot use heads={given!r}. List (layer, head), both from 1: [(3, 2)].")

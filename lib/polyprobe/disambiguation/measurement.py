@@ -289,7 +289,8 @@ def measure_loaded(
     change: Intervention | None = None,
     readout: str = "auto",
 ) -> Measurement:
-    (whole, sides), limit = list_stimuli(pairs), pretrained.token_limit(network, tokenizer)
+    (whole, sides) = list_stimuli(pairs)
+    limit = pretrained.token_limit(network, tokenizer)
     if (causal := _CAUSAL.get(network)) is None:
         causal = _CAUSAL[network] = pretrained.is_causal(network)
     if readout == "auto":
@@ -353,7 +354,8 @@ def save_measurement(measured: Measurement, folder: Path) -> None:
 
 
 def load_measurement(folder: Path, pairs: pd.DataFrame) -> Measurement:
-    tokens, facts = pd.read_parquet(folder / "tokens.parquet"), read_json(folder / "model.json")
+    tokens = pd.read_parquet(folder / "tokens.parquet")
+    facts = read_json(folder / "model.json")
     facts["notes"] = tuple(facts["notes"])
     stored = Pass(**load_file(folder / "pass.safetensors"))
     return Measurement(tokens, _pairs=pairs, _sides=list_stimuli(pairs)[1], _pass=stored, **facts)
@@ -367,11 +369,13 @@ def _split(
             "A split needs a model to imitate: "
             "Intervention('split_target', like='google-bert/bert-base-multilingual-cased')."
         )
-    part, split = change.name.split("_")[1], splitter(tokenizer)
+    part = change.name.split("_")[1]
+    split = splitter(tokenizer)
     sibling = tokenize(pretrained.load_tokenizer(str(change.like)), [s.located for s in stimuli])
     result = []
     for ours, theirs in zip(tokens, sibling, strict=True):
-        have, wanted = len(getattr(ours, part)), len(getattr(theirs, part))
+        have = len(getattr(ours, part))
+        wanted = len(getattr(theirs, part))
         cut = split(ours, part, have + int(change.dose) * (wanted - have))
         if change.name.endswith("_other"):
             cut = split_elsewhere(tokenizer, split, ours, len(cut.ids) - len(ours.ids))
@@ -394,7 +398,8 @@ def cue_sides(pairs: pd.DataFrame) -> np.ndarray:
 
 def r2_by_cue(distances: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
     """For all pairs, and for each side that has three or more: the best layer after layer 0."""
-    side, rows = cue_sides(pairs), []
+    side = cue_sides(pairs)
+    rows = []
     groups = {
         "all": np.full(len(pairs), True),
         "before": side == "before",

@@ -41,11 +41,13 @@ def refuse_missing_codes(ratings: pd.Series, places: Sequence[str]) -> None:
     scale = ratings[~is_code].dropna()
     if scale.nunique() < 2:
         return
-    low, high = scale.min(), scale.max()
+    low = scale.min()
+    high = scale.max()
     for code in sorted(set(ratings[is_code]), key=abs):  # one near the scale is part of it
         is_near = max(low - code, code - high) < max(2, 0.75 * (high - low))
         if (is_near and not code < 0 < low) or (abs(code) <= 9 and len(scale) < 10):
-            low, high = min(low, code), max(high, code)
+            low = min(low, code)
+            high = max(high, code)
     odd = (ratings < low) | (ratings > high)
     if len(scale) >= 20:  # any other number too, if it lies ten times the scale's length away
         low, high = scale.quantile([0.05, 0.95], interpolation="nearest")
@@ -75,7 +77,8 @@ def about_raters(extra: pd.DataFrame, sides: np.ndarray) -> list[str]:
     What stays is the same in all of a pair's rows, or is a number measured in each trial.
     """
     pair = number_pairs(sides)
-    extra, rater = _in_one_order(extra, sides), find_rater(extra, pair)
+    rater = find_rater(extra, pair)
+    extra = _in_one_order(extra, sides)
 
     def varies(column: pd.Series, within: pd.Series) -> bool:
         return column.groupby(within).nunique().max() > 1
@@ -112,7 +115,8 @@ def _letters(header: object) -> str:
 def average(pairs: pd.DataFrame, sides: np.ndarray, extra: Sequence[str]) -> pd.DataFrame:
     """A row for each pair, with its mean, its number of `ratings` and the `extra` columns."""
     pair = number_pairs(sides)
-    groups, first = pairs.groupby(pair), ~pair.duplicated().to_numpy()
+    groups = pairs.groupby(pair)
+    first = ~pair.duplicated().to_numpy()
     written = zip(sides.flat, pairs[["cue1", "cue2"]].to_numpy().flat, strict=True)
     cues = {stimulus: cue for stimulus, cue in written if cue}  # perhaps in one of its rows only
     merged = pairs[first].reset_index(drop=True)

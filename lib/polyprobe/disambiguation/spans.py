@@ -33,7 +33,8 @@ class Located(NamedTuple):
 
     def repeated(self) -> "Located":
         """The sentence twice, with the second target and the last cue before it."""
-        shift, cue = len(self.text) + 1, self.cue
+        shift = len(self.text) + 1
+        cue = self.cue
         cue = _moved(cue, shift) if cue and cue < self.target else cue
         return Located(f"{self.text} {self.text}", _moved(self.target, shift), cue, shift)
 
@@ -70,8 +71,8 @@ def locate(sentence: str, target: str, cue: str = "", from_corpus: bool = False)
     """Find both as whole words, in any letter case, unless marked [[target]] and {{cue}}."""
     parsed = parse(sentence, from_corpus=from_corpus)
     regions = parsed.regions
-    for role, marked in {"target": regions, "cue": parsed.cues}.items():
-        if len(marked) > 1:
+    for role, marks in {"target": len(regions), "cue": len(parsed.cues)}.items():
+        if marks > 1:
             raise InputError(f"Mark exactly one {role}, and put the word inside the mark.")
     cue_span = parsed.cues[0] if parsed.cues else None
     target_span = regions[0].span if regions else _find(parsed, target, "target", "[[ ]]", cue_span)

@@ -239,7 +239,8 @@ def list_stimuli(
         return number
 
     columns = ["sentence1", "cue1", "sentence2", "cue2", "word", "target", "window_tokens"]
-    table, sides = pairs.reindex(columns=columns).astype(object), []
+    table = pairs.reindex(columns=columns).astype(object)
+    sides = []
     for i, row in enumerate(table.where(table.notna(), "").itertuples(index=False, name=None)):
         for cells in (row[:2] + row[4:], row[2:]):
             if cells not in seen:
@@ -337,11 +338,13 @@ def _read(
 
 
 def _pair(row: Row, where: str) -> dict[str, Any]:
-    written, same = row["relatedness"], row.get("same", "").casefold()
+    written = row["relatedness"]
+    same = row.get("same", "").casefold()
     rating = math.nan if written.lower() in MISSING else parse_rating(written, where)
     if same not in (*SAME, *MISSING):
         raise InputError(f"{where}: `same` is {row['same']!r}. Write true or false, or nothing.")
-    words = {name: tidy(row[name]) for name in ("word", "target", "cue1", "cue2") if name in row}
+    names = [name for name in row if name in ("word", "target", "cue1", "cue2")]
+    words: dict[str, str] = {name: tidy(row[name]) for name in names}
     return {**row, **words, "relatedness": rating, "same": SAME.get(same)}
 
 

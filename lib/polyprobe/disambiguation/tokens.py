@@ -64,7 +64,8 @@ def _tokens(sentence: Located, ids: list[int], offsets: list[Span], special: lis
         # A byte-level tokenizer may give the space before a word an empty token of its own.
         return tuple(i for i in every if overlap(offsets[i], span) or offsets[i] == (span[0],) * 2)
 
-    target, cue = covering(sentence.target), covering(sentence.cue)
+    target = covering(sentence.target)
+    cue = covering(sentence.cue)
     if not cue or set(cue) & set(target):  # a token's attention to itself is none to the cue
         return Tokens(tuple(ids), text, target, (), ())
     other = sentence.other_word(*(offsets[i] for i in target + cue))
@@ -80,7 +81,8 @@ def splitter(tokenizer: Tokenizer) -> Callable[[Tokens, str, int], Tokens]:
         places = getattr(tokens, part)
         if not places or count <= len(places):
             return tokens
-        start, end = places[0], places[-1] + 1
+        start = places[0]
+        end = places[-1] + 1
         if tokenizer.unk_token_id in tokens.ids[start:end]:
             return tokens
         pieces = tokenizer.convert_ids_to_tokens(list(tokens.ids[start:end]))
@@ -104,7 +106,8 @@ def split_elsewhere(
     tokenizer: Tokenizer, split: Callable[[Tokens, str, int], Tokens], tokens: Tokens, extra: int
 ) -> Tokens:
     """Add as many pieces outside the target and the cue, cutting the longest token each time."""
-    wanted, stuck = len(tokens.ids) + extra, set()
+    wanted = len(tokens.ids) + extra
+    stuck = set()
     while len(tokens.ids) < wanted:
         free = [i for i in tokens.text if i not in tokens.target + tokens.cue]
         letters = {i: tokenizer.decode(tokens.ids[i]).strip("# ") for i in free}
@@ -125,7 +128,8 @@ def even_pieces(
 
     `inner` is what marks a piece inside a word: ## in WordPiece, and nothing in other tokenizers.
     """
-    letters, word_starts = "", set()
+    letters = ""
+    word_starts = set()
     for piece in pieces:
         if inner and not piece.startswith(inner):
             word_starts.add(len(letters))
@@ -168,7 +172,8 @@ def in_window(
     tokenizer: Tokenizer, sentence: Located, reach: int, fits: Callable[[Located], bool]
 ) -> Located:
     """The target, with the whole words within `reach` tokens of it: fewer, if those do not fit."""
-    text, (start, end) = sentence.text, sentence.target
+    text = sentence.text
+    (start, end) = sentence.target
     offsets = tokenizer(
         as_known_to(tokenizer, [text])[0],
         add_special_tokens=False,
@@ -179,7 +184,8 @@ def in_window(
     # Where the text begins and ends with 0, 1, 2, ... tokens beside the target.
     firsts = [start, *reversed([first for first, last in offsets if last <= start])]
     lasts = [end, *(last for first, last in offsets if first >= end)]
-    firsts[-1], lasts[-1] = 0, len(text)
+    firsts[-1] = 0
+    lasts[-1] = len(text)
 
     def cut(tokens: int) -> Located:
         return sentence.between(*(ends[min(tokens, len(ends) - 1)] for ends in (firsts, lasts)))

@@ -1,4 +1,4 @@
-"""What notebook 09 tests its claims on, and how it enters them. The formulas are in the notebook."""
+"""What notebook 09 tests its claims on. The formulas are in the notebook."""
 
 from polyprobe.evidence.judge import Judge
 from polyprobe.evidence.languages import Languages

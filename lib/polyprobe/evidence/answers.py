@@ -5,8 +5,9 @@ import pandas as pd
 from polyprobe.book import counted, listed
 from polyprobe.evidence.judge import Judge
 from polyprobe.evidence.languages import Languages
-from polyprobe.evidence.models import Models, once
+from polyprobe.evidence.models import Models
 from polyprobe.evidence.treebanks import Treebanks
+from polyprobe.experiments.measuring import once
 from polyprobe.plots import name
 from polyprobe.stats import Finding, order_costs
 
@@ -134,7 +135,8 @@ def answer_positions(judge: Judge, languages: Languages, treebanks: Treebanks) -
 
 
 def _on_the_tradeoff(judge: Judge) -> list[str]:
-    across, within = "positions.tradeoff", "positions.case_within"
+    across = "positions.tradeoff"
+    within = "positions.case_within"
     verdicts = {judge.verdicts[id] for id in (across, within) if judge.is_tested(id)}
     sentences = [OPENING[verdicts.pop()] if len(verdicts) == 1 else "In part."]
     if judge.is_tested(across):

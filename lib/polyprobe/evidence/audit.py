@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from polyprobe.evidence.models import Models, comparable
-from polyprobe.plots import name
 from polyprobe.stats import Finding, try_fit
 
 BASELINE = "r2 ~ depth + size + (1|model)"

@@ -1,4 +1,4 @@
-"""The second study's scores, ours and the paper's, for tests in which a language is one observation."""
+"""The second study's scores, ours and the paper's, with a language as one observation."""
 
 from collections.abc import Sequence
 from dataclasses import replace

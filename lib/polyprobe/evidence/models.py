@@ -7,6 +7,7 @@ from IPython.display import display
 
 from polyprobe.book import Chapter, counted, listed
 from polyprobe.evidence.judge import NO_DATA
+from polyprobe.experiments.measuring import once
 from polyprobe.plots import name
 from polyprobe.stats.claims import TWO_OF_EACH, Finding, across, has_two_of_each
 
@@ -107,12 +108,6 @@ class Models:
             why = WHY_LEFT_OUT.get(row["kind"], WHY_LEFT_OUT[cause])
             what = f"{row['model']} in {name(row['language'])}"
             self.run.note(what, f"It is in no test across models. {why}")
-
-
-def once(rows: pd.DataFrame) -> pd.DataFrame:
-    """A model that both the authors and we measured is one observation. Their rows stand for it."""
-    rows = rows.sort_values("source", kind="stable")
-    return rows[rows["source"] == rows.groupby(["language", "model"])["source"].transform("last")]
 
 
 def comparable(rows: pd.DataFrame) -> pd.DataFrame:

@@ -18,7 +18,9 @@ class Sharing:
         """One condition minus another: the mean over languages, of the means over seeds."""
         widths = self.rows["width"]
         width = widths.min() if narrow else widths.max()
-        means = self.rows[widths == width].pivot_table("value", "language", ["measure", "condition"])
+        means = self.rows[widths == width].pivot_table(
+            "value", "language", ["measure", "condition"]
+        )
         needed = {(measure, better), (measure, worse), ("auc", "own"), ("auc", "untrained")}
         if not needed <= set(means) or (narrow and widths.nunique() < 2):
             return NO_DATA

@@ -8,9 +8,12 @@ import pandas as pd
 from polyprobe import pretrained
 from polyprobe.devices import choose_device
 from polyprobe.errors import require_one_of
-from polyprobe.experiments import Names, Numbers, Row, Step, Workspace, positions, several
+from polyprobe.experiments.languages import language_jobs
+from polyprobe.experiments.steps import Names, Numbers, Row, Step, several
 from polyprobe.experiments.training import Files, read_splits
-from polyprobe.jobs import Execution, Input, stored
+from polyprobe.experiments.workspace import Workspace
+from polyprobe.jobs.execution import Execution
+from polyprobe.jobs.job import Input, stored
 from polyprobe.jobs.unchanged import remembered
 from polyprobe.positions.settings import Finetuning
 from polyprobe.positions.tasks import FINETUNED, TASKS
@@ -67,7 +70,7 @@ def order_jobs(
     run: Workspace, tasks: Names = None, languages: Names = None, seeds: Numbers = None
 ) -> list[Step]:
     """A pretrained model knows no generated language, so only real ones get these."""
-    every = [positions.language(run, code) for code in several(languages, run.languages)]
+    every = [language_jobs(run, code) for code in several(languages, run.languages)]
     real = [each for each in every if not run.settings.languages[each.code].generated]
     with_tasks = [each for each in real if each.task_files]
     weights = run.weights(run.settings.order_by_task.model) if with_tasks else None

@@ -24,7 +24,8 @@ class Published:
     """Each table is fetched when first used, so that one missing file costs only its own table."""
 
     ALWAYS = ("distances", "isotropy", "tokens")  # a run can do without their attention
-    causal, readout = False, "in_place"
+    causal = False
+    readout = "in_place"
     model: str
     dataset: str
     pairs: pd.DataFrame

@@ -22,11 +22,13 @@ from tokenizers import Tokenizer
 
 from polyprobe.devices import choose_device
 from polyprobe.disambiguation.measurement import load_and_measure
-from polyprobe.errors import Unavailable, require_one_of
-from polyprobe.experiments import Names, Row, Step, Workspace, positions, several
-from polyprobe.experiments.training import save_model
+from polyprobe.errors import Unavailable
+from polyprobe.experiments.languages import language_jobs
+from polyprobe.experiments.steps import Names, Row, Step, several
+from polyprobe.experiments.workspace import Workspace
 from polyprobe.io.files import read_json
-from polyprobe.jobs import Demand, Execution, Job, stored
+from polyprobe.jobs.execution import Execution
+from polyprobe.jobs.job import Demand, Job, stored
 from polyprobe.jobs.store import CHECKPOINT, RESULT
 from polyprobe.positions import subwords
 from polyprobe.positions.encodings import ENCODINGS
@@ -36,18 +38,17 @@ from polyprobe.stats.resampling import auc
 
 WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
 LOWER_CASE = regex.compile(r"[^\p{Lu}\p{N}]{4,}")
-RANKS, USES, REACH = slice(20, 100), 12, 8  # of the words; for each sense; words on each side
-HELD_OUT, VALIDATION = 7, 300  # one line in seven; and of those, the lines for the loss
+RANKS = slice(20, 100)  # by frequency, of the words that are merged
+USES = 12  # of each sense
+REACH = 8  # words on each side of a use
+HELD_OUT = 7  # one line in so many
+VALIDATION = 300  # of those lines, for the loss
 WIDE_START = (-1, 1, -2, 2, -3, 3, -4, 4)
 CONDITIONS = ["own", "less_text", "shared_vocabulary", "matched_vocabulary", "whole_target"]
 CONDITIONS += ["shared_layers", "all", "untrained"]
 TWO_SEEDS = ("own", "shared_vocabulary", "matched_vocabulary")
 MATCHED_LINES = 4000  # on which two vocabularies must give equally many tokens
 SHARING = "language condition width seed measure value"
-MIXTURES = "mixture encoding language loss loss_per_character"
-
-
-# Stored functions.
 
 
 @stored("homonyms", optional=True, demand=Demand(gpu=False))
@@ -57,13 +58,16 @@ def merge_words(folder: Path, text: Path, max_lines: int) -> list[Row]:
     counts = Counter(word for line in lines for word in WORD.findall(line))
     ranked = [word for word, _ in counts.most_common() if LOWER_CASE.fullmatch(word)][RANKS]
     spelling = {w: pair[0] for pair in zip(ranked[::2], ranked[1::2], strict=False) for w in pair}
-    train, held_out, uses = list[str](), list[str](), defaultdict[str, dict[str, None]](dict)
+    train = list[str]()
+    held_out = list[str]()
+    uses = defaultdict[str, dict[str, None]](dict)
     for line in lines:
         merged = WORD.sub(lambda word: spelling.get(word[0], word[0]), line)
         is_held_out = zlib.crc32(line.encode()) % HELD_OUT == 0  # so copies go the same way
         (held_out if is_held_out else train).append(merged)
         if is_held_out and not regex.search(r"[\[\]{}]", line):
-            senses, words = WORD.findall(line), list(WORD.finditer(merged))
+            senses = WORD.findall(line)
+            words = list(WORD.finditer(merged))
             # A line gives one use of a word, since two would share their context.
             for word, i in {spelling[s]: i for i, s in enumerate(senses) if s in spelling}.items():
                 before = merged[words[max(i - REACH, 0)].start() : words[i].start()]
@@ -143,7 +147,8 @@ def share(
         model = new_model(size, "relative", tokenizer.get_vocab_size(), settings.seed, start)
         models[path] = model
         first = models[vocabularies[0]]
-        model.encoder.layers, model.encoder.norm = first.encoder.layers, first.encoder.norm
+        model.encoder.layers = first.encoder.layers
+        model.encoder.norm = first.encoder.norm
         model.head = first.head
     if wide_start:
         with torch.no_grad():
@@ -151,39 +156,14 @@ def share(
     readers = [(models[path], tokenizers[path]) for path in vocabularies]
     # Each language gets a whole batch in each update, so it is read as often as when it is alone.
     settings = replace(settings, batch_size=settings.batch_size * len(texts))
-    losses = _pretrain(folder, readers, texts, [1] * len(texts), settings, execution, every)
+    losses = pretrain_on_texts(folder, readers, texts, [1] * len(texts), settings, execution, every)
     return [
         loss | _score(*reader, table)
         for loss, reader, table in zip(losses, readers, uses, strict=True)
     ]
 
 
-@stored("mixture", demand=Demand())
-def pretrain_mixture(
-    folder: Path,
-    texts: list[Path],
-    shares: list[float],
-    vocabulary: Path,
-    encoding: str,
-    size: Architecture,
-    settings: Pretraining,
-    code: str = "",  # the checksum of an encoding that is new or edited
-    *,
-    execution: Execution,
-) -> list[Row]:
-    """The folder becomes one model of all the texts, as transformers saves it."""
-    from polyprobe.positions.pretraining import new_model
-
-    tokenizer = subwords.read_tokenizer(vocabulary)
-    model = new_model(size, encoding, tokenizer.get_vocab_size(), settings.seed, settings.start)
-    losses = _pretrain(
-        folder, [(model, tokenizer)] * len(texts), texts, shares, settings, execution
-    )
-    save_model(folder, model, vocabulary)
-    return losses
-
-
-def _pretrain(
+def pretrain_on_texts(
     folder: Path,
     readers: list[tuple[Any, Tokenizer]],
     texts: list[Path],
@@ -199,7 +179,8 @@ def _pretrain(
     with TemporaryDirectory(dir=folder) as scratch:
         parts = []
         for i, ((model, tokenizer), text) in enumerate(zip(readers, texts, strict=True)):
-            stores, limit = [], model.config.max_position_embeddings
+            stores = []
+            limit = model.config.max_position_embeddings
             for split, step in {"train": every or 100, "validation": 1}.items():
                 lines = islice(subwords.lines_of(text / f"{split}.txt"), 0, None, step)
                 subwords.write_store(lines, tokenizer, path := Path(scratch, f"{split}{i}"), limit)
@@ -244,11 +225,13 @@ def mean_auc(pairs: pd.DataFrame, distances: np.ndarray) -> float:
 
 def _score(model: Any, tokenizer: Tokenizer, uses: pd.DataFrame) -> Row:
     """In the middle layer, unless a measure's name says otherwise."""
-    pairs, limit = as_pairs(uses), model.config.max_position_embeddings
+    pairs = as_pairs(uses)
+    limit = model.config.max_position_embeddings
     loaded = model, subwords.for_transformers(tokenizer, limit)
     measured = load_and_measure(loaded, pairs.assign(window_tokens=limit))
     last = model.config.num_hidden_layers
-    layers, middle = measured.distances.groupby("layer")["distance"], max(last // 2, 1)
+    layers = measured.distances.groupby("layer")["distance"]
+    middle = max(last // 2, 1)
     isotropy = measured.isotropy.query("layer == @middle")["centered_isotropy"].to_numpy()
     n = measured.tokens["input_tokens"].to_numpy()
     contexts = uses["sentence"].str.lower().str.replace(r"\[\[.*?\]\]", "", regex=True)
@@ -266,16 +249,13 @@ def _score(model: Any, tokenizer: Tokenizer, uses: pd.DataFrame) -> Row:
     }
 
 
-# The lists of jobs.
-
-
 def sharing_jobs(run: Workspace, languages: Names = None) -> list[Step]:
     """A step for each language and condition. `place` is the language's among its job's texts."""
     if not (wanted := several(languages, run.codes("sharing"))):
         return []
     design: Sharing = run.settings.sharing  # type: ignore[assignment]
     codes = run.profile.languages("sharing")
-    texts = {c: merge_words(c, positions.language(run, c).text, design.max_lines) for c in codes}
+    texts = {c: merge_words(c, language_jobs(run, c).text, design.max_lines) for c in codes}
 
     def vocabulary(*some: str) -> Job:
         alike = [1] * len(some)
@@ -296,7 +276,8 @@ def sharing_jobs(run: Workspace, languages: Names = None) -> list[Step]:
         recipe = replace(run.settings.pretraining, steps=design.steps, seed=seed)
         recipe = replace(recipe, batch_size=design.batch_size, evaluate_every=design.steps)
         title = f"{'+'.join(together)} {condition} width {width} seed {seed}"
-        title += " wide_start" * wide_start
+        suffix = "_wide_start" if wide_start else ""
+        title += suffix.replace("_", " ", 1)
         job = share(
             title,
             [texts[c] for c in together],
@@ -308,7 +289,7 @@ def sharing_jobs(run: Workspace, languages: Names = None) -> list[Step]:
             wide_start=wide_start,
         )
         labels = {"language": code, "condition": condition, "width": width, "seed": seed}
-        labels |= {"place": together.index(code), "suffix": "_wide_start" * wide_start}
+        labels |= {"place": together.index(code), "suffix": suffix}
         return Step(labels, job)
 
     # The longest jobs come first, so that no core waits for them at the end.
@@ -325,23 +306,6 @@ def sharing_jobs(run: Workspace, languages: Names = None) -> list[Step]:
     return steps
 
 
-def mixture_jobs(run: Workspace, mixtures: Names = None) -> list[Step]:
-    steps, every = [], getattr(run.profile.positions, "mixtures", {})
-    for name in several(mixtures, [name for name in every if every[name].keys() & run.languages]):
-        require_one_of("mixture", name, every)
-        shares, corpus = list(every[name].values()), run.settings.corpus
-        texts = [positions.language(run, code).text for code in every[name]]
-        vocabulary = train_vocabulary(name, texts, corpus.vocabulary, shares)
-        for encoding in [e for e in run.encodings if e != "zeroed"]:
-            how = (run.settings.model, run.settings.pretraining, ENCODINGS[encoding].edited)
-            job = pretrain_mixture(f"{name} {encoding}", texts, shares, vocabulary, encoding, *how)
-            steps.append(Step({"mixture": name, "encoding": encoding}, job))
-    return steps
-
-
-# What a cell calls.
-
-
 def compare_sharing(run: Workspace, languages: Names = None) -> pd.DataFrame:
     """Every measure of every condition, in each language."""
     rows = [
@@ -350,16 +314,3 @@ def compare_sharing(run: Workspace, languages: Names = None) -> pd.DataFrame:
         for name, value in run.store.result(job)[labels["place"]].items()
     ]
     return pd.DataFrame(rows, columns=SHARING.split())
-
-
-def pretrain_mixtures(run: Workspace, mixtures: Names = None) -> pd.DataFrame:
-    """Each language's held-out loss, under a model of several."""
-    rows = [
-        labels | {"language": code} | losses
-        for labels, job in run.finish(mixture_jobs(run, mixtures))
-        for code, losses in zip(
-            run.settings.mixtures[labels["mixture"]], run.store.result(job), strict=True
-        )
-        if code in run.languages
-    ]
-    return pd.DataFrame(rows, columns=MIXTURES.split())

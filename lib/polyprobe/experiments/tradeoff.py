@@ -10,10 +10,12 @@ from polyprobe.corpora.conllu import Tree
 from polyprobe.corpora.grammar import Grammar
 from polyprobe.devices import choose_device
 from polyprobe.errors import Unavailable, require_one_of
-from polyprobe.experiments import Names, Row, Step, Workspace, several
+from polyprobe.experiments.steps import Names, Row, Step, several
 from polyprobe.experiments.training import load_frozen, read_task, sample
+from polyprobe.experiments.workspace import Workspace
 from polyprobe.io import sources
-from polyprobe.jobs import LIGHT, Execution, Input, stored
+from polyprobe.jobs.execution import Execution
+from polyprobe.jobs.job import LIGHT, Input, stored
 from polyprobe.jobs.store import reading
 from polyprobe.jobs.unchanged import remembered
 from polyprobe.positions import subwords
@@ -23,7 +25,9 @@ from polyprobe.typology.word_order import case_marking, entropies
 type Treebank = tuple[Input, ...] | Grammar
 
 GENERATED = 1500  # sentences
-SAMPLE, VOCABULARY = 600, 500  # sentences and subwords, for the proxies that grow with either
+# Some proxies grow with either of these, so every treebank gets the same.
+SAMPLE = 600  # sentences
+VOCABULARY = 500  # subwords
 SCORES = "language instrument order words measure value low high items"
 ARCS = "language order words by group arcs value"
 TREEBANKS = "language family repeats generated sentences case so_roe hde roe av eta mattr"
@@ -32,7 +36,7 @@ TREEBANKS = "language family repeats generated sentences case so_roe hde roe av 
 
 
 @stored("describe", optional=True, demand=LIGHT)
-def describe(folder: Path, treebank: Treebank) -> Row:
+def describe_treebank(folder: Path, treebank: Treebank) -> Row:
     """Case marking, and the paper's proxies as far as a treebank's own text can give them."""
     trees = distinct_trees(treebank)
     equal = sample(trees, SAMPLE)
@@ -72,7 +76,8 @@ def train_parsers(
             f"{needed} are needed. Add some, or lower `train` and `test`."
         )
     splits = {"train": trees[:train], "dev": trees[train:][:dev], "test": trees[-test:]}
-    device, conditions = choose_device(execution.device), []
+    device = choose_device(execution.device)
+    conditions = []
     for order in ("intact", "shuffled", "none"):
         for words in ("forms", "lemmas"):
             parsed = tag_parser.parse(splits, order, words == "forms", epochs, device)
@@ -107,7 +112,9 @@ def description_jobs(run: Workspace, treebanks: Names = None) -> list[Step]:
         entry = run.settings.treebanks[code]
         family = entry.family or sources.families().get(entry.repeats or code, code)
         labels = {"language": code, "family": family, "repeats": entry.repeats or ""}
-        steps.append(Step({**labels, "generated": bool(entry.generated)}, describe(code, trees)))
+        steps.append(
+            Step({**labels, "generated": bool(entry.generated)}, describe_treebank(code, trees))
+        )
     return steps
 
 
@@ -162,7 +169,7 @@ def describe_treebanks(run: Workspace, treebanks: Names = None) -> pd.DataFrame:
     return table
 
 
-def probe_roles(run: Workspace, treebanks: Names = None, model: str | None = None) -> pd.DataFrame:
+def role_scores(run: Workspace, treebanks: Names = None, model: str | None = None) -> pd.DataFrame:
     """The frozen instrument. The rows of its two controls have their name in `words`."""
     return _role_frame(run, role_jobs(run, treebanks, model))
 

@@ -28,10 +28,11 @@ from polyprobe.corpora.text import (
 )
 from polyprobe.devices import choose_device
 from polyprobe.errors import InputError, Unavailable
-from polyprobe.experiments import Row
+from polyprobe.experiments.steps import Row
 from polyprobe.io import sources
 from polyprobe.io.files import read_json
-from polyprobe.jobs import LIGHT, Demand, Execution, Input, stored
+from polyprobe.jobs.execution import Execution
+from polyprobe.jobs.job import LIGHT, Demand, Input, stored
 from polyprobe.jobs.store import CHECKPOINT, RESULT, log, reading
 from polyprobe.jobs.unchanged import remembered
 from polyprobe.positions import subwords
@@ -66,7 +67,8 @@ def split_text(
     from_treebank: bool = False,
 ) -> Row:
     tests = [" ".join(TASKS[t].words(e)) for t, file in without for e in read_task(t, file)]
-    place, saved = Bookmark.load(folder), time.monotonic()
+    place = Bookmark.load(folder)
+    saved = time.monotonic()
     if place.taken:
         log.info("Resumed at line %d.", place.taken)
 
@@ -82,7 +84,10 @@ def split_text(
                 ends = list(accumulate(even_shares(counts, max_lines)))
             for source in range(place.source, len(files)):
                 yield from islice(read(files[source], place), ends[source] - place.taken)
-                place.source, place.shard, place.row, place.line = source + 1, 0, 0, 0
+                place.source = source + 1
+                place.shard = 0
+                place.row = 0
+                place.line = 0
 
     def now_and_then() -> None:
         nonlocal saved
@@ -185,7 +190,8 @@ def finetune(
     from polyprobe.positions import finetuning
     from polyprobe.positions.training import Checkpoint
 
-    encoder, tokenizer = _load(model, execution), subwords.read_tokenizer(model)
+    encoder = _load(model, execution)
+    tokenizer = subwords.read_tokenizer(model)
     if zeroed:
         finetuning.zero_positions(encoder)
     splits = read_splits(task, files, settings)
@@ -232,14 +238,16 @@ def score_pairs(
 ) -> Row:
     from polyprobe.scoring.likelihood import pair_accuracies
 
-    network, tokenizer = _load(model, execution, masked_lm=True), pretrained.load_tokenizer(model)
+    network = _load(model, execution, masked_lm=True)
+    tokenizer = pretrained.load_tokenizer(model)
     return pair_accuracies(network, tokenizer, _pairs(file, settings.max_pairs), settings.scorer)
 
 
 @stored("counts", version=3, demand=OVER_A_CORPUS)
 def count_pairs(folder: Path, tokens: Path, file: Input | Path, max_pairs: int | None) -> Row:
     """Minimal pairs, judged by counts of the pretraining text's tokens."""
-    text, pairs = subwords.Store(tokens / "train"), _pairs(file, max_pairs)
+    text = subwords.Store(tokens / "train")
+    pairs = _pairs(file, max_pairs)
     results = count_baselines(text, subwords.read_tokenizer(tokens), pairs)
     results["coin"] = {"scores": {"accuracy": 0.5}}
     return {name: result | {"items": len(pairs)} for name, result in results.items()}
@@ -252,7 +260,8 @@ def bigram_shift(
     from polyprobe.positions.probing import probe
 
     train, dev, test = read_splits("ud", files, WITHOUT_REPEATS).values()
-    encoder, tokenizer = _load(model, execution), subwords.read_tokenizer(model)
+    encoder = _load(model, execution)
+    tokenizer = subwords.read_tokenizer(model)
     return probe(encoder, tokenizer, sample(train + dev, sentences), sample(test, sentences))
 
 
@@ -279,7 +288,8 @@ def _new_model(tokens: Path, encoding: str, size: Architecture, seed: int, start
 
 
 def save_model(folder: Path, model: Network, tokens: Path) -> None:
-    tokenizer, limit = subwords.read_tokenizer(tokens), model.config.max_position_embeddings
+    tokenizer = subwords.read_tokenizer(tokens)
+    limit = model.config.max_position_embeddings
     with pretrained.quietly():
         model.save_pretrained(folder)
         subwords.for_transformers(tokenizer, limit).save_pretrained(folder)
@@ -315,7 +325,8 @@ def _read(task: str, file: Input) -> list[Any]:
 
 def read_splits(task: str, files: Files, limits: Finetuning | None = None) -> dict[str, list[Any]]:
     splits = {name: read_task(task, file) for name, file in files.items()}
-    classes, words = TASKS[task].classes, TASKS[task].words
+    classes = TASKS[task].classes
+    words = TASKS[task].words
     refuse_lookalikes(
         {files[n].reference: {c: 0 for e in splits[n] for c in classes(e)} for n in files}
     )
@@ -338,7 +349,8 @@ def read_splits(task: str, files: Files, limits: Finetuning | None = None) -> di
                 f"{files['train'].reference}: {len(shuffled)} examples are too few to set a tenth "
                 "aside for choosing the epoch. Add more, or name a `dev:` file."
             )
-        splits["dev"], splits["train"] = shuffled[:tenth], shuffled[tenth:]
+        splits["dev"] = shuffled[:tenth]
+        splits["train"] = shuffled[tenth:]
     return {name: sample(splits[name], getattr(limits, f"max_{name}", None)) for name in SPLITS}
 
 

@@ -14,14 +14,16 @@ from polyprobe.corpora.conllu import Tree
 from polyprobe.corpora.grammar import Grammar
 from polyprobe.devices import choose_device
 from polyprobe.errors import Unavailable
-from polyprobe.experiments import Names, Numbers, Row, Step, Workspace, several
+from polyprobe.experiments.steps import Names, Numbers, Row, Step, several
 from polyprobe.experiments.tradeoff import (
     Treebank,
     distinct_trees,
     tag_parsers_sample,
     treebanks_of,
 )
-from polyprobe.jobs import Execution, Input, stored
+from polyprobe.experiments.workspace import Workspace
+from polyprobe.jobs.execution import Execution
+from polyprobe.jobs.job import Input, stored
 from polyprobe.jobs.unchanged import remembered
 from polyprobe.positions.tasks.ud import lookup_baseline
 from polyprobe.stats.controls import gate_margin

@@ -29,7 +29,8 @@ def read_delimited(
     quoted: bool | None = None,
 ) -> Grid:
     """A format that says whether cells are `quoted` also keeps the spaces that start them."""
-    stream, start = io.StringIO(text), 0
+    stream = io.StringIO(text)
+    start = 0
     if quoted is not None:
         yield from _rows(stream, separator, 1, quoted, trim=False)
         return
@@ -90,7 +91,8 @@ def _encloses(path: Path, body: str, separator: str, first_row: int) -> bool:
     elif not bare:
         return True
     # Excel encloses every cell with a comma, whatever the separator.
-    commas = "," * (sum(match[1].count(",") for match in enclosed) == body.count(","))
+    enclosed_commas = sum(match[1].count(",") for match in enclosed)
+    commas = "," if enclosed_commas == body.count(",") else ""
     if needless := next(
         (m for m in enclosed if not set(m[1]) & {*f'"\n{separator}{commas}'}), None
     ):

@@ -12,7 +12,8 @@ from polyprobe.errors import InputError, refusing_broken
 from polyprobe.io.files import check_size
 
 VALUE_BYTES = 16  # counted for each value: a run of equal ones takes no room in the file
-BATCH_BYTES, READ_BYTES = 2**26, 2**23
+BATCH_BYTES = 2**26
+READ_BYTES = 2**23
 TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
@@ -50,7 +51,8 @@ def stream_texts(name: str, file: IO[bytes], skip: int = 0) -> Iterator[str]:
             # At worst, each row repeats a text that is as large as the whole group.
             rows = min(max(BATCH_BYTES // max(size, 1), 1), 1000)
             for batch in table.iter_batches(rows, [group], ["text"], use_threads=False):
-                texts, skip = batch.column(0)[skip:].to_pylist(), max(skip - len(batch), 0)
+                texts = batch.column(0)[skip:].to_pylist()
+                skip = max(skip - len(batch), 0)
                 for text in texts:
                     if not isinstance(text, str | None):
                         raise InputError(f"{name}: the column `text` holds no strings. Convert it.")

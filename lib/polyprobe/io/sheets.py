@@ -278,7 +278,8 @@ def _find_columns(columns: Columns, cells: list[str]) -> dict[str, list[int]]:
 
 def _other_columns(header: list[str], places: dict[str, list[int]]) -> dict[str, int]:
     """The named columns that were not asked for. One that has a name of ours gains `_own`."""
-    taken, others = {i for matching in places.values() for i in matching}, {}
+    taken = {i for matching in places.values() for i in matching}
+    others = {}
     for i, cell in enumerate(header):
         if i not in taken and (name := tidy(cell[:1000])):
             name = f"{name}_own" if name in places else name
@@ -300,7 +301,9 @@ def _rows_below(
         if len(matching) > 1:
             raise InputError(f"{path}, row {header_row}: two columns are {name}. Rename one.")
     width = max(i for i, cell in enumerate(header) if cell.strip()) + 1
-    kept, rows, size = {name: i for name, (i,) in places.items()} | others, [], 0
+    kept = {name: i for name, (i,) in places.items()} | others
+    rows = []
+    size = 0
     for number, cells in grid:
         if cells is None:
             raise InputError(
@@ -382,7 +385,8 @@ def _worksheet(path: Path, archive: zipfile.ZipFile, sheet: Any, named: bool) ->
 
     with refusing_broken(path, "workbook"):  # the sheet is parsed as its rows are asked for
         # openpyxl lists merged cells only after it has made each one, and there may be billions.
-        xml, starting = archive.read(sheet._worksheet_path), defaultdict(list)
+        xml = archive.read(sheet._worksheet_path)
+        starting = defaultdict(list)
         for area in re.findall(rb"<(?:\w+:)?mergeCell\s+ref=.([A-Z]+\d+:[A-Z]+\d+)", xml):
             left, top, right, bottom = range_boundaries(area.decode())
             starting[top].append((left, right if left > 1 else left, bottom))

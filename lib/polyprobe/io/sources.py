@@ -39,7 +39,8 @@ from polyprobe.io.files import DATA, checksum, read_json, sha256, write_text
 ADDRESS = "https://raw.githubusercontent.com"
 PINNED = "source:"
 HUB = "hf://datasets/"
-PATIENCE_SECONDS, LONGEST_WAIT = 1800, 60.0
+PATIENCE_SECONDS = 1800
+LONGEST_WAIT = 60.0
 PASSING = (408, 429, 500, 502, 503, 504)
 WEIGHTS = ("model.safetensors", "pytorch_model.bin")  # in the order that transformers tries
 log = logging.getLogger(__name__)

@@ -12,11 +12,11 @@ import loky
 import psutil
 from tqdm import tqdm
 
-from polyprobe.jobs import Job
+from polyprobe.jobs.job import Job
 from polyprobe.jobs.store import Outcome, Store
+from polyprobe.start_up import GC_THRESHOLD
 
 MAX_CPU_WORKERS = 4  # each may hold a pretrained model
-GC_THRESHOLD = 100_000  # at the default, Python keeps sifting the libraries' million objects
 
 
 def execute(store: Store, jobs: list[Job]) -> Iterator[tuple[Job, Outcome]]:
@@ -24,7 +24,8 @@ def execute(store: Store, jobs: list[Job]) -> Iterator[tuple[Job, Outcome]]:
     # A pool for each worker, so that each has its own GPU, and its death fails only one job.
     environments = share_out(store)
     pools = dict(enumerate(map(_pool, environments)))
-    waiting, unfinished = list(jobs), set(jobs)
+    waiting = list(jobs)
+    unfinished = set(jobs)
     running: dict[Future[Outcome], tuple[Job, int]] = {}
     try:
         while unfinished:
@@ -54,7 +55,8 @@ def share_out(store: Store) -> list[dict[str, str]]:
     from polyprobe.devices import choose_device, require_given_gpu
 
     require_given_gpu(store.execution.device)
-    device, cores = choose_device(store.execution.device), loky.cpu_count()
+    device = choose_device(store.execution.device)
+    cores = loky.cpu_count()
     gpus: list[str] = []
     if store.execution.device in ("auto", "cuda") and device.type == "cuda":
         every = ",".join(map(str, range(torch.cuda.device_count())))

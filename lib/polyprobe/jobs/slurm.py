@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import submitit
 
 from polyprobe.errors import InputError, require_one_of
-from polyprobe.jobs import KINDS, Demand, Job, Options, Resources, Slurm
+from polyprobe.jobs.execution import Options, Resources, Slurm
+from polyprobe.jobs.job import KINDS, Demand, Job
 from polyprobe.jobs.local import threads
 from polyprobe.jobs.store import Outcome, Store
 
@@ -54,8 +55,9 @@ def require_slurm() -> None:
 def execute(store: Store, jobs: list[Job]) -> Iterator[tuple[Job, Outcome]]:
     """Submit, in waves, whatever has its needs met. Yield each job's outcome."""
     for kind in store.execution.slurm.kinds:
-        require_one_of("kind of unit under `slurm: kinds:`", kind, sorted(KINDS))
-    waiting, broken = list(jobs), set[Job]()
+        require_one_of("kind of job under `slurm: kinds:`", kind, sorted(KINDS))
+    waiting = list(jobs)
+    broken = set[Job]()
     while waiting:
         unfinished = set(waiting)
         wave = [job for job in waiting if unfinished.isdisjoint(job.needs)]
@@ -74,7 +76,7 @@ def _arrays(store: Store, jobs: list[Job]) -> list[Array]:
     for job in jobs:
         asked = resources(settings, job.kind, job.stored.demand)
         alike.setdefault(repr(asked), (asked, []))[1].append(job)
-    arrays = [Array(a, list(batched(us, a.units_per_job))[:MAX_ARRAY]) for a, us in alike.values()]
+    arrays = [Array(a, list(batched(us, a.jobs_per_task))[:MAX_ARRAY]) for a, us in alike.values()]
     return sorted(arrays[: settings.parallel_jobs], key=lambda array: len(array.shares))
 
 
@@ -88,7 +90,7 @@ def _run(store: Store, arrays: list[Array]) -> Iterator[tuple[Job, Outcome]]:
             tasks = _submit(store, array, at_once)
             submitted[name := tasks[0].job_id.partition("_")[0]] = tasks
             count = sum(map(len, array.shares))
-            print(f"Slurm job {name}: {count} units in {len(tasks)} tasks.", flush=True)
+            print(f"Slurm array {name}: {count} jobs in {len(tasks)} tasks.", flush=True)
         _wait_for(set(submitted))
     except BaseException as error:
         if submitted and not isinstance(error, TimeoutError):  # unseen jobs may be doing well
@@ -129,7 +131,9 @@ def _submit(store: Store, array: Array, at_once: int) -> list[Any]:
 
 def _wait_for(arrays: set[str]) -> None:
     """submitit would ask sacct, which knows nothing on a cluster without accounting."""
-    answered, failing, told = time.monotonic(), False, set(ORDINARY_WAITS)
+    answered = time.monotonic()
+    failing = False
+    told = set(ORDINARY_WAITS)
     while arrays:
         try:
             queue = [job for job in _queue() if job[0] in arrays]
@@ -144,7 +148,9 @@ def _wait_for(arrays: set[str]) -> None:
                 _say(f"{cause} Trying again for {PATIENCE_SECONDS / 60:.0f} minutes.")
             failing = True
         else:
-            answered, failing, arrays = time.monotonic(), False, {job[0] for job in queue}
+            answered = time.monotonic()
+            failing = False
+            arrays = {job[0] for job in queue}
             for name, state, reason in queue:
                 if state == "PD" and reason not in told:
                     told.add(reason)
@@ -183,7 +189,7 @@ def resources(settings: Slurm, kind: str, demand: Demand) -> Resources:
     for_kind = settings.kinds.get(kind, Resources()).model_dump(exclude_unset=True)
     asked = settings.model_dump(include=set(Resources.model_fields))
     if has_gpu(settings) or not demand.gpu:  # a model's demand is what it needs beside a GPU
-        count = for_kind.get("units_per_job", settings.units_per_job)
+        count = for_kind.get("jobs_per_task", settings.jobs_per_task)
         limits = {"minutes": demand.minutes and demand.minutes * count}
         if settings.memory_gb:  # or else a site may hand out memory by the core
             limits |= {"cpus": demand.cpus, "memory_gb": demand.memory_gb}

@@ -18,7 +18,8 @@ from filelock import FileLock, LeaseCompromise, SoftFileLease
 
 from polyprobe.errors import InputError, Unavailable, plainly
 from polyprobe.io.files import checksum, digest, flush, read_json, write_json
-from polyprobe.jobs import FORMAT, Execution, Job, describe
+from polyprobe.jobs.execution import Execution
+from polyprobe.jobs.job import FORMAT, Job, describe
 from polyprobe.jobs.unchanged import Changed, unchanged
 
 MANIFEST = "unit.json"
@@ -75,7 +76,8 @@ class Store:
     def is_done(self, job: Job) -> bool:
         """Whether the job is stored whole, from its needs as they are, and after `since`."""
         try:
-            manifest, folder = self.manifest(job), self.folder(job)
+            manifest = self.manifest(job)
+            folder = self.folder(job)
             if manifest.get("version", 1) != job.stored.version:
                 return False
             # A need that was computed again, on another device say, may have come out otherwise.
@@ -119,8 +121,10 @@ class Store:
         return checksums
 
     def _compute(self, job: Job) -> None:
-        final, start = self.folder(job), time.time()
-        partial, old = final.with_suffix(".partial"), final.with_suffix(".old")
+        final = self.folder(job)
+        start = time.time()
+        partial = final.with_suffix(".partial")
+        old = final.with_suffix(".old")
         partial.mkdir(exist_ok=True)
         kept = (CHECKPOINT, *job.stored.resumes_from)
         for leftover in partial.iterdir():  # of an interrupted attempt
@@ -165,7 +169,8 @@ class Store:
 @contextmanager
 def _logging_to(path: Path) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    handler, level = logging.FileHandler(path, encoding="utf-8"), log.level
+    handler = logging.FileHandler(path, encoding="utf-8")
+    level = log.level
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     log.addHandler(handler)
     log.setLevel(logging.INFO)

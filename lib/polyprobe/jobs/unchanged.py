@@ -10,7 +10,7 @@ from polyprobe import pretrained
 from polyprobe.errors import InputError
 from polyprobe.io import sources
 from polyprobe.io.files import state
-from polyprobe.jobs import Input, inputs
+from polyprobe.jobs.job import Input, inputs
 
 
 class Changed(InputError):

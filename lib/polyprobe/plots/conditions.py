@@ -44,7 +44,7 @@ def plot_conditions(
             len(rows), len(columns), figsize=size, sharey=True, squeeze=False, layout="constrained"
         )
         pyplot.close(figure)  # or a notebook would show it twice
-        marks = {}
+        marks: dict[Hashable, Any] = {}
         for axes, (row, column) in zip(grid.flat, product(rows, columns), strict=True):
             panel = means[(means["row"] == row) & (means["col"] == column)]
             marks |= _draw(axes, panel, places, conditions)
@@ -56,7 +56,7 @@ def plot_conditions(
         if hues:
             handles = [marks[condition] for condition in conditions if condition in marks]
             labels = [str(condition) for condition in conditions if condition in marks]
-            where = {"loc": "outside upper center", "ncols": min(len(labels), 4)}
+            where: dict[str, Any] = {"loc": "outside upper center", "ncols": min(len(labels), 4)}
             figure.legend(handles, labels, title=", ".join(hues), **where)
         find_fonts(figure)
     return figure

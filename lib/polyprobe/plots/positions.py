@@ -151,7 +151,8 @@ def cost_by_case(parsers: pd.DataFrame) -> Drawing:
             failed = rows[~rows["passed"]]
             axes.plot(passed["case"], passed["cost"], linestyle="", **look(kind))
             if len(failed):
-                hollow = look(kind) | {"label": "gate not passed", "markerfacecolor": "white"}
+                hollow = look(kind)
+                hollow |= {"label": "gate not passed", "markerfacecolor": "white"}
                 axes.plot(failed["case"], failed["cost"], linestyle="", **hollow)
         axes.set_xlim(-0.05, 1.05)
         axes.update_datalim([(0, 0)])

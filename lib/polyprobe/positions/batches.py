@@ -31,7 +31,10 @@ class Batches:
         seed: int,
         even: bool = False,
     ) -> None:
-        self.count, self.lengths, self.seed, self.even = count, lengths, seed, even
+        self.count = count
+        self.lengths = lengths
+        self.seed = seed
+        self.even = even
         self.size = min(size, count)
         self.window = min(WINDOW, count // self.size)
         self._current: tuple[int, list[np.ndarray]] = (-1, [])
@@ -62,7 +65,8 @@ class Batches:
         by_length = indices[np.argsort(self.lengths(indices), kind="stable")]
         if not self.even:
             return list(rng.permutation(by_length.reshape(self.window, self.size)))
-        tokens, cuts = np.cumsum(self.lengths(by_length)), np.arange(1, self.window)
+        tokens = np.cumsum(self.lengths(by_length))
+        cuts = np.arange(1, self.window)
         ends = np.searchsorted(tokens, tokens[-1] * cuts / self.window, side="right")
         # Each batch gets a sequence, even where a single one is longer than a batch's share.
         ends = np.maximum.accumulate((ends - cuts).clip(0, span - self.window)) + cuts
@@ -72,12 +76,14 @@ class Batches:
 
 def within_budget(lengths: np.ndarray, tokens: int | None) -> Iterator[slice]:
     """Cut a batch into pieces of at most so many tokens once padded, or of one sequence."""
-    start, width = 0, 0
+    start = 0
+    width = 0
     for end, length in enumerate(lengths + 2):
         width = max(width, length)
         if tokens and end > start and (end + 1 - start) * width > tokens:
             yield slice(start, end)
-            start, width = end, length
+            start = end
+            width = length
     yield slice(start, len(lengths))
 
 
@@ -85,7 +91,9 @@ def pad(sequences: Sequence[np.ndarray]) -> np.ndarray:
     """Rows of <s> sequence </s>, filled up to the longest."""
     rows = np.full((len(sequences), max(map(len, sequences)) + 2), PAD, dtype=np.int64)
     for row, sequence in zip(rows, sequences, strict=True):
-        row[0], row[1 : len(sequence) + 1], row[len(sequence) + 1] = START, sequence, END
+        row[0] = START
+        row[1 : len(sequence) + 1] = sequence
+        row[len(sequence) + 1] = END
     return rows
 
 
@@ -126,13 +134,15 @@ def word_vectors(
 
     A sentence too long for the encoder is read in consecutive windows, so no word is lost.
     """
-    room, device = encoder.config.max_position_embeddings - 2, encoder.device
+    room = encoder.config.max_position_embeddings - 2
+    device = encoder.device
     rows = pad([s.ids[i : i + room] for s in batch for i in range(0, len(s.ids), room)])
     counts = np.concatenate([sentence.counts for sentence in batch])
     places = np.flatnonzero(is_text(rows))
     if first:
         places = places[np.cumsum(counts) - counts]
-    ids, only = torch.from_numpy(rows).to(device), torch.from_numpy(places).to(device)
+    ids = torch.from_numpy(rows).to(device)
+    only = torch.from_numpy(places).to(device)
     if all_layers:
         layers = encoder(ids, ids != PAD, output_hidden_states=True).hidden_states
         vectors = torch.stack([layer.flatten(0, 1)[only] for layer in layers], dim=1)

@@ -61,11 +61,16 @@ class EncoderConfig(PreTrainedConfig):
 class Layer(nn.Module):
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
-        D, self.heads = config.hidden_size, config.num_attention_heads
-        self.encoding, self.dropout = ENCODINGS[config.encoding], nn.Dropout(config.dropout)
-        self.qkv, self.mix = nn.Linear(D, 3 * D), nn.Linear(D, D)
-        self.up, self.down = nn.Linear(D, 4 * D), nn.Linear(4 * D, D)
-        self.attention_norm, self.output_norm = nn.LayerNorm(D), nn.LayerNorm(D)
+        D = config.hidden_size
+        self.heads = config.num_attention_heads
+        self.encoding = ENCODINGS[config.encoding]
+        self.dropout = nn.Dropout(config.dropout)
+        self.qkv = nn.Linear(D, 3 * D)
+        self.mix = nn.Linear(D, D)
+        self.up = nn.Linear(D, 4 * D)
+        self.down = nn.Linear(4 * D, D)
+        self.attention_norm = nn.LayerNorm(D)
+        self.output_norm = nn.LayerNorm(D)
         self.encoding.add_to_layer(self, config)
 
     def forward(
@@ -75,7 +80,8 @@ class Layer(nn.Module):
         q, k, v = (
             part.transpose(1, 2) for part in self.qkv(x).view(B, T, 3, self.heads, -1).unbind(2)
         )
-        q, k = self.encoding.turn(q), self.encoding.turn(k)
+        q = self.encoding.turn(q)
+        k = self.encoding.turn(k)
         terms = self.encoding.terms(self, q, k)
 
         if weights is None and (not terms or x.device.type in FUSES_LEARNT_BIAS):
@@ -114,7 +120,8 @@ class Encoder(PreTrainedModel):
         super().__init__(config)
         self.words = nn.Embedding(config.vocab_size, config.hidden_size)
         ENCODINGS[config.encoding].add_to_encoder(self)
-        self.norm, self.dropout = nn.LayerNorm(config.hidden_size), nn.Dropout(config.dropout)
+        self.norm = nn.LayerNorm(config.hidden_size)
+        self.dropout = nn.Dropout(config.dropout)
         self.layers = nn.ModuleList(Layer(config) for _ in range(config.num_hidden_layers))
         self.post_init()
 

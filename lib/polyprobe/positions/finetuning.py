@@ -49,7 +49,9 @@ def train_head(
     piece_tokens: int | None = None,
 ) -> tuple[dict[str, Any], Any]:
     """The same, for sentences that are already cut; and the trained model."""
-    task, train, device = TASKS[task_name], splits["train"], encoder.device
+    task = TASKS[task_name]
+    train = splits["train"]
+    device = encoder.device
     torch.manual_seed(seed)
     model = task.head(encoder, train).to(device)
     lengths = np.array([len(sentence.ids) for sentence in pieces["train"]])

@@ -34,7 +34,9 @@ from polyprobe.typology.word_order import Clause, lemmas, sample_clauses
 BATCH = 32
 POSITIONS = re.compile(r"position|offsets|rel_embeddings|relative_attention_bias")
 HEAD_ONLY = Finetuning(epochs=5, batch_size=16, learning_rate=2e-3, warmup_steps=50)
-FOLDS, SHUFFLES, FEWEST = 5, 2, 30
+FOLDS = 5
+SHUFFLES = 2
+FEWEST = 30
 type File = str | os.PathLike[str]
 type Splits = Mapping[str, Sequence[Any]]
 
@@ -45,8 +47,10 @@ class Frozen:
     def __init__(
         self, model: pretrained.Name, device: torch.device, at_the_top: bool = False
     ) -> None:
-        self.tokenizer, network = pretrained.load_tokenizer(model), pretrained.load_model(model)
-        self.network, depth = network.to(device), network.config.num_hidden_layers
+        self.tokenizer = pretrained.load_tokenizer(model)
+        network = pretrained.load_model(model)
+        self.network = network.to(device)
+        depth = network.config.num_hidden_layers
         self.limit = min(pretrained.token_limit(network, self.tokenizer), 512)
         self.layer = depth if at_the_top else max(min(depth, 2), 2 * depth // 3)
         if network.config.model_type in ("bert", "roberta", "xlm-roberta"):
@@ -63,7 +67,8 @@ class Frozen:
         rows = self.tokenizer(
             spaced, is_split_into_words=True, split_special_tokens=True, **options
         )
-        owner, device = rows["overflow_to_sample_mapping"], self.network.device
+        owner = rows["overflow_to_sample_mapping"]
+        device = self.network.device
         layers = slice(1 if every_layer else self.layer, self.layer + 1)
         width = self.network.config.hidden_size
         sums = torch.zeros(starts[-1], layers.stop - layers.start, width)
@@ -85,7 +90,8 @@ class Frozen:
                 if word is not None
             ]
             i, place, word = torch.tensor(cells, dtype=torch.long).view(-1, 3).T
-            i, place = i.to(device), place.to(device)
+            i = i.to(device)
+            place = place.to(device)
             states = torch.stack([layer[i, place] for layer in output.hidden_states[layers]], 1)
             sums.index_add_(0, word, states.float().cpu())  # one copy, since each waits for a GPU
             counts.index_add_(0, word, torch.ones(len(word), 1, 1))
@@ -161,7 +167,8 @@ class _Lookup(nn.Module):
 
     def __init__(self, vectors: Tensor) -> None:
         super().__init__()
-        self.vectors, self.device = vectors, vectors.device
+        self.vectors = vectors
+        self.device = vectors.device
         self.config = SimpleNamespace(hidden_size=vectors.shape[1], max_position_embeddings=2**20)
 
     def forward(self, ids: Tensor, mask: Tensor, only: Tensor) -> Any:
@@ -209,7 +216,8 @@ def probe_roles(frozen: Frozen, clauses: Sequence[Clause]) -> dict[str, Any]:
         raise Unavailable(f"{frozen.network.name_or_path} reads left to right. Name an encoder.")
     # Lower case, or a capital would give the first word away.
     texts = {"forms": [[word.lower() for word in c.tree.words] for c in clauses]}
-    notes, nouns = [], [(c.tree, place) for c in clauses for place in c[1:]]
+    notes = []
+    nouns = [(c.tree, place) for c in clauses for place in c[1:]]
     if 2 * sum(bool(t.lemmas) and t.lemmas[i] != "_" for t, i in nouns) > len(nouns):
         texts["lemmas"] = [lemmas(clause.tree) for clause in clauses]
     else:
@@ -226,7 +234,8 @@ def probe_roles(frozen: Frozen, clauses: Sequence[Clause]) -> dict[str, Any]:
         else:
             notes.append("This model's positions cannot be switched off, so `none` is left out.")
 
-    rows, n = [], len(clauses)
+    rows = []
+    n = len(clauses)
     for (order, words), repeats in gaps.items():
         accuracy = float(np.mean([_cross_validated(x) for x in repeats]))
         low, high = binomtest(round(accuracy * n), n).proportion_ci(method="wilson")
@@ -244,9 +253,11 @@ def _gaps(
     frozen: Frozen, clauses: Sequence[Clause], texts: list[list[str]], seed: int | None = None
 ) -> np.ndarray:
     """The subject's vector minus the object's: layer, clause, dimension. A seed shuffles."""
-    rng, orders = random.Random(seed), [list(range(len(words))) for words in texts]
-    for order in orders if seed is not None else ():
-        rng.shuffle(order)
+    rng = random.Random(seed)
+    orders = [list(range(len(words))) for words in texts]
+    if seed is not None:
+        for order in orders:
+            rng.shuffle(order)
     sentences = [[words[i] for i in order] for words, order in zip(texts, orders, strict=True)]
     starts = accumulate(map(len, texts), initial=0)
     places = [
@@ -269,11 +280,13 @@ def _identities(clauses: Sequence[Clause]) -> np.ndarray:
 
 def _cross_validated(gaps: np.ndarray) -> float:
     """A clause is in the same fold in every condition. The layer is chosen on the other folds."""
-    fold, right = np.arange(gaps.shape[1]) % FOLDS, 0.0
+    fold = np.arange(gaps.shape[1]) % FOLDS
+    right = 0.0
     for held_out in range(FOLDS):
         train = gaps[:, fold != held_out].astype(float)
         scale = np.sqrt(np.mean(train**2, axis=(1, 2), keepdims=True)).clip(min=1e-12)
-        train, wanted = train / scale, np.ones(train.shape[1])
+        train = train / scale
+        wanted = np.ones(train.shape[1])
         # Leaving one clause out has a closed form for ridge regression, so it does the choosing.
         ridge = RidgeCV([train.shape[2]], fit_intercept=False)
         layer = int(np.argmax([ridge.fit(x, wanted).best_score_ for x in train]))

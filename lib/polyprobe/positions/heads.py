@@ -33,7 +33,8 @@ class Parser(nn.Module):
         self.encoder = encoder
         self.labels = sorted({universal(relation) for t in train for relation in t.relations})
         width = encoder.config.hidden_size
-        arc, relation = min(width, 512), min(max(width // 4, 32), 128)
+        arc = min(width, 512)
+        relation = min(max(width // 4, 32), 128)
         self.sizes = [arc, arc, relation, relation]  # each as a dependent, then as a head
         self.root = nn.Parameter(torch.randn(width))
         self.project = nn.Sequential(
@@ -59,7 +60,8 @@ class Parser(nn.Module):
 
     def relations(self, dependent: Tensor, head: Tensor, real: Tensor, heads: Tensor) -> Tensor:
         """Each word's scores for the relation to its given head."""
-        dependent, head = dependent[real], head[real.nonzero()[:, 0], heads]
+        dependent = dependent[real]
+        head = head[real.nonzero()[:, 0], heads]
         dependent, head = (F.pad(vector, (0, 1), value=1.0) for vector in (dependent, head))
         by_label = (dependent @ self.relation.flatten(1)).unflatten(1, self.relation.shape[1:])
         return (by_label * head[:, None]).sum(-1)
@@ -86,7 +88,8 @@ class Tagger(nn.Module):
 
     def __init__(self, encoder: Encoder, train: Sequence[Tagged]) -> None:
         super().__init__()
-        self.encoder, self.labels = encoder, sorted({tag for s in train for tag in s.tags})
+        self.encoder = encoder
+        self.labels = sorted({tag for s in train for tag in s.tags})
         self.output = _linear(encoder, self.labels)
 
     def forward(self, batch: Sequence[Pieces]) -> Tensor:
@@ -104,7 +107,8 @@ class Classifier(nn.Module):
 
     def __init__(self, encoder: Encoder, train: Sequence[Labelled]) -> None:
         super().__init__()
-        self.encoder, self.labels = encoder, sorted({example.label for example in train})
+        self.encoder = encoder
+        self.labels = sorted({example.label for example in train})
         self.output = _linear(encoder, self.labels)
 
     def forward(self, batch: Sequence[Pieces]) -> Tensor:
@@ -148,8 +152,10 @@ def best_tree(scores: np.ndarray) -> list[int]:
         leaving = scores[rest][:, cycle]
         smaller = np.full((len(rest) + 1, len(rest) + 1), -np.inf)
         smaller[:-1, :-1] = scores[rest][:, rest]
-        smaller[-1, :-1], smaller[:-1, -1] = entering.max(axis=0), leaving.max(axis=1)
-        entry, exit_ = cycle[entering.argmax(axis=0)], cycle[leaving.argmax(axis=1)]
+        smaller[-1, :-1] = entering.max(axis=0)
+        smaller[:-1, -1] = leaving.max(axis=1)
+        entry = cycle[entering.argmax(axis=0)]
+        exit_ = cycle[leaving.argmax(axis=1)]
         contractions.append((heads, rest, entry, exit_))
         scores = smaller
 
@@ -164,7 +170,8 @@ def best_tree(scores: np.ndarray) -> list[int]:
 def _find_cycle(heads: list[int]) -> np.ndarray | None:
     reached_from = [0] * len(heads)
     for start in range(1, len(heads)):
-        word, path = start, []
+        word = start
+        path = []
         while word and not reached_from[word]:
             reached_from[word] = start
             path.append(word)

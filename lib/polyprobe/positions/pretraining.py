@@ -69,14 +69,18 @@ class MaskedText:
         settings: Pretraining,
         piece_tokens: int | None = None,
     ) -> None:
-        self.model, self.store, self.settings = model, store, settings
+        self.model = model
+        self.store = store
+        self.settings = settings
         self.batches = Batches(
             len(store), store.lengths, settings.batch_size, settings.seed, settings.even_batches
         )
-        self.piece_tokens, self.tokens_read = piece_tokens, 0
+        self.piece_tokens = piece_tokens
+        self.tokens_read = 0
 
     def losses(self, step: int) -> Iterator[Tensor]:
-        settings, store = self.settings, self.store
+        settings = self.settings
+        store = self.store
         # Dividing by a batch's own count would favour the tokens of short sentences, because
         # batches are sorted by length. The expected count weighs every token alike.
         sequences = self.batches.size * settings.accumulation
@@ -98,7 +102,8 @@ class MaskedText:
 
     def _summed_losses(self, batch: np.ndarray, number: int) -> Iterator[tuple[Tensor, int]]:
         """A piece at a time. The batch is masked as a whole, so the pieces add up to its loss."""
-        rows, lengths = pad([self.store[index] for index in batch]), self.store.lengths(batch)
+        rows = pad([self.store[index] for index in batch])
+        lengths = self.store.lengths(batch)
         rng = np.random.default_rng([self.settings.seed, 2, number])
         inputs, chosen = mask(
             rows, self.settings.mask_probability, self.model.config.vocab_size, rng
@@ -112,7 +117,8 @@ class MaskedText:
     def _summed_loss(
         self, rows: np.ndarray, inputs: np.ndarray, chosen: np.ndarray
     ) -> tuple[Tensor, int]:
-        config, device = self.model.config, self.model.device
+        config = self.model.config
+        device = self.model.device
         ids, only, answers = (
             torch.from_numpy(array).to(device) for array in (inputs, chosen, rows.flat[chosen])
         )
@@ -152,10 +158,9 @@ def pretrain_together(
     piece_tokens: int | None = None,
 ) -> list[dict[str, float]]:
     models = list(dict.fromkeys(part.model for part in parts))
-    for model in models if settings.unigram_bias else ():
-        ids = np.concatenate([part.train.ids[:COUNTED] for part in parts if part.model is model])
-        counts = 1 + np.bincount(ids, minlength=model.config.vocab_size)
-        model.word_bias.detach().copy_(torch.from_numpy(np.log(counts / counts.sum())))
+    if settings.unigram_bias:
+        for model in models:
+            _start_at_frequencies(model, [part for part in parts if part.model is model])
     texts = [MaskedText(p.model, p.train, p.share_of(settings), piece_tokens) for p in parts]
 
     def losses(step: int) -> Iterator[Tensor]:
@@ -176,3 +181,10 @@ def pretrain_together(
 def held_out_loss(part: Part, settings: Pretraining, piece_tokens: int | None = None) -> float:
     same_masks = replace(part.share_of(settings), seed=0)
     return MaskedText(part.model.eval(), part.validation, same_masks, piece_tokens).mean_loss()
+
+
+def _start_at_frequencies(model: EncoderForMaskedLM, parts: list[Part]) -> None:
+    """Set the output's bias to each token's log frequency, which it would spend steps learning."""
+    ids = np.concatenate([part.train.ids[:COUNTED] for part in parts])
+    counts = 1 + np.bincount(ids, minlength=model.config.vocab_size)
+    model.word_bias.detach().copy_(torch.from_numpy(np.log(counts / counts.sum())))

@@ -39,7 +39,8 @@ def bigram_shift(trees: Sequence[Tree], seed: int = 0) -> list[tuple[str, bool]]
     rng.shuffle(eligible)
     examples = []
     for number, tree in enumerate(eligible[: len(eligible) // 2 * 2]):
-        words, shifted = list(tree.words), number % 2 == 1
+        words = list(tree.words)
+        shifted = number % 2 == 1
         if shifted:
             i = rng.choice(swappable(tree))
             words[i], words[i + 1] = words[i + 1], words[i]
@@ -84,7 +85,8 @@ def swaps(trees: Sequence[Tree], most: int) -> list[Swap]:
         raise Unavailable("The probe needs sentences of 6 to 30 words. Add some trees.")
     examples = []
     for tree in rng.sample(eligible, min(most, len(eligible))):
-        words, i = tree.words, rng.choice(swappable(tree))
+        words = tree.words
+        i = rng.choice(swappable(tree))
         examples += [(words, i), ([*words[:i], words[i + 1], words[i], *words[i + 2 :]], i)]
     return examples
 
@@ -111,7 +113,8 @@ def probe_words(
     y_train, y_test = (np.tile([0, 0, 1, 1], len(part) // 2) for part in parts)
     rows = []
     for layer, (seen, unseen) in enumerate(zip(x_train, x_test, strict=True)):
-        steps = [StandardScaler()] * bool(read) + [LogisticRegression(C=0.1, max_iter=2000)]
+        steps = [StandardScaler()] if read else []
+        steps.append(LogisticRegression(C=0.1, max_iter=2000))
         # Rounded, or noise in the last bits would break the ties of a model without positions.
         leanings = make_pipeline(*steps).fit(seen, y_train).decision_function(unseen).round(3)
         accuracy = float(np.mean((leanings > 0) == y_test))

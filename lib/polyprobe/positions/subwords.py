@@ -77,7 +77,8 @@ def for_transformers(tokenizer: Tokenizer, max_length: int) -> Any:
 
 def write_store(lines: Iterable[str], tokenizer: Tokenizer, path: Path, max_length: int) -> None:
     """Write token ids, and where each sequence ends. A long line becomes several sequences."""
-    room, end = max_length - 2, 0
+    room = max_length - 2
+    end = 0
     with path.with_suffix(".ids").open("wb") as ids, path.with_suffix(".ends").open("wb") as ends:
         ends.write(np.int64(0).tobytes())
         for some in batched(lines, 2000):

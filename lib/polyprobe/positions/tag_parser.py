@@ -50,7 +50,8 @@ def parse(
 
     `order` is intact, shuffled (the test sentences twice), or none: intact, but with no positions.
     """
-    rng, test = random.Random(0), list(splits["test"]) * (2 if order == "shuffled" else 1)
+    rng = random.Random(0)
+    test = list(splits["test"]) * (2 if order == "shuffled" else 1)
     orders = {}
     for name, trees in {**splits, "test": test}.items():
         intact = (range(len(tree.words)) for tree in trees)
@@ -81,12 +82,14 @@ def parse(
     settings = Finetuning(epochs, 16, learning_rate=5e-3, warmup_steps=20, schedule="linear")
     result, parser = train_head(encoder.to(device), pieces, "ud", shown, settings, seed=0)
 
-    rows, leanings = [], subject_leanings(parser, pieces["test"], shown["test"])
+    rows = []
+    leanings = subject_leanings(parser, pieces["test"], shown["test"])
     for number, ((tree, places), gold) in enumerate(
         zip(orders["test"], shown["test"], strict=True)
     ):
         for i, (head, label) in enumerate(zip(*result["predictions"][number], strict=True)):
-            relation, old = universal(gold.relations[i]), places[i]
+            relation = universal(gold.relations[i])
+            old = places[i]
             right = (head, label) == (gold.heads[i], relation)
             has_role = gold.relations[i] in ROLES and gold.tags[i] in NOUNS
             role = float((leanings[number][i] > 0) == (relation == "nsubj")) if has_role else np.nan

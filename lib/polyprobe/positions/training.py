@@ -80,7 +80,8 @@ class Trainer:
     """AdamW, alone or with Muon for the layers' matrices. The rates warm up, and then decay."""
 
     def __init__(self, model: nn.Module, settings: Pretraining | Finetuning) -> None:
-        self.model, self.settings = model, settings
+        self.model = model
+        self.settings = settings
         self.weights = [weight for weight in model.parameters() if weight.requires_grad]
         self.device = self.weights[0].device
         # By their names in a checkpoint, each with its highest learning rate.
@@ -170,7 +171,8 @@ class Trainer:
             else:
                 log.warning("%s had diverged, so this training starts again.", checkpoint.path)
             del state
-        first, saved = self.step, time.monotonic()
+        first = self.step
+        saved = time.monotonic()
         started = saved
         self.model.train()
         while self.step < steps:
@@ -225,7 +227,9 @@ class Trainer:
         self.model.load_state_dict(state["model"])
         for name, (optimizer, _) in self.optimizers.items():
             optimizer.load_state_dict(state[name])
-        self.step, self.history, self.best = state["step"], state["history"], state["best"]
+        self.step = state["step"]
+        self.history = state["history"]
+        self.best = state["best"]
         if self.device.type in state["random"]:  # unless it resumes on another kind of device
             self._set_random_state(state["random"][self.device.type])
 
@@ -244,7 +248,8 @@ class Trainer:
 
 def orthogonalize(matrix: Tensor) -> Tensor:
     """The same singular vectors, with singular values near 1."""
-    tall, (a, b, c) = len(matrix) > matrix.shape[1], NEWTON_SCHULZ
+    tall = len(matrix) > matrix.shape[1]
+    (a, b, c) = NEWTON_SCHULZ
     x = matrix / matrix.norm().clamp(min=1e-7)
     for _ in range(5):
         gram = x.T @ x if tall else x @ x.T  # the smaller of the two

@@ -20,8 +20,8 @@ from polyprobe import pretrained
 from polyprobe.devices import fastest_linear
 from polyprobe.errors import Unavailable
 from polyprobe.pretrained import Network, Tokenizer
-from polyprobe.scoring import Progress, no_progress
 from polyprobe.scoring.likelihood import MAX_LOGITS
+from polyprobe.scoring.progress import Progress, no_progress
 
 # In these, order reaches a token through its position id and the attention mask, and no other way.
 # Others take it from the place in the sequence: ALiBi, local attention, recurrence.
@@ -43,9 +43,11 @@ class Pass(NamedTuple):
 def first_token(network: Network, tokenizer: Tokenizer, named: str | None = None) -> int:
     """What the model reads before a sentence, so that its first word can be scored."""
     if named is None:
-        token, problem = pretrained.start_token(network, tokenizer), "has no start token"
+        token = pretrained.start_token(network, tokenizer)
+        problem = "has no start token"
     else:
-        token, problem = tokenizer.get_vocab().get(named), f"has no start token {named!r}"
+        token = tokenizer.get_vocab().get(named)
+        problem = f"has no start token {named!r}"
     if token is None or token >= network.config.get_text_config().vocab_size:
         raise Unavailable(
             f"{network.name_or_path} {problem} in its vocabulary, so a first word cannot be "
@@ -100,7 +102,8 @@ def _tries(sentences: list[Ids], room: int) -> Iterator[Pass]:
         prefixes = [ids[:end] for end in range(1, len(ids))]
         if len(nodes) + sum(prefix not in nodes for prefix in prefixes) > room:
             yield _as_sequence(nodes, places)
-            nodes, places = {}, {}
+            nodes = {}
+            places = {}
         places[ids] = [nodes.setdefault(prefix, len(nodes)) for prefix in prefixes]
     if places:
         yield _as_sequence(nodes, places)

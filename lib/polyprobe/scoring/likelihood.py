@@ -18,7 +18,8 @@ from polyprobe.errors import InputError, InputWarning, require_one_of
 from polyprobe.io.items import Source, read_items
 from polyprobe.marks import UNSPACED, Span
 from polyprobe.pretrained import Encoded, Network, Tokenizer
-from polyprobe.scoring import Progress, no_progress, preferences, tally
+from polyprobe.scoring.preferences import preferences, tally
+from polyprobe.scoring.progress import Progress, no_progress
 from polyprobe.typography import as_known_to
 
 VARIANTS = ("original", "within_word_l2r")
@@ -188,10 +189,12 @@ def masked_terms(
     firsts: dict[Any, int] = {}
     keys = zip(encoded["texts"], encoded.get("words", encoded["texts"]), strict=True)
     same = [firsts.setdefault(key, number) for number, key in enumerate(keys)]
-    by_length, limit = defaultdict(list), pretrained.token_limit(network, tokenizer)
+    by_length = defaultdict(list)
+    limit = pretrained.token_limit(network, tokenizer)
     for number in firsts.values():
         by_length[min(len(encoded["input_ids"][number]), limit)].append(number)
-    starts, mask = np.cumsum([0, *token_counts(encoded)]), tokenizer.mask_token_id
+    starts = np.cumsum([0, *token_counts(encoded)])
+    mask = tokenizer.mask_token_id
     terms = np.zeros((len(variants), starts[-1]))
     # On a CPU, more would push a base-size layer out of the cache.
     chunk_tokens = chunk_tokens or (1024 if network.device.type == "cpu" else 8192)
@@ -246,9 +249,11 @@ def _copies(
 
     Of a sentence that is too long, a copy has the window that is centred on that token.
     """
-    ids, added = tuple(encoded["input_ids"][number]), encoded["special_tokens_mask"][number]
+    ids = tuple(encoded["input_ids"][number])
+    added = encoded["special_tokens_mask"][number]
     words = _words(encoded, number) if variant == "within_word_l2r" else []
-    first, last = added.index(0), len(ids) - added[::-1].index(0)
+    first = added.index(0)
+    last = len(ids) - added[::-1].index(0)
     room = min(len(ids), limit) - first - (len(ids) - last)
     for place in compress(range(len(ids)), (not special for special in added)):
         low = min(max(place - room // 2, first), last - room)

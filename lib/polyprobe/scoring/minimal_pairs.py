@@ -17,8 +17,9 @@ from polyprobe.devices import fuse_activations
 from polyprobe.errors import InputError, InputWarning, require_one_of
 from polyprobe.io.sheets import as_path
 from polyprobe.pretrained import Network, Tokenizer
-from polyprobe.scoring import causal, preferences
+from polyprobe.scoring import causal
 from polyprobe.scoring.likelihood import VARIANTS, encode, fast_scores, holds_unknown, own_ids
+from polyprobe.scoring.preferences import preferences
 from polyprobe.stats.resampling import accuracy_interval
 
 PAIRS_AT_ONCE = 2000  # tokenized, and searched for work to share

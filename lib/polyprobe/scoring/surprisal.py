@@ -72,7 +72,7 @@ def surprisal(
         raise InputError('There are no models. Give at least one, as in {"GPT-2": name}.')
 
     rows_of = {"word": _word_rows, "region": _region_rows, "token": _token_rows}[by]
-    rows = []
+    rows: list[Any] = []
     for name, each in models.items():
         if rows:
             gc.collect()  # hooks make cycles, which would keep the last model in memory
@@ -207,7 +207,7 @@ def _add_up(touching: list[Token], positions: set[int]) -> tuple[int, float]:
 
 
 def _tell_of_missing_values(model: str, scored: list[Scored], places: list[str]) -> None:
-    causes = {
+    causes: dict[str, list[Any]] = {
         "holds an unknown token": [np.isnan([t.surprisal for t in s.tokens]).any() for s in scored],
         "shares a token with its neighbour": [
             any(len(t.words) > 1 for t in s.tokens) for s in scored

@@ -12,7 +12,8 @@ import torch
 from polyprobe import pretrained
 from polyprobe.marks import Span, is_spaced
 from polyprobe.pretrained import Encoded, Network, Tokenizer
-from polyprobe.scoring import Progress, causal, likelihood
+from polyprobe.scoring import causal, likelihood
+from polyprobe.scoring.progress import Progress
 
 SPACES = ("Ġ", "▁", " ")  # how tokenizers write the space that starts a word
 # The columns of a step: the log-probability of the token, of a word's end, and of no space.

@@ -1,14 +1,7 @@
 """Mixed models, resampling and the table of claims."""
 
 # ruff: noqa: F401
-from polyprobe.stats.claims import (
-    Claims,
-    Finding,
-    across,
-    as_rows,
-    holm,
-    mean_with_interval,
-)
+from polyprobe.stats.claims import Claims, Finding, across, as_rows, holm, mean_with_interval
 from polyprobe.stats.controls import failed_gates, gate_margin, gates, order_costs
 from polyprobe.stats.mixed import try_fit
 from polyprobe.stats.resampling import (

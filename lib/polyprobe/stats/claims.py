@@ -54,7 +54,9 @@ class Finding:
 
 def as_rows(findings: Mapping[tuple[str, ...], Finding], labels: list[str]) -> pd.DataFrame:
     """The findings that have an interval, with the parts of their keys as the columns `labels`."""
-    rows = [(*key, each.estimate, each.low, each.high, each.source) for key, each in findings.items()]
+    rows = [
+        (*key, each.estimate, each.low, each.high, each.source) for key, each in findings.items()
+    ]
     return pd.DataFrame(rows, columns=[*labels, "estimate", "low", "high", "data"]).dropna()
 
 

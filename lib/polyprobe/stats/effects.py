@@ -88,7 +88,7 @@ def marginal_means(
             grid, StrVector(factors), StrVector(by), pairwise
         )
         levels = pd.DataFrame(dict(enumerate(map(list, labels)))).set_axis(labels.names, axis=1)
-        table = pd.DataFrame(np.array(numbers), columns=MEANS + ["p"] * pairwise)
+        table = pd.DataFrame(np.array(numbers), columns=[*MEANS, "p"] if pairwise else MEANS)
         is_blank = np.isin(list(function("colnames")(rests_on)), list(untestable))
         table.loc[np.array(rests_on)[:, is_blank].any(axis=1)] = np.nan
     return pd.concat([levels, table[DIFFERENCES if pairwise else MEANS]], axis=1)

@@ -19,10 +19,6 @@ from polyprobe.errors import InputError, Unavailable, first_line
 R_PACKAGES = (
     "lme4 lmerTest broom broom.mixed emmeans report parameters performance insight tibble boot"
 ).split()
-INSTALL_R = (
-    "The mixed models need R and rpy2. Install them with: conda install -c conda-forge rpy2 "
-    f"libopenblas {' '.join(f'r-{package.lower()}' for package in R_PACKAGES)}"
-)
 INSTALL_GLMMTMB = (
     "A mixed model of this family and link needs R's glmmTMB. Install it with: "
     "conda install -c conda-forge r-glmmtmb=1.1.14 r-tmb=1.9.19"
@@ -47,11 +43,29 @@ SPEAK_UTF8 = """function() for (locale in c("C.UTF-8", "en_US.UTF-8")) {
 _turn = threading.RLock()  # R does one thing at a time
 
 
+def how_to_install(system: str = sys.platform) -> str:
+    """What to do on this system, and in this kind of environment."""
+    need = "The mixed models need R, with lme4, and rpy2."
+    by_conda = " ".join(f"r-{package.lower()}" for package in R_PACKAGES)
+    by_conda = f"conda install -c conda-forge rpy2 libopenblas {by_conda}"
+    if system == "win32":
+        return (
+            f"{need} We know of no dependable rpy2 for Windows. Work in WSL, and there: {by_conda}"
+        )
+    if Path(sys.prefix, "conda-meta").is_dir():
+        return f"{need} Install them with: {by_conda}"
+    install_r = "brew install r" if system == "darwin" else "sudo apt install r-base-dev cmake"
+    return (
+        f"{need} Install R (`{install_r}`), then in R run "
+        f"`install.packages(c{tuple(R_PACKAGES)})`, then `pip install rpy2`, and restart."
+    )
+
+
 def r_problem() -> str | None:
     """What keeps mixed models from running here, found without the slow import."""
     rscript = shutil.which("Rscript", path=_search_path())
     if not rscript or not importlib.util.find_spec("rpy2"):
-        return INSTALL_R
+        return how_to_install()
     script = (
         "absent <- Filter(function(name) system.file(package = name) == '', commandArgs(TRUE)); "
         "cat(if (length(absent)) absent else if (packageVersion('lme4') < '2.0') 'lme4 2.0')"
@@ -60,8 +74,8 @@ def r_problem() -> str | None:
         [rscript, "-e", script, *R_PACKAGES], capture_output=True, text=True, env=_environment()
     )
     if asked.returncode:
-        return f"R did not start ({' '.join(asked.stderr.split())[:200]}). {INSTALL_R}"
-    return f"R lacks {asked.stdout}. {INSTALL_R}" if asked.stdout else None
+        return f"R did not start ({' '.join(asked.stderr.split())[:200]}). {how_to_install()}"
+    return f"R lacks {asked.stdout}. {how_to_install()}" if asked.stdout else None
 
 
 def r_versions() -> dict[str, str]:
@@ -200,7 +214,7 @@ def _start() -> Any:
                 function(SPEAK_UTF8)()
                 from pymer4 import tidystats
     except (ImportError, RuntimeError, OSError) as error:
-        return f"R did not start ({first_line(error)}). {INSTALL_R}"
+        return f"R did not start ({first_line(error)}). {how_to_install()}"
     finally:
         for name in START_UP_FILES:  # an R that the user starts later is theirs again
             del os.environ[name]

@@ -43,7 +43,8 @@ def gap_in_best_r2(one: pd.DataFrame, other: pd.DataFrame, pairs: pd.DataFrame) 
 
 def with_interval(jackknifed: np.ndarray) -> dict[str, float]:
     """For a difference in R², by Student's t. A word that changes nothing is no observation."""
-    estimate, without = float(jackknifed[0]), jackknifed[1:]
+    estimate = float(jackknifed[0])
+    without = jackknifed[1:]
     without = without[without != estimate]
     if not (words := len(without)):
         return {"estimate": estimate, "low": estimate, "high": estimate}
@@ -60,13 +61,16 @@ def r2_interval(jackknifed: np.ndarray) -> dict[str, float]:
 
 def accuracy_interval(correct: pd.Series, paradigms: pd.Series) -> tuple[float, float]:
     """Wilson's, for as many independent pairs as would vary as much as these paradigms do."""
-    pairs, share, quantile = len(correct), correct.mean(), stats.norm.ppf(0.975)
+    pairs = len(correct)
+    share = correct.mean()
+    quantile = stats.norm.ppf(0.975)
     groups = correct.groupby(paradigms)
     if groups.ngroups > 1 and 0 < share < 1:
         without = (correct.sum() - groups.sum()) / (pairs - groups.size())
         variance = (groups.ngroups - 1) * without.var(ddof=0)
         if variance > share * (1 - share) / pairs:
-            pairs, quantile = share * (1 - share) / variance, stats.t.ppf(0.975, groups.ngroups - 1)
+            pairs = share * (1 - share) / variance
+            quantile = stats.t.ppf(0.975, groups.ngroups - 1)
     pull = quantile**2 / pairs
     margin = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
     return (share + pull / 2 - margin) / (1 + pull), (share + pull / 2 + margin) / (1 + pull)
@@ -134,7 +138,8 @@ def _sums_by_word(
 def _r2(sums: np.ndarray) -> np.ndarray:
     """NaN where distances or ratings do not vary."""
     n, sx, sy, sxx, syy, sxy = sums
-    spread_x, spread_y = n * sxx - sx**2, n * syy - sy**2
+    spread_x = n * sxx - sx**2
+    spread_y = n * syy - sy**2
     varies = (spread_x > 1e-12 * n * sxx + 1e-18 * n**2) & (spread_y > 1e-12 * n * syy)
     return (n * sxy - sx * sy) ** 2 / np.where(varies, spread_x * spread_y, np.nan)
 
@@ -150,7 +155,8 @@ def auc(distances: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame({"layer": pd.Series(dtype=int), "auc": pd.Series(dtype=float)})
     wide = _wide(distances)
     ranks = wide.round(7).rank()[ratings == ratings.min()]  # rounded: float noise breaks no tie
-    unrelated, related = len(ranks), len(wide) - len(ranks)
+    unrelated = len(ranks)
+    related = len(wide) - len(ranks)
     wins = ranks.sum() - unrelated * (unrelated + 1) / 2
     return (wins / (unrelated * related)).rename("auc").reset_index()
 

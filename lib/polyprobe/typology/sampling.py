@@ -33,7 +33,8 @@ def read_grambank() -> tuple[pd.DataFrame, pd.Series]:
     )
     bits = {feature: table[feature] for feature in BINARY}
     for feature in MANY_VALUED:
-        bits[f"{feature}a"], bits[f"{feature}b"] = table[feature] % 2, table[feature] // 2
+        bits[f"{feature}a"] = table[feature] % 2
+        bits[f"{feature}b"] = table[feature] // 2
     return pd.DataFrame(bits), pd.read_csv(languages, index_col="ID", keep_default_na=False)["Name"]
 
 

@@ -42,7 +42,8 @@ def corpus_measures(corpus: Subwords) -> dict[str, float]:
 def accessor_measures(corpus: Subwords, block: int = BLOCK) -> dict[str, float]:
     """Accessor variety and efficiency η, averaged over types, and weighted by their frequency."""
     inside = ~corpus.starts_word[1:] & corpus.is_letters[1:] & corpus.is_letters[:-1]
-    types, successors = corpus.ids[:-1][inside], corpus.ids[1:][inside]
+    types = corpus.ids[:-1][inside]
+    successors = corpus.ids[1:][inside]
     successor_types = len(np.unique(successors))
     order = np.argsort(types, kind="stable")  # by type, and in corpus order within a type
     rows = []
@@ -65,13 +66,15 @@ def accessor_measures(corpus: Subwords, block: int = BLOCK) -> dict[str, float]:
 
 def mattr(ids: np.ndarray, window: int = WINDOW) -> float:
     """The mean share of distinct types in a window that slides over the corpus."""
-    window, place = min(window, len(ids)), np.arange(len(ids))
+    window = min(window, len(ids))
+    place = np.arange(len(ids))
     order = np.argsort(ids, kind="stable")
     previous = np.full(len(ids), -1)
     repeats = ids[order[1:]] == ids[order[:-1]]
     previous[order[1:][repeats]] = order[:-1][repeats]
     # A token is new in each window that starts after its previous occurrence, and reaches it.
-    first, last = np.maximum(previous + 1, place - window + 1), np.minimum(place, len(ids) - window)
+    first = np.maximum(previous + 1, place - window + 1)
+    last = np.minimum(place, len(ids) - window)
     return float((last - first + 1).clip(min=0).sum() / (len(ids) - window + 1) / window)
 
 

@@ -54,9 +54,11 @@ def entropies(trees: Sequence[Tree]) -> WordOrder:
 
 def word_order_intervals(trees: Sequence[Tree], resamples: int, sample: int) -> pd.DataFrame:
     """Each entropy with a 95% interval over sentences, and its mean over samples of equal size."""
-    rng, rows = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    rows = []
     for measure, events in MEASURES.items():
-        counts, n = _Counts(trees, events), len(trees)
+        counts = _Counts(trees, events)
+        n = len(trees)
         value = counts.entropy()
         draws = [
             counts.entropy(np.bincount(rng.integers(n, size=n), minlength=n))
@@ -124,7 +126,8 @@ class _Counts:
     def entropy(self, weights: np.ndarray | None = None) -> float:
         """H(order | context) = H(order, context) - H(context)."""
         each = None if weights is None else weights[self.sentence]
-        contexts, orders = np.bincount(self.context, each), np.bincount(self.order, each)
+        contexts = np.bincount(self.context, each)
+        orders = np.bincount(self.order, each)
         if not orders.sum():
             return np.nan
         nats = xlogy(contexts, contexts).sum() - xlogy(orders, orders).sum()
@@ -144,7 +147,8 @@ def transitive_clauses(trees: Iterable[Tree]) -> Iterator[Clause]:
         for place, (head, relation) in enumerate(zip(tree.heads, tree.relations, strict=True)):
             roles[head - 1, relation].append(place)
         for verb, tag in enumerate(tree.tags):
-            subjects, objects = roles[verb, "nsubj"], roles[verb, "obj"]
+            subjects = roles[verb, "nsubj"]
+            objects = roles[verb, "obj"]
             nouns = [place for place in subjects + objects if tree.tags[place] in NOUNS]
             if tag == "VERB" and len(subjects) == len(objects) == 1 and len(nouns) == 2:
                 yield Clause(tree, *nouns)
@@ -172,7 +176,8 @@ def case_marking(trees: Iterable[Tree]) -> float:
 
     A treebank that gives no noun or verb any feature cannot say, and has no value.
     """
-    trees, balance = list(trees), Counter[str]()
+    trees = list(trees)
+    balance = Counter[str]()
     tagged = (pair for tree in trees for pair in zip(tree.tags, tree.features or (), strict=False))
     if not any(tag in ("NOUN", "VERB") and features.strip("_") for tag, features in tagged):
         return np.nan

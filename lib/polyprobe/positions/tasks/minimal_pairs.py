@@ -10,7 +10,7 @@ from polyprobe.corpora.pairs import read_minimal_pairs
 from polyprobe.io.sheets import tidy
 from polyprobe.positions.subwords import END, START, Store, encode
 from polyprobe.positions.tasks.task import Task
-from polyprobe.scoring import preferences, tally
+from polyprobe.scoring.preferences import preferences, tally
 
 SEQUENCES_AT_ONCE = 10_000
 PRIOR = 100  # a bigram's counts are padded with this many tokens, spread as the unigrams are
@@ -30,7 +30,9 @@ def count_baselines(
     before, after = _bigrams(np.array([i for ids in sentences for i in ids]), lengths)
     # Only the bigrams that the pairs hold are counted, so a large vocabulary needs no square table.
     wanted, which = np.unique(before * size + after, return_inverse=True)
-    together, as_first, as_second = np.zeros(len(wanted)), np.zeros(size), np.zeros(size)
+    together = np.zeros(len(wanted))
+    as_first = np.zeros(size)
+    as_second = np.zeros(size)
     for a, b in _stored_bigrams(store):
         as_first += np.bincount(a, minlength=size)
         as_second += np.bincount(b, minlength=size)
@@ -48,7 +50,8 @@ def count_baselines(
 
 def _bigrams(ids: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first and second tokens, for sequences that are laid end to end in `ids`."""
-    ids, ends = ids.astype(np.int64), np.cumsum(lengths)
+    ids = ids.astype(np.int64)
+    ends = np.cumsum(lengths)
     return np.insert(ids, ends - lengths, START), np.insert(ids, ends, END)
 
 

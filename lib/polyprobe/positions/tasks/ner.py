@@ -10,12 +10,15 @@ from polyprobe.positions.tasks.task import Task
 
 def spans(tags: Sequence[str]) -> set[tuple[int, int, str]]:
     """Entities as (start, end, type). As in CoNLL, an I- tag that continues nothing starts one."""
-    entities, start, kind = set(), 0, ""
+    entities = set()
+    start = 0
+    kind = ""
     for i, tag in enumerate([*tags, "O"]):
         if not (kind and tag == f"I-{kind}"):
             if kind:
                 entities.add((start, i, kind))
-            start, kind = i, tag[2:]
+            start = i
+            kind = tag[2:]
     return entities
 
 
