@@ -177,7 +177,8 @@ if toy := any(own.file.startswith("demo-") for own in run.stimuli.values()):
 
 # %%
 models = [*run.models]  # try [*run.models, "albert/albert-base-v2"]
-run.write("distances", run.measure(models, run.stimuli, table="distances"))
+distances = run.measure(models, run.stimuli, table="distances")
+run.write("distances", distances.filter(regex="source|stimuli|language|model|pair|layer$|distance"))
 r2 = run.write("r2", run.measure(models, run.stimuli))
 run.figure(
     "r2_by_depth",

@@ -110,9 +110,11 @@ by_hand
 
 # %%
 def with_counts(measured: object, pairs: pd.DataFrame) -> pd.DataFrame:
-    rows = measured.isotropy.merge(measured.tokens.filter(regex="sentence|word|input_tokens"))
-    # A decoder reads the sentence twice, and only the second copy's tokens count.
-    return rows.assign(input_tokens=rows.sentence_tokens) if measured.readout == "repeat" else rows
+    rows = measured.isotropy.merge(measured.tokens[["sentence", "word", "input_tokens"]])
+    if measured.readout == "repeat":  # a decoder reads it twice, and only the second copy counts
+        own = measured.tokens.drop_duplicates("sentence").set_index("sentence").sentence_tokens
+        rows["input_tokens"] = rows.sentence.map(own)
+    return rows
 
 
 def show_by_depth(figure: str, rows: pd.DataFrame, measure: str, caption: str) -> None:

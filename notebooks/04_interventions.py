@@ -41,7 +41,7 @@ import torch
 
 import polyprobe as pp
 from polyprobe import plots, pretrained, stats
-from polyprobe.book import Chapter, counted, listed, ranging, say
+from polyprobe.book import Chapter, counted, ranging, say
 from polyprobe.disambiguation import forward, spans, tokens
 from polyprobe.experiments import interventions, sharing
 
@@ -118,8 +118,8 @@ def read_out(effects: pd.DataFrame, condition: str) -> None:
     for code, rows in means.groupby("language"):
         mono, multi, gap = (stats.Finding.of(row) for _, row in rows.iterrows())
         if gap.high < 0:
-            meaning = "a remedy" if multi.low > 0 else "only by harming the monolingual side"
-            reading = f"So the gap narrows by {-gap.estimate:.2f}: {meaning}."
+            meaning = "a remedy" if multi.low > 0 else "damage, and no remedy"
+            reading = f"So the gap narrows by {-gap.estimate:.2f}. That is {meaning}."
         elif gap.low > 0:
             reading = f"So the gap widens by {gap.estimate:.2f}."
         else:
@@ -340,8 +340,8 @@ for (code, factor), rows in overall.groupby(["language", "factor"], sort=False):
         conclusion = "So this factor may cause some of the penalty."
     say(
         f"In {plots.name(code)}, we tried {counted(rows.condition.nunique(), 'change')}. "
-        f"Remedies: {listed(closing[helping]) or 'none'}. "
-        f"Only damage: {listed(closing[~helping]) or 'none'}. {conclusion}",
+        f"Remedies: {'; '.join(closing[helping]) or 'none'}. "
+        f"Only damage: {'; '.join(closing[~helping]) or 'none'}. {conclusion}",
         f"{factor.capitalize()}.",
     )
 
@@ -413,7 +413,7 @@ def over_languages(values: pd.Series) -> stats.Finding:
 
 
 if shared.empty:
-    say("This profile leaves the experiment out, since it needs real text. `laptop` runs it.")
+    say("This profile leaves it out, since it needs real text. The profile laptop runs it.")
 else:
     auc = by_measure.loc["auc"].assign(bag_of_words=by_measure.own["auc_bag_of_words"])
     costs = auc.reindex(columns=[*sharing.CONDITIONS[1:], "bag_of_words"]).rsub(auc.own, axis=0)

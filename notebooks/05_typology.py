@@ -105,7 +105,7 @@ if len(curves):
         "to have data for every task, which our candidates need not.",
     )
 else:
-    say("This profile downloads no data set, so it stops at the toy case. `laptop` has Grambank.")
+    say("This profile stops at the toy case. The profile laptop downloads Grambank.")
 
 # %% [markdown]
 # ## Morphological complexity

@@ -279,7 +279,7 @@ if len(both):
         "distance, a ranking of encodings is about the start as much as about the encodings.",
     )
 else:
-    say("This profile has one start only. `laptop` tries both, in two languages.")
+    say("This profile has one start only. The profile laptop tries both, in two languages.")
 ends = both.pivot_table("loss", ["encoding", "language"], "start", aggfunc="last")
 if ends.shape[1] == 2:
     for encoding, gain in (ends["random"] - ends["local"]).groupby("encoding").mean().items():

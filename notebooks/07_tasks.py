@@ -343,7 +343,7 @@ run.table(
 # %%
 by_task = shuffling_costs(run.write("order_by_task", run.order_by_task(run.tasks, run.languages)))
 if by_task.empty:
-    say("A pretrained model knows no generated language. `laptop` does this in seven real ones.")
+    say("This needs task data in a real language. The profile laptop has seven.")
 else:
     conditions = ["intact", "shuffled", "baseline"]
     shown = by_task.melt(["language", "task"], conditions, "condition", "estimate")
@@ -420,7 +420,7 @@ replications = run.write("replications", run.replicate(run.replicated, again.see
 las = replications.query("metric == 'las'")
 first = las[las.pretraining_seed == run.settings.pretraining.seed]
 if las.empty:
-    say("This profile pretrains each model once. `laptop` repeats two of its languages.")
+    say("This profile pretrains each model once. The profile laptop repeats two languages.")
 else:
     by_start = first.pivot_table("value", ["language", "start"], "encoding")
     run.table("las_by_start", by_start, "LAS from each start")
@@ -540,6 +540,8 @@ for evidence, lost in {
     if len(lost):
         each = listed(f"{counted(n, 'point')} in {plots.name(task)}" for task, n in lost.items())
         say(f"{evidence} {each}. Tasks that fail their gates are left out.", "Which tasks?")
+if competent.empty and gated.empty:
+    say("No task passes its gate in this run, so it cannot say.", "Which tasks?")
 if len(parsing):
     say(
         f"Without positions, parsing loses {by_language(parsing, '.0f', 'points')}. Whether such "

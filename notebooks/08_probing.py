@@ -113,11 +113,13 @@ reader = frozen.Frozen("distilbert/distilbert-base-uncased", torch.device("cpu")
 
 def role_accuracy(shuffle: bool) -> float:
     rng = np.random.default_rng(0)
-    gaps = []
-    for words in clauses:
-        read = list(rng.permutation(words)) if shuffle else words
-        vectors = reader([read])[:, 0].numpy()
-        gaps.append(vectors[read.index(words[1])] - vectors[read.index(words[4])])
+    intact = 5 * clauses if shuffle else clauses  # five shuffles of each
+    read = [list(rng.permutation(words)) if shuffle else words for words in intact]
+    vectors = reader(read).numpy().reshape(len(read), 5, -1)  # clause, place, dimension
+    gaps = [
+        each[order.index(words[1])] - each[order.index(words[4])]  # subject minus object
+        for words, order, each in zip(intact, read, vectors, strict=True)
+    ]
     train = np.array(gaps[::2])
     test = np.array(gaps[1::2])
     # Subject minus object is one class, and object minus subject the other.
@@ -136,8 +138,9 @@ assert by_hand["intact"] == packaged["intact"]
 pd.DataFrame({"by hand": by_hand, "the package": packaged}).dropna().round(2)
 
 # %% [markdown]
-# Intact, the probe is always right. Shuffled, it can only guess, so both values lie around 0.5. The
-# package's is steadier: it tests every clause in turn, on two shuffles, and chooses the layer too.
+# Intact, the probe is always right. Shuffled, it can only guess, so both values lie around 0.5.
+# They differ since the package has its own shuffles, tests every clause in turn, and chooses the
+# layer.
 #
 # ## Two instruments, many languages
 #

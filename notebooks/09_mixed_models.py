@@ -148,7 +148,7 @@ judge(
     "positive",
     *models.sibling_gaps()[:1],
     heading="Does a model beat its sibling?",
-    headline=not models.can_be_compared,
+    headline=not models.are_enough_for_a_verdict,
 )
 
 # %% [markdown]

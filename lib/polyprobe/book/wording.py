@@ -18,7 +18,8 @@ def say(text: str, title: str = "", claim: str = "") -> None:
     """
     heading = f"**{as_text(title)}** " if title else ""
     links = {"links": [["Back to the claims", f"report.html#{quote(claim)}"]]} if claim else {}
-    display(Markdown(heading + as_text(text)), metadata=links)
+    with_minus_signs = re.sub(r"(?<=[ (\[])-(?=\d)", "−", text)
+    display(Markdown(heading + as_text(with_minus_signs)), metadata=links)
 
 
 def as_text(text: str) -> str:

@@ -9,7 +9,7 @@ from polyprobe.book import Chapter, counted, listed
 from polyprobe.evidence.judge import NO_DATA
 from polyprobe.experiments.measuring import once
 from polyprobe.plots import name
-from polyprobe.stats.claims import TWO_OF_EACH, Finding, across, has_two_of_each
+from polyprobe.stats.claims import LEAST_UNITS, TWO_OF_EACH, Finding, across, has_two_of_each
 
 EACH = ["source", "language", "model"]
 OVER_WORDS = "a paired jackknife over words"
@@ -56,6 +56,10 @@ class Models:
     def can_be_compared(self) -> bool:
         return has_two_of_each(comparable(self.layers))
 
+    @property
+    def are_enough_for_a_verdict(self) -> bool:
+        return self.can_be_compared and comparable(self.layers)["model"].nunique() >= LEAST_UNITS
+
     def test(self, formula: str, term: str, rows: pd.DataFrame, show: bool = False) -> Finding:
         """The term's estimate across models. With `show`, the whole fit is displayed too."""
         rows = comparable(rows)
@@ -66,6 +70,8 @@ class Models:
         data = f"{sources}: {models} on {listed(rows['stimuli'].unique())}"
         if not has_two_of_each(rows):
             return Finding(source=data, obstacle=TWO_OF_EACH, attempted=False)
+        if rows["model"].is_unique:  # as in one language, where a model's mean is its only row
+            formula = formula.removesuffix(" + (1|model)")
         fit, finding = across("model", formula, term, rows)
         if show:
             display(fit)

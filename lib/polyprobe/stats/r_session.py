@@ -49,9 +49,7 @@ def how_to_install(system: str = sys.platform) -> str:
     by_conda = " ".join(f"r-{package.lower()}" for package in R_PACKAGES)
     by_conda = f"conda install -c conda-forge rpy2 libopenblas {by_conda}"
     if system == "win32":
-        return (
-            f"{need} We know of no dependable rpy2 for Windows. Work in WSL, and there: {by_conda}"
-        )
+        return f"{need} On Windows, use WSL or Colab. In WSL, install them with: {by_conda}"
     if Path(sys.prefix, "conda-meta").is_dir():
         return f"{need} Install them with: {by_conda}"
     install_r = "brew install r" if system == "darwin" else "sudo apt install r-base-dev cmake"
