@@ -44,6 +44,9 @@ def test_the_demo_finds_the_trade_off_that_is_there_by_construction(demo):
     las = scores.query("metric == 'las'").pivot_table("value", "language", "encoding")
     cost = las[["absolute", "relative"]].sub(las.none, axis=0)
     assert (cost.loc["fixed-nocase"] > 0.25).all() and (cost.loc["free-case"] < 0.05).all()
+    parsed = table(demo, "word_parser").query("measure == 'las' and words == 'forms'")
+    parsed = parsed.pivot_table("value", "language", "positions").eval("relative - none")
+    assert parsed["fixed-nocase"] > 0.1 > parsed.filter(like="-case").max() + 0.05
     sweep = table(demo, "sweep").pivot_table("cost", "setting", "dial")
     assert (sweep.iloc[0] - sweep.iloc[-1] > 0.25).all() and sweep.case.is_monotonic_decreasing
     ratios = table(demo, "type_token_ratio").set_index("language").value
@@ -98,11 +101,14 @@ def test_the_demo_leaves_every_table_figure_and_record(demo):
         "sharing",
         "mixtures",
         "replications",
+        "order_by_task",
         "tradeoff_checks",
         "claim_checks",
     ]
     claims = table(demo, "claims")
     ours = claims[~claims.source.str.startswith("paper's")]
+    theirs = claims[claims.source.str.startswith("paper's")]
+    assert len(theirs) and theirs.claim.str.startswith("From the paper's tables").all()
     assert set(ours.verdict) == {UNTESTED} and table(demo, "claim_checks").empty
     assert 10 <= claims.headline.sum() <= 15 and claims.id[claims.headline].is_unique
     pictures = list((demo / "figures").glob("*.png"))

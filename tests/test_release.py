@@ -29,6 +29,13 @@ OLD_VALUES = {
     }
 }
 OLD_LAPTOP = {"positions": {"finetuning": {t: {"drop_repeats": False} for t in ("ud", "topic")}}}
+THIRD_LAPTOP = {
+    "positions": {
+        "controls": {"pretrained": "google-bert/bert-base-multilingual-cased"},
+        "sharing": {"checks": ["narrow", "wide_start"], "again": ["eu", "en"]},
+    }
+}
+THIRD = "0.3.0"
 TRAINING = ("text", "tokenize", "pretrain", "untrained", "finetune", "parse_tags")
 
 
@@ -44,7 +51,9 @@ def recorded(request, tmp_path, monkeypatch):
     with tarfile.open(ROOT / f"tests/release/{request.param}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
-    Path(PROFILE).write_text(json.dumps(merged(YAML(typ="safe").load(Path(PROFILE)), OLD_VALUES)))
+    if request.param != THIRD:
+        profile = YAML(typ="safe").load(Path(PROFILE))
+        Path(PROFILE).write_text(json.dumps(merged(profile, OLD_VALUES)))
     return json.loads(Path("recorded.json").read_text()) | {"release": request.param}
 
 
@@ -99,8 +108,9 @@ def test_commands_give_what_they_gave(recorded):
             for lines in (now, recorded["listings"][what])
         )
         assert then and then <= now, what
-    for bound in ("low", "high"):  # they were a bootstrap's
-        del recorded["commands"]["score"][1][bound]
+    if recorded["release"] != THIRD:
+        for bound in ("low", "high"):  # they were a bootstrap's
+            del recorded["commands"]["score"][1][bound]
     assert_holds(observe.commands(), recorded["commands"], tolerance=2e-4)
 
 
@@ -111,11 +121,16 @@ def test_profiles_keep_their_settings_and_their_work_its_keys(recorded, monkeypa
     if name == "laptop":
         first = recorded["release"] == "0.1.0"
         own = {"extends": "laptop-1"} if first else {"extends": name} | OLD_LAPTOP
+        own = own if first else merged(own, THIRD_LAPTOP)
+    if recorded["release"] == THIRD:
+        own = {"extends": name} | (THIRD_LAPTOP if name == "laptop" else {})
     Path("old.yml").write_text(json.dumps(own))
     run = Run("old.yml", out="scratch")
     now = run.profile.model_dump(mode="json", by_alias=True)
     settings = json.dumps(recorded["profiles"][name]).replace('"in_place"', '"auto"')
-    assert_holds(now, json.loads(settings), tolerance=0)
+    settings = json.loads(settings.replace("units_per_job", "jobs_per_task"))
+    del settings["disambiguation"]["resamples"]
+    assert_holds(now, settings, tolerance=0)
     keys = {unit.key for unit in list_jobs(run, choose("07,08"))}
     assert [unit for unit, key in recorded["keys"][name].items() if key not in keys] == []
 
@@ -160,10 +175,10 @@ def test_half_finished_trainings_resume_and_end_as_they_would_have(recorded):
 
 @pytest.mark.slow
 def test_a_run_of_the_release_can_be_carried_on(recorded, r):
-    then = tables()["claims"].set_index("claim").run_value["Multilingual models have lower R²"]
+    then = tables()["siblings"].estimate[0]
     done = polyprobe_here("run", PROFILE, "--out", "run", "--only", "09", "--language", "en")
     assert done.returncode == 0, done.stderr
-    now = tables()["claims"].set_index("id").run_value["penalty"]
+    now = tables()["claims"].set_index("id").run_value["siblings"]
     assert now == pytest.approx(then, abs=1e-3, nan_ok=True) and list(
         Path("run").glob("*/earlier/c*")
     )

@@ -108,7 +108,7 @@ def test_each_condition_shares_what_it_says(run, monkeypatch):
 
     monkeypatch.setattr(pretraining, "pretrain_together", watch)
     by_condition = {}
-    for labels, job in sharing.sharing_jobs(run, "aa")[:7]:
+    for labels, job in sharing.sharing_jobs(run, "aa")[:8]:
         assert run.finish([(labels, job)])
         by_condition[labels["condition"]] = seen.pop() if seen else None
     assert by_condition.pop("untrained") is None
@@ -120,12 +120,15 @@ def test_each_condition_shares_what_it_says(run, monkeypatch):
     assert by_condition["less_text"][1][0] == pytest.approx(by_condition["own"][1][0] / 2, abs=1)
 
     rows = [
-        labels | run.store.result(job)[0] for labels, job in sharing.sharing_jobs(run, "aa")[:7]
+        labels | run.store.result(job)[0] for labels, job in sharing.sharing_jobs(run, "aa")[:8]
     ]
     tokens = pd.DataFrame(rows).set_index("condition").target_tokens
     assert (
         tokens["whole_target"] == 1 <= tokens["own"] < tokens["shared_vocabulary"] == tokens["all"]
     )
+    lengths = pd.DataFrame(rows).set_index("condition").sentence_tokens
+    assert lengths["matched_vocabulary"] == pytest.approx(lengths["shared_vocabulary"], rel=0.05)
+    assert lengths["own"] < 0.95 * lengths["matched_vocabulary"]
 
 
 def test_shared_layers_resume_and_end_as_they_would_have(run, monkeypatch):

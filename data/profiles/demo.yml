@@ -25,4 +25,4 @@ positions:
   word_probe_sentences: 300
   controls: {encodings: [relative]}
   tradeoff: {train: 300, test: 100, epochs: 3}
-  word_parser: {model: distilbert/distilbert-base-uncased, train: 200, test: 80, width: 48, epochs: 4}
+  word_parser: {model: distilbert/distilbert-base-multilingual-cased, train: 200, test: 80, width: 48, epochs: 4}

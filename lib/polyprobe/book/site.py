@@ -87,7 +87,7 @@ def _front_page(folder: Path, every: list[Row], is_demo: bool) -> Row:
     not_asked = [row for row in headlines.values() if row["id"] not in {r["id"] for r in asked}]
     illustrates = any(row["illustration"] for row in rows)
     # The demo only illustrates the method, so it shows the committed findings beside its own.
-    is_toy = all(row["illustration"] for row in asked if not row["from_paper"])
+    is_toy = illustrates and all(row["illustration"] for row in asked if not row["from_paper"])
     committed = _claims(read_csv(ROOT / "figures/claims.csv")) if is_demo and is_toy else []
     return {
         **{name: records.merged(every, name) for name in ("skipped", "notes", "failed")},

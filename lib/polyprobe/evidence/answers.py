@@ -9,7 +9,7 @@ from polyprobe.evidence.models import Models
 from polyprobe.evidence.treebanks import Treebanks
 from polyprobe.experiments.measuring import once
 from polyprobe.plots import name
-from polyprobe.stats import Finding, order_costs
+from polyprobe.stats import Finding, failed_gates, order_costs
 
 OPENING = {"supported": "Yes.", "contradicted": "No.", "inconclusive": "Not clearly."}
 ONLY_THE_METHOD = "This run only shows the method."
@@ -115,9 +115,11 @@ def _on_sharing(judge: Judge) -> list[str]:
 
 def answer_positions(judge: Judge, languages: Languages, treebanks: Treebanks) -> None:
     real = treebanks.described.query("generated == False")["language"]
+    figures = ["tradeoff_summary", "p_fig3_scores"]
     if judge.is_tested("positions.tradeoff") or judge.is_tested("positions.case_within"):
         question = "Can morphology stand in for word order?"
         sentences = _on_the_tradeoff(judge)
+        figures.insert(0, "word_parser_costs")
     elif len(real) or languages.has_real:
         question, sentences = _on_single_languages(languages, treebanks, real)
     elif len(treebanks.scores) or languages.has_scores:
@@ -130,7 +132,6 @@ def answer_positions(judge: Judge, languages: Languages, treebanks: Treebanks) -
             f"Shuffling the words costs parsing {judge.finding('positions.task'):.0f} points more "
             "than it costs topic classification."
         )
-    figures = ["word_parser_costs", "tradeoff_summary", "p_fig3_scores"]
     judge.run.answer("positions", question, " ".join(sentences), figures)
 
 
@@ -169,6 +170,8 @@ def _on_single_languages(
             f"{row['intact']:.0f} with positions and {row['intact'] - row['cost']:.0f} without, "
             f"where looking each word up gives {row['lookup']:.0f}."
         )
+        if not row["passed"]:
+            sentences.append("So that parser has learnt too little to tell.")
     frozen = order_costs(treebanks.scores).query("instrument == 'frozen' and language in @named")
     for _, row in frozen.iterrows():
         sentences.append(
@@ -181,6 +184,10 @@ def _on_single_languages(
             f"Our small pretrained model parses {name(code)} with an LAS of {row['relative']:.0f} "
             f"with relative positions, and {row['none']:.0f} without any."
         )
+        if failed_gates(languages.gates, [str(code)], ["ud"], ["relative"]):
+            sentences.append(
+                "It does not beat its controls, so that says little about pretraining."
+            )
     sentences.append("A test of the trade-off takes at least five languages that pass their gates.")
     where = listed(map(name, named)) if codes == named else "these languages"
     return f"How much does a model need word order in {where}?", sentences

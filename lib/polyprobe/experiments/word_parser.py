@@ -174,7 +174,7 @@ def position_costs(scores: pd.DataFrame, samples: pd.DataFrame) -> pd.DataFrame:
     )
     costs["share"] = 100 * costs["cost"] / costs["intact"]
     costs["saved"] = costs["lemma_cost"] - costs["cost"]
-    table = samples.join(costs, on="language", how="inner")
+    table = samples.set_index("language").join(costs, how="inner").reset_index()
     margin = gate_margin(table["intact"] / 100, table["lookup"], table["test_words"])
     table["passed"] = table["intact"] / 100 - table["lookup"] > margin
     return table.assign(lookup=100 * table["lookup"])
