@@ -16,7 +16,7 @@ from conftest import open_run, write
 from huggingface_hub import HfFileSystem, constants
 
 from polyprobe import pretrained
-from polyprobe.book import fetching, preparing
+from polyprobe.book import fetching
 from polyprobe.corpora import text
 from polyprobe.corpora.text import Bookmark
 from polyprobe.experiments import training
@@ -186,7 +186,7 @@ def test_fetch_downloads_weights_and_loads_none(
     pretrained.load_model(tiny_bert).save_pretrained(tmp_path / "saved", max_shard_size=shard_size)
     files = [*tiny_bert.glob("tok*"), *(tmp_path / "saved").iterdir()]
     server.files = {file.name: file.read_bytes() for file in files} | {"pytorch_model.bin": b"x"}
-    monkeypatch.setattr(preparing, "EXAMPLE_MODELS", ())
+    monkeypatch.setattr(fetching, "EXAMPLE_MODELS", ())
     run = open_run(tmp_path, "positions: null\ndisambiguation: {models: [owner/tiny]}")
     with monkeypatch.context() as patch:
         patch.delattr(pretrained, "load_model")

@@ -192,7 +192,7 @@ def test_a_key_follows_the_content_of_data_and_models_and_not_their_place(tmp_pa
     for name in ("test.tsv", "model/config.json"):
         write(moved / name, (moved / name).read_text() + "\n")
     changed = {name for name, key in every(moved).items() if key != before[name]}
-    kinds = ("measure", "finetune", "baselines")
+    kinds = ("measure", "finetune", "baselines", "order_by_task")
     assert changed == {name for name in before if name.startswith(kinds)} != set()
 
 

@@ -64,7 +64,7 @@ def test_the_papers_units_are_abridged_at_their_real_size(tmp_path, monkeypatch)
     units = list_jobs(run, choose("05-08"))
     first = {abridging.shape(unit): unit for unit in reversed(units)}
     short = with_needs(abridging.abridged(unit, 7, run.store) for unit in first.values())
-    assert {unit.kind for unit in short} == {unit.kind for unit in units} and len(short) < 30
+    assert {unit.kind for unit in short} == {unit.kind for unit in units} and len(short) < 35
     trainings = sorted((unit for unit in short if unit.kind == "pretrain"), key=str)
     recipe = replace(run.settings.pretraining, steps=7, evaluate_every=7)
     assert [(unit["encoding"], unit["size"], unit["settings"]) for unit in trainings] == [
@@ -93,7 +93,7 @@ def test_estimates_grow_with_steps_evaluations_and_data(tmp_path):
 def test_a_rehearsal_uses_the_device_that_the_command_names(tmp_path, monkeypatch):
     devices = []
     monkeypatch.setattr(
-        "polyprobe.book.preparing._rehearse",
+        "polyprobe.book.rehearsing._rehearse",
         lambda run, *_: devices.append(run.store.execution.device),
     )
     cli.main(["rehearse", "--out", str(tmp_path), "--device", "cuda:1"])

@@ -35,6 +35,7 @@ THIRD_LAPTOP = {
         "sharing": {"checks": ["narrow", "wide_start"], "again": ["eu", "en"]},
     }
 }
+THIRD_PAPER = {"positions": {"sharing": {"again": ["eu", "en"]}}}
 THIRD = "0.3.0"
 TRAINING = ("text", "tokenize", "pretrain", "untrained", "finetune", "parse_tags")
 
@@ -111,7 +112,8 @@ def test_commands_give_what_they_gave(recorded):
     if recorded["release"] != THIRD:
         for bound in ("low", "high"):  # they were a bootstrap's
             del recorded["commands"]["score"][1][bound]
-    assert_holds(observe.commands(), recorded["commands"], tolerance=2e-4)
+    then = json.loads(json.dumps(recorded["commands"]).replace("Units:", "Jobs:"))
+    assert_holds(observe.commands(), then, tolerance=2e-4)
 
 
 @pytest.mark.parametrize("name", ["demo", "laptop", "paper"])
@@ -123,7 +125,7 @@ def test_profiles_keep_their_settings_and_their_work_its_keys(recorded, monkeypa
         own = {"extends": "laptop-1"} if first else {"extends": name} | OLD_LAPTOP
         own = own if first else merged(own, THIRD_LAPTOP)
     if recorded["release"] == THIRD:
-        own = {"extends": name} | (THIRD_LAPTOP if name == "laptop" else {})
+        own = {"extends": name} | {"laptop": THIRD_LAPTOP, "paper": THIRD_PAPER}.get(name, {})
     Path("old.yml").write_text(json.dumps(own))
     run = Run("old.yml", out="scratch")
     now = run.profile.model_dump(mode="json", by_alias=True)

@@ -135,7 +135,6 @@ positions:
     {again: [eu, en, he, hu, it, ta, tr], max_lines: 2000000, vocabulary: 30000, layers: 6,
      heads: 8, width: 512, narrow: 64, steps: 5000, batch_size: 64}
   tradeoff: # ours
-    epochs: 6
     treebanks:
       af: ["source:ud/af/dev", "source:ud/af/test", "source:ud/af/train"]
       be: ["source:ud/be/dev", "source:ud/be/test"]

@@ -185,9 +185,7 @@ def _on_single_languages(
             f"with relative positions, and {row['none']:.0f} without any."
         )
         if failed_gates(languages.gates, [str(code)], ["ud"], ["relative"]):
-            sentences.append(
-                "It does not beat its controls, so that says little about pretraining."
-            )
+            sentences.append("It fails its gate, so that says little about pretraining.")
     sentences.append("A test of the trade-off takes at least five languages that pass their gates.")
     where = listed(map(name, named)) if codes == named else "these languages"
     return f"How much does a model need word order in {where}?", sentences

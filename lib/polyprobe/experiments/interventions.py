@@ -86,7 +86,8 @@ def sibling_jobs(run: Workspace) -> list[Step]:
 
 def intervention_jobs(run: Workspace) -> list[Step]:
     """A head start for notebook 04, on the stimuli that have cues."""
-    changes = [*SPLITS, *NUDGES]
+    # Stored records have a checksum of this list, so its order must stay.
+    changes = sorted([*SPLITS, *NUDGES], key=lambda change: change.dose == 1)
     changes += [change.control for change in changes if change.control]
     return [
         Step({}, _changed_job(run, entry, change))

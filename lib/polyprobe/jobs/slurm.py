@@ -141,7 +141,7 @@ def _wait_for(arrays: set[str]) -> None:
             cause = f"squeue fails ({str(getattr(error, 'stderr', '') or error).strip()})."
             if time.monotonic() - answered > PATIENCE_SECONDS:
                 raise TimeoutError(
-                    f"{cause} Slurm job {', '.join(sorted(arrays))} may still be running. Once "
+                    f"{cause} Slurm array {', '.join(sorted(arrays))} may still be running. Once "
                     "squeue answers, run again: all that has finished is reused."
                 ) from error
             if not failing:
@@ -154,7 +154,7 @@ def _wait_for(arrays: set[str]) -> None:
             for name, state, reason in queue:
                 if state == "PD" and reason not in told:
                     told.add(reason)
-                    _say(f"Slurm job {name} waits: {reason}.")
+                    _say(f"Slurm array {name} waits: {reason}.")
         time.sleep(POLL_SECONDS if arrays else 0)
 
 
@@ -173,7 +173,7 @@ def _say(text: str) -> None:
 
 
 def _outcomes(store: Store, task: Any, jobs: tuple[Job, ...]) -> list[Outcome]:
-    died = Outcome("failed", f"Slurm job {task.job_id} ended early. (log: {task.paths.stderr})")
+    died = Outcome("failed", f"Slurm array {task.job_id} ended early. (log: {task.paths.stderr})")
     reported = [died] * len(jobs)
     if task.paths.result_pickle.exists():
         status, result = submitit.core.utils.pickle_load(task.paths.result_pickle)

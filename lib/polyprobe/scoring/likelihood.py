@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import batched, compress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import regex
@@ -15,12 +15,14 @@ from torch import Tensor
 from polyprobe import pretrained
 from polyprobe.devices import fastest_linear
 from polyprobe.errors import InputError, InputWarning, require_one_of
-from polyprobe.io.items import Source, read_items
 from polyprobe.marks import UNSPACED, Span
 from polyprobe.pretrained import Encoded, Network, Tokenizer
 from polyprobe.scoring.preferences import preferences, tally
 from polyprobe.scoring.progress import Progress, no_progress
 from polyprobe.typography import as_known_to
+
+if TYPE_CHECKING:
+    from polyprobe.io.items import Source
 
 VARIANTS = ("original", "within_word_l2r")
 MAX_LOGITS = 2**26  # numbers in one chunk's output: 256 MB
@@ -32,7 +34,7 @@ type Copy = tuple[tuple[int, ...], int]  # a sentence's ids with some masked, an
 
 def pseudo_log_likelihood(
     model: pretrained.Name,
-    sentences: Source,
+    sentences: "Source",
     variant: str = "original",
     *,
     per_token: bool = False,
@@ -50,6 +52,8 @@ def pseudo_log_likelihood(
     """
     require_one_of("variant", variant, VARIANTS)
     require_one_of("scorer", scorer, SCORERS)
+    from polyprobe.io.items import read_items  # the scorers below need torch alone
+
     items = read_items(sentences, encoding, columns)
     if not items.sentences:
         return []
