@@ -131,7 +131,7 @@ def test_hidden_jobs_are_waited_for_through_an_outage(site, monkeypatch, capsys)
 def test_an_squeue_that_keeps_failing_ends_the_wait_and_spares_the_jobs(site, monkeypatch):
     monkeypatch.setattr(slurm, "PATIENCE_SECONDS", 0)
     write(site / "queue", "down\n")
-    with pytest.raises(OSError, match="Unable to contact.*job 1 may still be running.*run again"):
+    with pytest.raises(OSError, match="Unable to contact.*array 1 may still be running.*run again"):
         submit(site, "", "text")
     assert not (site / "cancelled").exists()
 

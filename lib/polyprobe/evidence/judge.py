@@ -55,7 +55,8 @@ class Judge:
         self.verdicts[id] = row["verdict"]
         if heading != APPENDIX:
             reading = _reading(best, paper, row["verdict"], row["reason"])
-            say(reading, row["claim"], id if headline else "")
+            is_on_front_page = headline and row["attempted"]
+            say(reading, row["claim"], id if is_on_front_page else "")
 
     def finding(self, id: str) -> Finding:
         return self.findings.get(id, NO_DATA)
