@@ -22,7 +22,19 @@ PROVO = pd.read_csv(locate("source:provo/en")[0], sep="\t", keep_default_na=Fals
 # Three words are stored as GPT-2 spells their bytes.
 PROVO["word"] = PROVO.word.str.replace("Ãĳ", "Ñ").str.replace("Ãķ", "Õ")
 TEXTS = PROVO.groupby("text_id").word.agg(" ".join)
-GARDEN_PATHS = pd.read_csv(locate("source:sap/items")[0]).sort_values("item").Sentence
+SAP = pd.read_csv(locate("source:sap/items")[0]).sort_values("item")
+GARDEN_PATHS = SAP.Sentence
+
+
+def with_late_differences() -> list[str]:
+    """Four conditions that part only at the critical word, where SAP's part near the start."""
+    texts = []
+    for row in SAP.query("condition == 'NPZ_AMB'").itertuples():
+        words = row.Sentence.split()
+        place = row.disambPosition_0idx
+        for verb in (words[place], "and", "slowly", "yesterday"):
+            texts.append(" ".join([*words[:place], verb, *words[place + 1 :]]))
+    return texts
 
 
 def published() -> None:
@@ -44,6 +56,7 @@ def minicons() -> None:
 
     sets = {
         "garden paths": list(GARDEN_PATHS),
+        "items that differ late": with_late_differences(),
         "unrelated sentences": [sentence for text in TEXTS for sentence in text.split(". ")],
         "long texts": [" ".join(TEXTS[i : i + 12]) for i in (0, 12)],  # minicons stops at the limit
     }

@@ -385,3 +385,11 @@ def test_a_job_refuses_a_folder_that_has_changed_since_its_key(tmp_path):
     network_of(seed=1).save_pretrained(folder)
     with pytest.raises(pp.InputError, match="has changed"):
         _load(weights, "cpu", "fp32")
+
+
+def test_a_model_from_our_own_loader_can_be_passed_back():
+    name = real_model("distilbert/distilgpt2")
+    loaded = pretrained.load_model(name, masked_lm=False), pretrained.load_tokenizer(name)
+    assert pp.vectors(loaded, ["The [[bank]]."]) == pytest.approx(
+        pp.vectors(name, ["The [[bank]]."]), abs=1e-4
+    )

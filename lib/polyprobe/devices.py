@@ -6,6 +6,7 @@ import platform
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
+from types import MethodType
 from typing import Any
 
 import torch
@@ -111,7 +112,13 @@ def fuse_activations(network: Any) -> None:
 
     for module in network.modules():
         if type(module) is NewGELUActivation and "forward" not in vars(module):
-            module.forward = partial(torch.nn.functional.gelu, approximate="tanh")
+            module.forward = MethodType(_fused_gelu, module)  # which a copy of the model can take
+
+
+def _fused_gelu(module: Any, x: Any) -> Any:
+    import torch
+
+    return torch.nn.functional.gelu(x, approximate="tanh")
 
 
 def compute_in_fp32(network: Any) -> None:
