@@ -13,7 +13,7 @@ import numpy as np
 import timing
 from minicons.scorer import IncrementalLMScorer, MaskedLMScorer
 
-from polyprobe.corpora.pairs import Located, locate_pairs
+from polyprobe.corpora.pairs import PairInFile, locate_pairs
 from polyprobe.devices import choose_device
 from polyprobe.io import sources
 from polyprobe.scoring.minimal_pairs import load_language_model, score_pairs
@@ -27,7 +27,7 @@ RACES = {
 }
 
 
-def race(model: str, found: list[Located], sizes: tuple[int, ...]) -> None:
+def race(model: str, found: list[PairInFile], sizes: tuple[int, ...]) -> None:
     network, tokenizer, masked = load_language_model(model)
     network.to(device := choose_device())
     scorer = (MaskedLMScorer if masked else IncrementalLMScorer)(network, str(device), tokenizer)
@@ -39,7 +39,7 @@ def race(model: str, found: list[Located], sizes: tuple[int, ...]) -> None:
     def total(scores: Any) -> float:
         return scores.sum().item()
 
-    def polyprobe(some: list[Located]) -> None:
+    def polyprobe(some: list[PairInFile]) -> None:
         scores, _ = score_pairs(network, tokenizer, masked, some, "original")
         ours.update(zip(sentences, scores, strict=False))
 

@@ -386,7 +386,7 @@ judge(
 # which is the language's own and cuts words as finely, says whether the *sharing* costs.
 
 # %%
-sharing = evidence.Sharing(run)
+sharing = evidence.SharingScores(run)
 where = {"heading": "Which kind of sharing costs?"}
 judge(
     "sharing.vocabulary",

@@ -13,6 +13,7 @@ from polyprobe.book import contents
 
 TABLES = ["claims", "claim_checks", "natural_text", "whole_words", "scores", "controls", "gates"]
 TABLES += ["losses", "phenomena", "tradeoff", "treebanks", "sharing"]
+TABLES += ["order_by_task", "word_parser", "word_parser_samples"]
 ROOT = Path(__file__).resolve().parents[1]
 
 

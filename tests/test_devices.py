@@ -76,7 +76,9 @@ positions:
         assert "pretrained" in set(run.controls().control)
         for call in (run.score_pairs, run.probe, run.probe_words):
             assert len(call(encodings="relative"))
-        assert tag_parser.summary(tag_parser.parse(splits, "intact", True, 1, device.device))
+        assert tag_parser.summary(
+            tag_parser.train_and_parse(splits, "intact", True, 1, device.device)
+        )
         clauses = frozen.enough_clauses(trees, 10, 10, "")
         assert frozen.probe_roles(frozen.Frozen(tiny_bert, device.device), clauses)["rows"]
     assert not run.told["skipped"] and device.operations > 1000

@@ -172,7 +172,7 @@ def test_memory_stays_flat_within_one_large_group_of_rows(tmp_path, monkeypatch)
 
 def test_fetch_says_beforehand_what_text_will_take(server, tmp_path, in_process, capsys):
     run = open_run(tmp_path, WEB)
-    assert fetching.fetch(run) == 0
+    assert fetching.fetch_for_run(run) == 0
     said = capsys.readouterr().out
     stored = (run.store.folder(run.language("xx").text) / "train.txt").stat().st_size
     megabytes = float(re.match(r"Text and its tokens take up to ([\d.]+)MB in .* free", said)[1])
@@ -190,7 +190,7 @@ def test_fetch_downloads_weights_and_loads_none(
     run = open_run(tmp_path, "positions: null\ndisambiguation: {models: [owner/tiny]}")
     with monkeypatch.context() as patch:
         patch.delattr(pretrained, "load_model")
-        assert fetching.fetch(run) == fetching.fetch(run) == 0
+        assert fetching.fetch_for_run(run) == fetching.fetch_for_run(run) == 0
     assert capsys.readouterr().out.count("Models take ") == 1
     assert sorted(server.sent) == sorted(file.name for file in files)
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)

@@ -51,7 +51,7 @@ def methods_of(folder):
     prose = text.partition("## References")[0]
     held = set(re.findall(r"(?m)^@\w+\{(\w+),", (folder / "references.bib").read_text()))
     cited = set()
-    for key in citations.entries():
+    for key in citations.bib_entries():
         authors, year = citations.authors_and_year(key)
         if f"{authors}, {year}" in prose or f"{authors} ({year})" in prose:
             cited.add(key)
@@ -195,9 +195,9 @@ def test_a_folder_of_an_earlier_release_gets_both(tmp_path, release):
 def test_every_model_that_we_ship_and_every_key_has_an_entry():
     assert all(map(citations.key_for_model, declared_models()))
     bundled = (ROOT / "data/references.bib").read_text()
-    assert len(re.findall("(?m)^@", bundled)) == len(citations.entries())
+    assert len(re.findall("(?m)^@", bundled)) == len(citations.bib_entries())
     code = " ".join(path.read_text() for path in ROOT.glob("lib/polyprobe/book/*.py"))
-    assert set(re.findall(r"\b[a-z]+20\d\d[a-z]\w*", code)) == set(citations.entries())
+    assert set(re.findall(r"\b[a-z]+20\d\d[a-z]\w*", code)) == set(citations.bib_entries())
     # Or a reader could not tell which of two works is meant.
-    short = [citations.authors_and_year(key) for key in citations.entries()]
+    short = [citations.authors_and_year(key) for key in citations.bib_entries()]
     assert len(set(short)) == len(short)

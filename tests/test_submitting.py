@@ -141,11 +141,11 @@ def test_a_gpu_that_torch_cannot_use_stops_the_job(tmp_path, monkeypatch):
     run = open_run(tmp_path)
     monkeypatch.setattr("polyprobe.devices.keep_freed_memory", lambda: None)
     *needs, training = with_needs([run.language("free-case").model("none")])
-    assert all(outcome.finished for outcome in slurm.Task()(run.store, needs, True))
-    (outcome,) = slurm.Task()(run.store, [training], True)
+    assert all(outcome.finished for outcome in slurm.ArrayTask()(run.store, needs, True))
+    (outcome,) = slurm.ArrayTask()(run.store, [training], True)
     assert outcome.status == "failed" and "a GPU that torch cannot use: " in outcome.reason
     monkeypatch.setenv("SLURM_JOB_GPUS", "0")  # the local executor, inside a job
     with pytest.raises(pp.InputError, match="cannot use.*device: cpu"):
         local.share_out(run.store)
     run.store.execution.device = "cpu"
-    assert slurm.Task()(run.store, [training], True)[0].finished
+    assert slurm.ArrayTask()(run.store, [training], True)[0].finished

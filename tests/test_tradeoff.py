@@ -108,7 +108,7 @@ def test_the_parser_without_positions_ignores_order():
     splits = {"train": TREES[:160], "dev": TREES[160:170], "test": TREES[300:]}
     backwards = [word_order.shuffled(t, range(len(t.words))[::-1]) for t in splits["test"]]
     found = {
-        (order, turned): tag_parser.parse(splits | {"test": test}, order, False, epochs=4)
+        (order, turned): tag_parser.train_and_parse(splits | {"test": test}, order, False, epochs=4)
         for order in ("intact", "none")
         for turned, test in {False: splits["test"], True: backwards}.items()
     }

@@ -203,9 +203,9 @@ def _copy(options: argparse.Namespace) -> int:
 
 
 def _fetch(options: argparse.Namespace) -> int:
-    from polyprobe.book.fetching import fetch
+    from polyprobe.book.fetching import fetch_for_run
 
-    return fetch(_open(options))
+    return fetch_for_run(_open(options))
 
 
 def _rehearse(options: argparse.Namespace) -> int:

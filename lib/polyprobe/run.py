@@ -57,7 +57,7 @@ class Run(Workspace):
     parses = sweep.generated_parses
     sweep = sweep.sweep
     probe = probes.probe_sentences
-    probe_words = probes.probe_words
+    probe_words = probes.probe_misplaced_words
     probe_controls = probes.probe_controls
 
     # The second study, on frozen models and on many treebanks.

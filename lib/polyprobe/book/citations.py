@@ -87,7 +87,7 @@ def key_for_model(hub_name: str) -> str | None:
 
 
 @cache
-def entries() -> dict[str, str]:
+def bib_entries() -> dict[str, str]:
     """Each entry's text, by its key."""
     text = (DATA / "references.bib").read_text(encoding="utf-8")
     return {entry[1]: entry[0] for entry in re.finditer(r"(?ms)^@\w+\{(\w+),$.*?^\}$", text)}
@@ -95,7 +95,7 @@ def entries() -> dict[str, str]:
 
 def authors_and_year(key: str) -> tuple[str, str]:
     """As running text has them: "Trott & Bergen" or "Devlin et al.", and "2019"."""
-    fields = dict(re.findall(r"(?m)^ +(\w+) = \{(.*)\},$", entries()[key]))
+    fields = dict(re.findall(r"(?m)^ +(\w+) = \{(.*)\},$", bib_entries()[key]))
     families = [author.partition(",")[0].strip("{}") for author in fields["author"].split(" and ")]
     authors = f"{families[0]} et al." if len(families) > 2 else " & ".join(families)
     return authors, fields["year"]
@@ -120,4 +120,4 @@ class Citations:
         return f"{authors} ({year})"
 
     def as_bibtex(self) -> str:
-        return "".join(f"\n{entries()[key]}\n" for key in sorted(self.keys))
+        return "".join(f"\n{bib_entries()[key]}\n" for key in sorted(self.keys))

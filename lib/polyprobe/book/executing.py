@@ -35,7 +35,7 @@ START_UP = [
 ]
 
 
-def execute(run: Run, notebooks: list[Notebook]) -> Iterator[tuple[str, str | None]]:
+def execute_notebooks(run: Run, notebooks: list[Notebook]) -> Iterator[tuple[str, str | None]]:
     """Two at a time. Yield each notebook's name, and what went wrong in it, if anything did."""
     workers = min(2, loky.cpu_count())
     threads = local.threads(loky.cpu_count() // workers)

@@ -27,7 +27,7 @@ SAMPLED_LINES = 5000
 BYTES_A_LINE = 9  # beside its text and a byte a character for its tokens
 
 
-def fetch(run: Run) -> int:
+def fetch_for_run(run: Run) -> int:
     """Download all that the run needs. Streamed text goes into the run's folder."""
     run.claim_folder()
     check_inputs(run, notebooks := list(CHAPTERS.values()), jobs := list_jobs(run, notebooks))

@@ -34,7 +34,7 @@ def model_name(reference: object) -> str:
     return as_code(path.name if path.is_absolute() else str(reference).partition("@")[0])
 
 
-def languages(codes: list[str]) -> str:
+def language_names(codes: list[str]) -> str:
     return listed(as_text(name(code)) for code in codes)
 
 

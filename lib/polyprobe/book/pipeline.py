@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from polyprobe.book import earlier, records
 from polyprobe.book.contents import OWNER, Notebook, choose, list_jobs
-from polyprobe.book.executing import execute
+from polyprobe.book.executing import execute_notebooks
 from polyprobe.book.results import Results
 from polyprobe.book.site import write_report
 from polyprobe.disambiguation.stimuli import DATASETS, references
@@ -88,7 +88,7 @@ def _refresh_book(run: Run, notebooks: list[Notebook]) -> dict[str, str]:
 
 def _execute_and_tell(run: Run, notebooks: list[Notebook]) -> dict[str, str]:
     failed = {}
-    for name, problem in execute(run, notebooks):
+    for name, problem in execute_notebooks(run, notebooks):
         print(f"Notebook {name}: {'failed' if problem else 'done'}.", flush=True)
         if problem:
             failed[f"notebook {name}"] = problem

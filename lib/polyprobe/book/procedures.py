@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from polyprobe.book.citations import Citations
-from polyprobe.book.materials import as_code, languages, model_name
+from polyprobe.book.materials import as_code, language_names, model_name
 from polyprobe.book.usage import Usage
 from polyprobe.book.wording import as_text, counted, listed
 from polyprobe.experiments.steps import Row
@@ -91,7 +91,7 @@ def _our_models(run: Usage, cite: Citations) -> Iterator[str]:
     model = run.setting("positions", "model")
     corpus = run.setting("positions", "corpus")
     codes = run.values("language", *OF_OUR_MODELS)
-    of_languages = f" of {languages(codes)}" if codes else ""
+    of_languages = f" of {language_names(codes)}" if codes else ""
     yield (
         f"We pretrained masked language models{of_languages} from scratch. Each had "
         f"{counted(model['layers'], 'layer')} of width {model['width']} with "
@@ -105,7 +105,7 @@ def _our_models(run: Usage, cite: Citations) -> Iterator[str]:
     for code in codes:
         language = run.setting("positions", "languages", code)
         if language and not language["text"] and not language["generated"]:
-            yield f"The text of {languages([code])} was its treebank's training sentences."
+            yield f"The text of {language_names([code])} was its treebank's training sentences."
 
     encodings = run.values("encoding", *OF_OUR_MODELS)
     trained = []
@@ -119,7 +119,7 @@ def _our_models(run: Usage, cite: Citations) -> Iterator[str]:
     if run.measured("mixtures"):
         mixed = listed(map(as_code, run.values("mixture", "mixtures")))
         yield f"For {mixed}, one model and one vocabulary were trained on several languages."
-    repeated = languages(run.values("language", "replications"))
+    repeated = language_names(run.values("language", "replications"))
     seeds = run.values("pretraining_seed", "replications")
     if len(seeds) > 1:
         yield f"For {repeated}, we pretrained with {len(seeds)} seeds."
@@ -199,7 +199,7 @@ def _sharing(run: Usage, cite: Citations) -> Iterator[str]:
     widths = " or ".join(f"{width:g}" for width in run.values("width", "sharing"))
     yield (
         "To find what sharing between languages costs, we pretrained small masked models of "
-        f"{languages(run.values('language', 'sharing'))}. They had "
+        f"{language_names(run.values('language', 'sharing'))}. They had "
         f"{counted(design['layers'], 'layer')} of width {widths}, relative positions "
         f"{cite('huang2020relative')} and vocabularies of about {design['vocabulary']:,} subwords "
         f"at most, and took {counted(design['steps'], 'update')} of {design['batch_size']} "
@@ -242,8 +242,8 @@ def _disambiguation(run: Usage, cite: Citations) -> Iterator[str]:
         natural = run.setting("disambiguation", "natural_text") or {}
         codes = run.values("language", "natural_text")
         yield (
-            f"On natural text in {languages(codes)}, we compared each language's own model with a "
-            "multilingual one."
+            f"On natural text in {language_names(codes)}, we compared each language's own model "
+            "with a multilingual one."
         )
         if natural.get("window"):
             yield (
@@ -388,5 +388,5 @@ def _competent_models(run: Usage, cite: Citations) -> Iterator[str]:
         yield (
             f"To see which tasks need word order, we trained new heads for {listed(tasks)} on the "
             f"frozen {model}, on intact and on shuffled words, in "
-            f"{languages(run.values('language', 'order_by_task'))}."
+            f"{language_names(run.values('language', 'order_by_task'))}."
         )

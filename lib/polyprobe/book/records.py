@@ -32,7 +32,7 @@ def record_file(folder: Path, notebook: Notebook, codes: list[str]) -> Path:
     return folder / "records" / ".".join([*prefix, notebook.number, *codes, "json"])
 
 
-def read_records(folder: Path) -> dict[Path, Row]:
+def notebook_records(folder: Path) -> dict[Path, Row]:
     """One that is damaged, as by a full disk, is empty. Earlier releases said less in theirs."""
     records: dict[Path, Row] = {}
     for path in sorted((folder / "records").glob("[!.]*.json")):
@@ -71,7 +71,7 @@ def notebook_stamp(results: Results, notebook: Notebook, code: str, tables: Iter
 
 
 def stale_records(results: Results) -> dict[Path, Row]:
-    every = read_records(results.run.folder)
+    every = notebook_records(results.run.folder)
     stale = {path: record for path, record in every.items() if not _holds(results, record)}
     for path, record in every.items():
         # Earlier releases did not stamp notebook 01 with its data, so it goes with any other.

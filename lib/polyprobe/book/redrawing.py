@@ -83,7 +83,7 @@ def redraw(
 
 def _captions(run: Run, outdated: Container[Path], names: list[str] | None) -> dict[str, str]:
     """Those of the named figures, or of the papers' if none is named."""
-    every = records.read_records(run.folder)
+    every = records.notebook_records(run.folder)
     current = [record for path, record in every.items() if path not in outdated]
     figures = records.merged(current, "figures")
     if not names:

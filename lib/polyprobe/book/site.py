@@ -38,7 +38,7 @@ def write_report(folder: Path) -> Path:
     ownership.claim(folder, None, [])
     with locked(folder / ".site.lock"):  # the last of several runs sees all their notebooks
         write_methods(folder)
-        every = list(records.read_records(folder).values())
+        every = list(records.notebook_records(folder).values())
         pages = read_pages(folder, every)
         templates = Environment(loader=PackageLoader("polyprobe.book"), autoescape=True)
         templates.globals |= {"profile": provenance["profile"], "pages": pages}

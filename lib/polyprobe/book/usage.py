@@ -29,7 +29,7 @@ class Usage:
 
         notebooks = [
             record
-            for record in records.read_records(folder).values()
+            for record in records.notebook_records(folder).values()
             if "notebook" in record and "damaged" not in record
         ]
         shown = records.merged(notebooks, "figures") | records.merged(notebooks, "tables")

@@ -23,7 +23,7 @@ TEXT_LINES = 6000
 STEM = 4  # letters
 
 
-class Word(NamedTuple):
+class GeneratedWord(NamedTuple):
     form: str
     tag: str
     role: str  # of the phrase that the word is in
@@ -31,7 +31,7 @@ class Word(NamedTuple):
     entity: str = ""
 
 
-class Sentence(NamedTuple):
+class GeneratedSentence(NamedTuple):
     tree: Tree
     entities: list[str]
     topic: str
@@ -49,7 +49,7 @@ class Grammar:
         if not (0 <= self.freedom <= 1 and 0 <= self.case <= 1):
             raise ValueError("freedom and case must lie between 0 and 1")
 
-    def sentences(self, count: int, purpose: str = "text") -> list[Sentence]:
+    def sentences(self, count: int, purpose: str = "text") -> list[GeneratedSentence]:
         """Grammars with one seed say the same things, and differ only in order and case."""
         lexicon = self._lexicon()
         return [self._sentence(lexicon, f"{self.seed} {purpose} {i}") for i in range(count)]
@@ -72,7 +72,7 @@ class Grammar:
         sizes |= dict.fromkeys(TOPICS, 8)
         return {kind: [stems.pop() for _ in range(size)] for kind, size in sizes.items()}
 
-    def _sentence(self, lexicon: dict[str, list[str]], seed: str) -> Sentence:
+    def _sentence(self, lexicon: dict[str, list[str]], seed: str) -> GeneratedSentence:
         rng = random.Random(seed)
         topic = rng.choice(TOPICS)
         roles = [role for role, (share, _) in ROLES.items() if rng.random() < share]
@@ -82,13 +82,13 @@ class Grammar:
         phrases = [words for words, _ in built]
         after_verb = [phrases.pop()] if "obl" in roles else []
         if rng.random() < 0.3:
-            phrases.append([Word(rng.choice(lexicon["ADV"]), "ADV", "advmod", "advmod")])
+            phrases.append([GeneratedWord(rng.choice(lexicon["ADV"]), "ADV", "advmod", "advmod")])
         stem = rng.choice(lexicon["VERB"])
         verb = stem
         wrong_verb = stem + PLURAL["VERB"]
         if built[0][1]:
             verb, wrong_verb = wrong_verb, verb
-        phrases += [[Word(verb, "VERB", "root", "root")], *after_verb]
+        phrases += [[GeneratedWord(verb, "VERB", "root", "root")], *after_verb]
 
         if rng.random() < self.freedom:
             rng.shuffle(phrases)
@@ -102,18 +102,22 @@ class Grammar:
         heads[place["root"] - 1] = 0
         forms, tags, _, relations, entities = map(list, zip(*words, strict=True))
         wrong = " ".join(wrong_verb if word.tag == "VERB" else word.form for word in words)
-        return Sentence(
+        return GeneratedSentence(
             Tree(forms, tags, heads, relations), [tag or "O" for tag in entities], topic, wrong
         )
 
     def _noun_phrase(
         self, lexicon: dict[str, list[str]], rng: random.Random, role: str, topic: str
-    ) -> tuple[list[Word], bool]:
+    ) -> tuple[list[GeneratedWord], bool]:
         """The phrase's words, and whether it is plural."""
         suffix = ROLES[role][1] if rng.random() < self.case else ""
 
-        def word(kind: str, tag: str, relation: str, entity: str = "", number: str = "") -> Word:
-            return Word(rng.choice(lexicon[kind]) + number + suffix, tag, role, relation, entity)
+        def word(
+            kind: str, tag: str, relation: str, entity: str = "", number: str = ""
+        ) -> GeneratedWord:
+            return GeneratedWord(
+                rng.choice(lexicon[kind]) + number + suffix, tag, role, relation, entity
+            )
 
         if rng.random() < 0.2:
             entity = "LOC" if role == "obl" else "PER"  # places are named after people
@@ -138,10 +142,10 @@ def _features(word: str) -> str:
 def write_language(grammar: Grammar, folder: Path) -> None:
     """Write text and every task's files, in the formats that real data comes in."""
 
-    def text(sentence: Sentence) -> str:
+    def text(sentence: GeneratedSentence) -> str:
         return " ".join(sentence.tree.words)
 
-    def tagged(sentence: Sentence) -> str:
+    def tagged(sentence: GeneratedSentence) -> str:
         pairs = zip(sentence.tree.words, sentence.entities, strict=True)
         return "".join(f"{word}\t{tag}\n" for word, tag in pairs) + "\n"
 

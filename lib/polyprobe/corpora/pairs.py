@@ -42,7 +42,7 @@ class MinimalPair(NamedTuple):
     phenomenon: str
 
 
-class Located(NamedTuple):
+class PairInFile(NamedTuple):
     pair: MinimalPair
     file: Path
     row: int
@@ -59,9 +59,9 @@ def locate_pairs(
     charset: str | None = None,
     columns: Mapping[str, str] | None = None,
     keep_spaces: bool = False,
-) -> list[Located]:
+) -> list[PairInFile]:
     """The pairs of a file, or of all files in and below a folder, in the order of their names."""
-    tables: dict[tuple[Path, str], list[Located]] = defaultdict(list)  # by file and worksheet
+    tables: dict[tuple[Path, str], list[PairInFile]] = defaultdict(list)  # by file and worksheet
     for file, name in _files(path).items():
         for number, row in _rows(file, charset, columns):
             sheet = getattr(number, "sheet", "")
@@ -70,15 +70,15 @@ def locate_pairs(
             phenomenon = tidy(row.get("phenomenon") or term or row.get("type") or sheet or name)
             good, bad = _sentences(f"{file}, row {number}", row, keep_spaces)
             pair = MinimalPair(good, bad, phenomenon)
-            tables[file, sheet].append(Located(pair, file, number, tidy(row.get("paradigm"))))
+            tables[file, sheet].append(PairInFile(pair, file, number, tidy(row.get("paradigm"))))
     for (file, _), table in tables.items():
         refuse_lookalikes({str(file): (located.pair.phenomenon for located in table)})
     return _without_copies(list(tables.values()))
 
 
-def _without_copies(tables: list[list[Located]]) -> list[Located]:
+def _without_copies(tables: list[list[PairInFile]]) -> list[PairInFile]:
     """Two paradigms may share a pair by chance. Where nearly all are shared, one is a copy."""
-    pairs: list[Located] = []
+    pairs: list[PairInFile] = []
     earlier: list[tuple[Path, set[tuple[str, str]]]] = []
     for table in tables:
         file = table[0].file

@@ -3,7 +3,7 @@
 from polyprobe.evidence.judge import Judge
 from polyprobe.evidence.languages import Languages
 from polyprobe.evidence.models import Models
-from polyprobe.evidence.sharing import Sharing
+from polyprobe.evidence.sharing import SharingScores
 from polyprobe.evidence.treebanks import Treebanks
 
-__all__ = ["Judge", "Languages", "Models", "Sharing", "Treebanks"]
+__all__ = ["Judge", "Languages", "Models", "SharingScores", "Treebanks"]

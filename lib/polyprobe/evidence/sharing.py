@@ -10,7 +10,7 @@ from polyprobe.stats.claims import Finding, across
 from polyprobe.stats.controls import LEAST_LEAD
 
 
-class Sharing:
+class SharingScores:
     def __init__(self, run: Chapter) -> None:
         self.rows = run.read("sharing")
 

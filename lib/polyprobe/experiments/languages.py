@@ -81,7 +81,7 @@ class LanguageJobs:
         self.text = training.split_text(
             code, files, limit, corpus.validation_lines, without, shared, from_treebank
         )
-        self.tokens = training.tokenize(
+        self.tokens = training.tokenize_text(
             code, self.text, corpus.vocabulary, settings.model.max_length
         )
 
@@ -107,7 +107,7 @@ class LanguageJobs:
         code = ENCODINGS[encoding].edited
         shape = (self.tokens, encoding, self.settings.model)
         if self._trained:
-            return training.pretrain(title, *shape, replace(self.recipe, start=start), code)
+            return training.pretrain_model(title, *shape, replace(self.recipe, start=start), code)
         return training.untrained(title, *shape, self.recipe.seed, start, code)
 
     def finetuning(self, encoding: str, task: str, seed: int) -> Job:
@@ -116,7 +116,7 @@ class LanguageJobs:
         files = self.task_files[task]
         settings = getattr(self.settings.finetuning, task)
         title = f"{self.code} {encoding} {task} seed {seed}{self._variant}"
-        return training.finetune(title, model, zeroed, task, files, settings, seed)
+        return training.finetune_model(title, model, zeroed, task, files, settings, seed)
 
     def limits(self, task: str) -> Finetuning:
         """Only those settings of a task that choose its examples."""
@@ -128,7 +128,7 @@ class LanguageJobs:
         model = self.model(encoding)
         file = self.pair_sets[name]
         title = self._with_set(model.title, name)
-        return training.score_pairs(title, model, file, self.settings.minimal_pairs)
+        return training.score_pair_set(title, model, file, self.settings.minimal_pairs)
 
     def counts(self, name: str) -> Job:
         title = self._with_set(self.code, name)
@@ -140,7 +140,9 @@ class LanguageJobs:
 
     def probe(self, encoding: str) -> Job:
         model = self.model(encoding)
-        return training.bigram_shift(model.title, model, self.trees, self.settings.probe_sentences)
+        return training.probe_bigram_shift(
+            model.title, model, self.trees, self.settings.probe_sentences
+        )
 
     def word_probe(self, model: Job | Input | None) -> Job:
         title = getattr(model, "title", f"{self.code} {'ceiling' if model else 'baseline'}")

@@ -56,7 +56,9 @@ def probe_sentences(
     return run.frame(probe_jobs(run, languages, encodings), list, PROBES)
 
 
-def probe_words(run: Workspace, languages: Names = None, encodings: Names = None) -> pd.DataFrame:
+def probe_misplaced_words(
+    run: Workspace, languages: Names = None, encodings: Names = None
+) -> pd.DataFrame:
     """By layer: can a probe tell from a word's vector that the word is out of place?"""
     return run.frame(word_probe_jobs(run, languages, encodings), list, PROBES)
 

@@ -80,7 +80,7 @@ def train_parsers(
     conditions = []
     for order in ("intact", "shuffled", "none"):
         for words in ("forms", "lemmas"):
-            parsed = tag_parser.parse(splits, order, words == "forms", epochs, device)
+            parsed = tag_parser.train_and_parse(splits, order, words == "forms", epochs, device)
             conditions.append({"order": order, "words": words} | tag_parser.summary(parsed))
     return conditions
 

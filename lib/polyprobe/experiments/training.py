@@ -109,7 +109,7 @@ def split_text(
 
 
 @stored("tokenize", demand=Demand(gpu=False))
-def tokenize(folder: Path, text: Path, vocabulary: int, max_length: int) -> None:
+def tokenize_text(folder: Path, text: Path, vocabulary: int, max_length: int) -> None:
     tokenizer = subwords.train_tokenizer(text / TRAIN, vocabulary)
     tokenizer.save(str(folder / "tokenizer.json"))
     for split in ("train", "validation"):
@@ -135,7 +135,7 @@ def typology(folder: Path, text: Path, tokens: Path, lines: int, trees: Files | 
 
 
 @stored("pretrain", demand=Demand())
-def pretrain(
+def pretrain_model(
     folder: Path,
     tokens: Path,
     encoding: str,
@@ -177,7 +177,7 @@ def untrained(
 
 
 @stored("finetune")
-def finetune(
+def finetune_model(
     folder: Path,
     model: Path,
     zeroed: bool,
@@ -233,7 +233,7 @@ def generated_pairs(folder: Path, trees: Files) -> list[Row]:
 
 
 @stored("minimal_pairs", version=3)
-def score_pairs(
+def score_pair_set(
     folder: Path, model: Path, file: Input | Path, settings: MinimalPairs, execution: Execution
 ) -> Row:
     from polyprobe.scoring.likelihood import pair_accuracies
@@ -254,7 +254,7 @@ def count_pairs(folder: Path, tokens: Path, file: Input | Path, max_pairs: int |
 
 
 @stored("probe", version=2)
-def bigram_shift(
+def probe_bigram_shift(
     folder: Path, model: Path, files: Files, sentences: int, execution: Execution
 ) -> list[Row]:
     from polyprobe.positions.probing import probe

@@ -27,7 +27,7 @@ OF_A_JOB = ("SLURM_", "SLURMD_", "SRUN_", "SUBMITIT_", "CUDA_VISIBLE_", "ROCR_VI
 OF_THE_SITE = ("SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT", "SLURM_ACCOUNT")
 
 
-class Task(submitit.helpers.Checkpointable):
+class ArrayTask(submitit.helpers.Checkpointable):
     """One element of an array. Requeued, it skips finished jobs and resumes from checkpoints."""
 
     def __call__(self, store: Store, jobs: tuple[Job, ...], has_gpu: bool) -> list[Outcome]:
@@ -113,7 +113,7 @@ def _submit(store: Store, array: Array, at_once: int) -> list[Any]:
     )
     try:
         with outside_any_job(), executor.batch():
-            return [executor.submit(Task(), store, share, has_gpu(asked)) for share in shares]
+            return [executor.submit(ArrayTask(), store, share, has_gpu(asked)) for share in shares]
     except submitit.core.utils.FailedJobError as error:
         # A partition for GPUs may take no job without one.
         whole = resources(store.execution.slurm, shares[0][0].kind, Demand())

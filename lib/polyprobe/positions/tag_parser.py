@@ -39,7 +39,7 @@ class Bundles(nn.Module):
         return self.vectors(self.parts[ids.flatten()]).unflatten(0, ids.shape)
 
 
-def parse(
+def train_and_parse(
     splits: Mapping[str, Sequence[Tree]],
     order: str,
     features: bool,

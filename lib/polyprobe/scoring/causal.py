@@ -35,7 +35,7 @@ HEAD_BLOCK = 2048  # tokens of the vocabulary, whose logits for one trie fit a C
 type Ids = tuple[int, ...]  # a start token, then a sentence
 
 
-class Pass(NamedTuple):
+class CausalPass(NamedTuple):
     inputs: dict[str, Tensor]
     places: dict[Ids, Sequence[int]]  # for each sentence, which outputs predict its tokens
 
@@ -95,7 +95,7 @@ def _room_in_trie(config: Any) -> int:
     return min(TRIE_NODES, *(getattr(config, name, None) or TRIE_NODES for name in limits))
 
 
-def _tries(sentences: list[Ids], room: int) -> Iterator[Pass]:
+def _tries(sentences: list[Ids], room: int) -> Iterator[CausalPass]:
     nodes: dict[Ids, int] = {}  # a prefix's place; a whole sentence predicts nothing, and has none
     places: dict[Ids, Sequence[int]] = {}
     for ids in sentences:
@@ -109,7 +109,7 @@ def _tries(sentences: list[Ids], room: int) -> Iterator[Pass]:
         yield _as_sequence(nodes, places)
 
 
-def _as_sequence(nodes: dict[Ids, int], places: dict[Ids, Sequence[int]]) -> Pass:
+def _as_sequence(nodes: dict[Ids, int], places: dict[Ids, Sequence[int]]) -> CausalPass:
     mask = np.full((len(nodes), len(nodes)), np.finfo(np.float32).min)
     for prefix, node in nodes.items():
         if len(prefix) > 1:
@@ -120,10 +120,10 @@ def _as_sequence(nodes: dict[Ids, int], places: dict[Ids, Sequence[int]]) -> Pas
         "position_ids": torch.tensor([[len(prefix) - 1 for prefix in nodes]]),
         "attention_mask": torch.from_numpy(mask)[None, None],
     }
-    return Pass(inputs, places)
+    return CausalPass(inputs, places)
 
 
-def _plain(sentences: list[Ids]) -> Iterator[Pass]:
+def _plain(sentences: list[Ids]) -> Iterator[CausalPass]:
     """Sentences of one length side by side, unpadded."""
     by_length = defaultdict(list)
     for ids in sentences:
@@ -131,10 +131,10 @@ def _plain(sentences: list[Ids]) -> Iterator[Pass]:
     for n, alike in by_length.items():
         for some in batched(alike, max(1, PLAIN_TOKENS // n)):
             inputs = {"input_ids": torch.tensor(some)[:, :-1].contiguous()}
-            yield Pass(inputs, {ids: range(i * n, (i + 1) * n) for i, ids in enumerate(some)})
+            yield CausalPass(inputs, {ids: range(i * n, (i + 1) * n) for i, ids in enumerate(some)})
 
 
-def _run(network: Network, one: Pass, events: Tensor | None) -> list[np.ndarray]:
+def _run(network: Network, one: CausalPass, events: Tensor | None) -> list[np.ndarray]:
     inputs = {name: value.to(network.device) for name, value in one.inputs.items()}
     places = np.concatenate([np.array(path) for path in one.places.values()])
     answers = np.concatenate([ids[1:] for ids in one.places])

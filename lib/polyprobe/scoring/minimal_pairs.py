@@ -12,7 +12,7 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from polyprobe import pretrained
-from polyprobe.corpora.pairs import Located, locate_pairs
+from polyprobe.corpora.pairs import PairInFile, locate_pairs
 from polyprobe.devices import fuse_activations
 from polyprobe.errors import InputError, InputWarning, require_one_of
 from polyprobe.io.sheets import as_path
@@ -67,7 +67,7 @@ def minimal_pairs(
 
 def judge(
     model: pretrained.Name,
-    pairs: Sequence[Located],
+    pairs: Sequence[PairInFile],
     variant: str,
     start: str | None = None,
     device: str | None = None,
@@ -91,7 +91,7 @@ def judge(
     return Judgments(items, table, accuracy, _notes(items, table), start)
 
 
-def _items(pairs: Sequence[Located], scores: np.ndarray, counts: np.ndarray) -> pd.DataFrame:
+def _items(pairs: Sequence[PairInFile], scores: np.ndarray, counts: np.ndarray) -> pd.DataFrame:
     signs = pd.Series(preferences(scores))
     return pd.DataFrame([located.pair for located in pairs]).assign(
         good_score=scores[::2],
@@ -138,7 +138,7 @@ def score_pairs(
     network: Network,
     tokenizer: Tokenizer,
     start: int | None,
-    pairs: Sequence[Located],
+    pairs: Sequence[PairInFile],
     variant: str,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The scores and lengths of good and bad sentences in turn. An unknown token gives NaN.
@@ -165,13 +165,13 @@ def score_pairs(
 
 
 def _tokenized(
-    tokenizer: Tokenizer, pairs: Sequence[Located]
-) -> Iterator[tuple[Sequence[Located], Any]]:
+    tokenizer: Tokenizer, pairs: Sequence[PairInFile]
+) -> Iterator[tuple[Sequence[PairInFile], Any]]:
     for some in batched(pairs, PAIRS_AT_ONCE):
         yield some, encode(tokenizer, [text for located in some for text in located.pair[:2]])
 
 
-def _require_fit(pair: Located, words: int, length: int, limit: int) -> None:
+def _require_fit(pair: PairInFile, words: int, length: int, limit: int) -> None:
     where = f"{pair.file}, row {pair.row}: a sentence of this pair has"
     if not words:
         raise InputError(f"{where} nothing that the model can read. Fill or delete the row.")
