@@ -15,7 +15,7 @@ from polyprobe import pretrained
 from polyprobe.corpora.pairs import read_minimal_pairs
 from polyprobe.devices import choose_device, keep_freed_memory
 from polyprobe.io import sources
-from polyprobe.scoring.likelihood import fast_scores, tokenize
+from polyprobe.scoring.likelihood import encode_within_limit, fast_scores
 from polyprobe.scoring.preferences import preferences
 
 MODELS = ("google-bert/bert-base-cased", "FacebookAI/roberta-base")
@@ -50,7 +50,7 @@ def main() -> int:
         name = model.split("/")[1]
         for paradigm in cheapest:
             start = time.process_time()
-            encoded = tokenize(tokenizer, sentences[paradigm], 512)
+            encoded = encode_within_limit(tokenizer, sentences[paradigm], 512)
             ours = (preferences(fast_scores(network, tokenizer, encoded, "original")) > 0).mean()
             theirs = float(reference[paradigm][f"{name}_original"])
             misses += round(abs(ours - theirs), 6) > TOLERANCE

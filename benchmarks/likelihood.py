@@ -11,7 +11,12 @@ from polyprobe import pretrained
 from polyprobe.corpora.pairs import read_minimal_pairs
 from polyprobe.devices import choose_device
 from polyprobe.io import sources
-from polyprobe.scoring.likelihood import fast_scores, minicons_scores, token_counts, tokenize
+from polyprobe.scoring.likelihood import (
+    encode_within_limit,
+    fast_scores,
+    minicons_scores,
+    token_counts,
+)
 
 MODEL = "FacebookAI/xlm-roberta-base"
 
@@ -21,7 +26,7 @@ def main() -> None:
     sentences = [sentence for pair in random.Random(0).sample(pairs, 4) for sentence in pair[:2]]
     network = pretrained.load_model(MODEL, masked_lm=True).to(choose_device())
     tokenizer = pretrained.load_tokenizer(MODEL)
-    encoded = tokenize(tokenizer, sentences, 512)
+    encoded = encode_within_limit(tokenizer, sentences, 512)
     scores = {}
     scorer = MaskedLMScorer(network, str(network.device), tokenizer=tokenizer)
 
@@ -29,7 +34,7 @@ def main() -> None:
         for batch in batched(sentences, 4):
             scorer.sequence_score(tokenizer(list(batch), padding=True), PLL_metric="original")
 
-    fast_scores(network, tokenizer, tokenize(tokenizer, ["Warm up."], 512), "original")
+    fast_scores(network, tokenizer, encode_within_limit(tokenizer, ["Warm up."], 512), "original")
     times = race(
         {
             "polyprobe": lambda: scores.update(

@@ -612,7 +612,9 @@ found = []
 for source, rows in slopes.groupby("source"):
     proxy = rows.measure[rows.p.idxmin()]
     term = f"scale({proxy})"
-    (finding,) = languages.test(f"cost ~ {term}", term, parsing.loc[[source]], tests=len(rows))
+    (finding,) = languages.test(
+        f"cost ~ {term}", term, parsing.loc[[source]], comparisons=len(rows)
+    )
     found.append(replace(finding, source=f"{finding.source}, slope on {plots.name(proxy)}"))
 judge(
     "positions.no_tradeoff",
@@ -690,7 +692,7 @@ judge(
     "Within a language, word forms protect a frozen encoder's grasp of subject and object against "
     "the loss of order, and more so with more case, at equal freedom of order (points).",
     "positive",
-    with_checks(found, {"with positions off, and not shuffled": positions_off}),
+    with_checks(found, {"with the positions off": positions_off}),
     **where,
     headline=True,
 )
@@ -900,7 +902,7 @@ sized = languages.with_sizes(parsing)
 for proxy in parsing.columns.intersection(["av", "fertility"]):
     term = f"scale({proxy})"
     rows = sized.dropna(subset=proxy)
-    found = languages.test(f"relative ~ {term} + log_size", term, rows, tests=len(PROXIES))
+    found = languages.test(f"relative ~ {term} + log_size", term, rows, comparisons=len(PROXIES))
     claim = (
         f"With positions, parsing gets worse as {plots.name(proxy)} rises, at equal size of the "
         "treebank (LAS points per SD)."
@@ -908,7 +910,7 @@ for proxy in parsing.columns.intersection(["av", "fertility"]):
     judge(f"positions.{proxy}", claim, "negative", *found, paper=papers_value(found))
 if "ttr" in parsing:
     rows = parsing.dropna(subset="ttr")
-    found = languages.test("share ~ scale(ttr)", "scale(ttr)", rows, tests=len(PROXIES))
+    found = languages.test("share ~ scale(ttr)", "scale(ttr)", rows, comparisons=len(PROXIES))
     claim = (
         "As Ghosh et al. report, parsing loses a smaller percentage without positions where the "
         "type-token ratio of words is higher (per SD)."

@@ -249,7 +249,9 @@ def test_the_command_goes_on_after_a_model_that_fails(masked, tiny_bert, tmp_pat
 def test_each_masked_copy_is_run_once_and_the_variants_keep_their_scores(masked):
     (network, tokenizer, _), copies = load_language_model(masked), []
     pairs = [("a cat fly", "a bat fly", "x"), ("a bat", "a bank", "y"), ("a bat", "a bat", "y")]
-    encoded = likelihood.tokenize(tokenizer, [text for pair in pairs for text in pair[:2]], 64)
+    encoded = likelihood.encode_within_limit(
+        tokenizer, [text for pair in pairs for text in pair[:2]], 64
+    )
     theirs = [
         likelihood.minicons_scores(network, tokenizer, encoded, v) for v in likelihood.VARIANTS
     ]

@@ -207,7 +207,7 @@ def test_a_long_text_is_scored_in_bounded_chunks_of_any_size():
     config = XLMRobertaConfig(vocab_size=len(tokenizer), initializer_range=0.5, **thin)
     network, sizes = XLMRobertaForMaskedLM(config).eval(), []
     network.register_forward_hook(lambda *call: sizes.append(call[-1].logits.numel()))
-    encoded = likelihood.tokenize(tokenizer, ["the old dog saw a small cat " * 50], 512)
+    encoded = likelihood.encode_within_limit(tokenizer, ["the old dog saw a small cat " * 50], 512)
     scores = [
         likelihood.fast_scores(network, tokenizer, encoded, "original", n) for n in (4000, 10**9)
     ]

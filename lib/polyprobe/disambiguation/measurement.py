@@ -29,11 +29,11 @@ from polyprobe.disambiguation.stimuli import Stimulus, list_stimuli, read_pairs,
 from polyprobe.disambiguation.tokens import (
     READOUTS,
     Tokens,
-    encode,
     in_window,
     split_elsewhere,
     splitter,
     tokenize,
+    tokenize_for_readout,
 )
 from polyprobe.errors import InputError, InputWarning, require_one_of
 from polyprobe.io.columns import set_apart
@@ -298,13 +298,15 @@ def measure_loaded(
     start = pretrained.start_token(network, tokenizer) if readout == "repeat" else None
 
     def fits(sentence: Located) -> bool:
-        return len(encode(tokenizer, [sentence], readout, start)[0].ids) <= limit
+        return len(tokenize_for_readout(tokenizer, [sentence], readout, start)[0].ids) <= limit
 
     stimuli = [
         s._replace(located=in_window(tokenizer, s.located, s.window, fits)) if s.window else s
         for s in whole
     ]
-    tokens = encode(tokenizer, [stimulus.located for stimulus in stimuli], readout, start)
+    tokens = tokenize_for_readout(
+        tokenizer, [stimulus.located for stimulus in stimuli], readout, start
+    )
     if change and change.name in (*ON_CUES, "split_cue") and not any(t.cue for t in tokens):
         raise InputError(
             f"{change.name} needs cues, in other tokens than the target's. Name them in the "

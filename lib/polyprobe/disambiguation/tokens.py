@@ -151,7 +151,7 @@ def even_pieces(
     return evenest[1] if (evenest := best(0, count)) else None
 
 
-def encode(
+def tokenize_for_readout(
     tokenizer: Tokenizer, sentences: Sequence[Located], readout: str, start: int | None = None
 ) -> list[Tokens]:
     """`repeat` is the start token, the sentence, a space and the sentence again."""

@@ -58,13 +58,13 @@ class Languages:
         rows: pd.DataFrame,
         tasks: Sequence[str] = ("ud",),
         encodings: Sequence[str] = ("relative",),
-        tests: int = 1,
+        comparisons: int = 1,
     ) -> list[Finding]:
         """A finding for each source. Ours needs these encodings to pass their gates in `tasks`."""
         outcome = formula.split()[0]
         findings = []
         for source, part in rows.dropna(subset=outcome).reset_index().groupby("source"):
-            _, finding = across("language", formula, term, part, tests)
+            _, finding = across("language", formula, term, part, comparisons)
             data = f"{name(source)}: {counted(len(part), 'language')}"
             finding = replace(finding, source=data, from_paper=source == "paper")
             if source == "measured":

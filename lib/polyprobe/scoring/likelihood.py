@@ -63,7 +63,7 @@ def pseudo_log_likelihood(
         network = pretrained.load_model(model, masked_lm=True, device=device, precision=precision)
         tokenizer = pretrained.load_tokenizer(model, masked_lm=True)
         limit = pretrained.token_limit(network, tokenizer)
-        encoded = tokenize(tokenizer, texts, limit, items.places)
+        encoded = encode_within_limit(tokenizer, texts, limit, items.places)
         totals = SCORERS[scorer](network, tokenizer, encoded, variant)
     unknown = holds_unknown(tokenizer, encoded)
     if unknown.any():
@@ -92,7 +92,7 @@ def pair_accuracies(
     if not fits.any():
         raise InputError(f"No minimal pair fits in {limit} tokens. Raise the model's max_length.")
     unknown = holds_unknown(tokenizer, every).reshape(-1, 2).any(axis=1)
-    encoded = tokenize(tokenizer, list(compress(texts, fits.repeat(2))), limit)
+    encoded = encode_within_limit(tokenizer, list(compress(texts, fits.repeat(2))), limit)
     if scorer == "polyprobe":
         by_variant = list(masked_scores(network, tokenizer, encoded, VARIANTS))
     else:
@@ -117,7 +117,7 @@ def encode(tokenizer: Tokenizer, sentences: list[str]) -> Any:
     return encoded
 
 
-def tokenize(
+def encode_within_limit(
     tokenizer: Tokenizer, sentences: list[str], limit: int, places: Sequence[str] = ()
 ) -> Any:
     encoded = encode(tokenizer, sentences)

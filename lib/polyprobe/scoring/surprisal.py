@@ -110,6 +110,7 @@ def _score(
     device: str | None,
     precision: str,
 ) -> list[Scored]:
+    """Each token's surprisal, which is minus its log-probability."""
     network, tokenizer, is_masked = load_language_model(model, device, precision)
     texts = [sentence.text for sentence in items.sentences]
     encoded = likelihood.encode(tokenizer, texts)
@@ -126,15 +127,15 @@ def _score(
         if is_masked:
             encoded["words"] = _whole_words(encoded, words, covered)
             variants = ["within_word_l2r"]
-            (terms,) = likelihood.masked_terms(
+            (log_probs,) = likelihood.masked_terms(
                 network, tokenizer, encoded, variants, progress=progress
             )
         else:
-            terms = causal_terms(network, tokenizer, encoded, start, correct, progress)
+            log_probs = causal_terms(network, tokenizer, encoded, start, correct, progress)
 
     scored = []
     for number, ids in enumerate(likelihood.own_ids(encoded)):
-        nats = np.where(np.array(ids) == tokenizer.unk_token_id, np.nan, -terms[number])
+        nats = np.where(np.array(ids) == tokenizer.unk_token_id, np.nan, -log_probs[number])
         pieces = tokenizer.convert_ids_to_tokens(ids)
         tokens = list(map(Token, pieces, covered[number], nats.tolist()))
         scored.append(Scored(texts[number], items.sentences[number].regions, words[number], tokens))

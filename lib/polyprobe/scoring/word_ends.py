@@ -25,13 +25,13 @@ def causal_terms(
     tokenizer: Tokenizer,
     encoded: Encoded,
     start: str | None,
-    correct: bool,
+    correct_word_ends: bool,
     progress: Progress,
 ) -> list[np.ndarray]:
     """Each token's log-probability. With the correction, a word's tokens also cover its end."""
     first = causal.first_token(network, tokenizer, start)
     texts = likelihood.own_ids(encoded)
-    space = _leading_space(tokenizer) if correct else None
+    space = _leading_space(tokenizer) if correct_word_ends else None
     if space is None:
         every_step = _steps(network, tokenizer, texts, first, None, progress)
         return [steps[:, TOKEN] for steps in every_step]
@@ -59,18 +59,21 @@ def _leading_space(tokenizer: Tokenizer) -> str | None:
 def _corrected(
     steps: np.ndarray, has_space: np.ndarray, text: str, offsets: list[Span]
 ) -> np.ndarray:
-    """A Chinese or a Thai word does not end at a space, so it gets no correction."""
-    own = steps[:-1, TOKEN].copy()
+    """Move the log-probability that a word ends from the next word to that one.
+
+    A Chinese or a Thai word does not end at a space, so it gets no correction.
+    """
+    log_probs = steps[:-1, TOKEN].copy()
     ends_at_space = [is_spaced(text[end - 1 : end]) for _, end in offsets]
-    for place in range(1, len(own)):
+    for place in range(1, len(log_probs)):
         if has_space[place] and ends_at_space[place - 1]:
-            own[place] -= steps[place, WORD_END]
-            own[place - 1] += steps[place, WORD_END]
+            log_probs[place] -= steps[place, WORD_END]
+            log_probs[place - 1] += steps[place, WORD_END]
     if ends_at_space[-1]:
-        own[-1] += steps[-1, WORD_END]
+        log_probs[-1] += steps[-1, WORD_END]
     if is_spaced(text[0]):
-        own[0] -= steps[0, WORD_END if has_space[0] else NO_SPACE]
-    return own
+        log_probs[0] -= steps[0, WORD_END if has_space[0] else NO_SPACE]
+    return log_probs
 
 
 def _steps(

@@ -79,12 +79,11 @@ def verdict(rule: str, finding: Finding, margin: float = np.nan) -> tuple[str, s
         wide = f", and also an effect as large as {margin:.2g}" if rule == "zero" else ""
         return "inconclusive", f"The interval holds zero{wide}."
 
-    # A check whose interval holds both zero and the estimate could not have told them apart.
     held = [name for name, check in finding.checks.items() if _sign(check) == sign]
     against = [
         f"{name} it is {check:.2g}"
         for name, check in finding.checks.items()
-        if name not in held and _excludes(check, finding.estimate, sign)
+        if name not in held and _is_clearly_smaller(check, finding.estimate, sign)
     ]
     if against:
         return "inconclusive", f"It does not hold throughout: {'; '.join(against)}."
@@ -97,6 +96,8 @@ def _count_checks(checks: Mapping[str, Finding], held: int) -> str:
     failed = [name for name, check in checks.items() if check.failed]
     if not held and not failed:
         return ""
+    if held == len(checks) == 1:
+        return "It holds in its one check."
     said = f"It holds in {held} of {len(checks)} checks"
     if failed:
         said += f"; {len(failed)} failed, since the model gives no test {' or '.join(failed)}"
@@ -106,10 +107,12 @@ def _count_checks(checks: Mapping[str, Finding], held: int) -> str:
 
 
 def _sign(finding: Finding) -> int:
+    """1 if the interval lies above zero, -1 if below, and otherwise 0."""
     return int(finding.low > 0) - int(finding.high < 0)
 
 
-def _excludes(check: Finding, estimate: float, sign: int) -> bool:
+def _is_clearly_smaller(check: Finding, estimate: float, sign: int) -> bool:
+    """A check whose interval holds both zero and the estimate could not have told them apart."""
     return check.high < estimate if sign > 0 else check.low > estimate
 
 
@@ -168,20 +171,20 @@ class Claims:
 
 
 def across(
-    unit: str, formula: str, term: str, rows: pd.DataFrame, tests: int = 1
+    unit: str, formula: str, term: str, rows: pd.DataFrame, comparisons: int = 1
 ) -> tuple[Fit, Finding]:
     """Test a term with each `unit`, "model" or "language", as one observation.
 
     Where the rows name a `family`, a clear finding is checked without each family in turn.
-    If the term is one of several `tests`, its interval is widened for their number (Bonferroni).
+    If the term is one of several `comparisons`, its interval is widened for them (Bonferroni).
     """
-    fit, finding = _test(unit, formula, term, rows, tests)
+    fit, finding = _test(unit, formula, term, rows, comparisons)
     is_clear = _sign(finding) and not finding.obstacle
     if not is_clear or "family" not in rows:
         return fit, finding
     checks = {}
     for family in rows["family"].unique():
-        _, check = _test(unit, formula, term, rows[rows["family"] != family], tests)
+        _, check = _test(unit, formula, term, rows[rows["family"] != family], comparisons)
         if check.failed:
             checks[f"without {family}"] = Finding(obstacle=check.obstacle, failed=True)
         elif not check.obstacle:  # with too few units left, there is no check to make
@@ -190,7 +193,7 @@ def across(
 
 
 def _test(
-    unit: str, formula: str, term: str, rows: pd.DataFrame, tests: int
+    unit: str, formula: str, term: str, rows: pd.DataFrame, comparisons: int
 ) -> tuple[Fit, Finding]:
     rows = rows.dropna(subset=[column for column in rows if column in formula.split()])
     fit = try_fit(formula, rows)
@@ -199,12 +202,12 @@ def _test(
     # A singular fit counts rows as observations, and no test may claim more than its units give.
     estimated = 1 if term == "(Intercept)" else 2
     df = np.minimum(row["df"], units - estimated)
-    margin = row["se"] * stats.t.ppf(1 - 0.025 / tests, df)
+    half_width = row["se"] * stats.t.ppf(1 - 0.025 / comparisons, df)
     is_a_mean = formula.endswith("~ 1")
     finding = Finding(
         row["estimate"],
-        row["estimate"] - margin,
-        row["estimate"] + margin,
+        row["estimate"] - half_width,
+        row["estimate"] + half_width,
         test=f"Student's t over the {unit}s" if is_a_mean else formula,
     )
     if units < LEAST_UNITS:
@@ -216,7 +219,7 @@ def _test(
         return fit, replace(finding, obstacle=f"The fit failed. {fit.notes[-1]}", failed=True)
     if term in fit._untestable:
         return fit, replace(finding, obstacle="The fit failed to give a test.", failed=True)
-    if not np.isfinite(margin):
+    if not np.isfinite(half_width):
         obstacle = "This run lacks the data to estimate it."
         return fit, replace(finding, obstacle=obstacle, attempted=False)
     return fit, finding
@@ -231,11 +234,15 @@ def has_two_of_each(rows: pd.DataFrame) -> bool:
 def mean_with_interval(values: Iterable[float]) -> dict[str, float]:
     """Student's 95% interval for the mean of independent values, such as one for each language."""
     known = pd.Series(list(values), dtype=float).dropna()
-    margin = stats.t.ppf(0.975, len(known) - 1) * known.sem() if len(known) > 1 else np.nan
-    return {"estimate": known.mean(), "low": known.mean() - margin, "high": known.mean() + margin}
+    half_width = stats.t.ppf(0.975, len(known) - 1) * known.sem() if len(known) > 1 else np.nan
+    return {
+        "estimate": known.mean(),
+        "low": known.mean() - half_width,
+        "high": known.mean() + half_width,
+    }
 
 
 def holm(p: pd.Series) -> pd.Series:
-    """p-values adjusted for the number of tests made."""
+    """p-values adjusted for the number of comparisons made."""
     ranked = p.dropna().sort_values()
     return (ranked * np.arange(len(ranked), 0, -1)).cummax().clip(upper=1).reindex(p.index)

@@ -42,7 +42,7 @@ def gap_in_best_r2(one: pd.DataFrame, other: pd.DataFrame, pairs: pd.DataFrame) 
 
 
 def with_interval(jackknifed: np.ndarray) -> dict[str, float]:
-    """For a difference in R², by Student's t. A word that changes nothing is no observation."""
+    """A jackknifed score's 95% interval. A word that changes nothing is no observation."""
     estimate = float(jackknifed[0])
     without = jackknifed[1:]
     without = without[without != estimate]
@@ -54,7 +54,8 @@ def with_interval(jackknifed: np.ndarray) -> dict[str, float]:
 
 def r2_interval(jackknifed: np.ndarray) -> dict[str, float]:
     """For R² itself: on Fisher's z, where a correlation's errors are even on both sides."""
-    z = with_interval(np.arctanh(np.sqrt(jackknifed.clip(max=1 - 1e-12))))
+    r = np.sqrt(jackknifed.clip(max=1 - 1e-12))  # z is infinite at 1
+    z = with_interval(np.arctanh(r))
     low, high = np.tanh([z["low"], z["high"]]).clip(min=0) ** 2
     return {"r2": float(jackknifed[0]), "low": low, "high": high}
 
@@ -124,7 +125,7 @@ def _word_numbers(pairs: pd.DataFrame) -> np.ndarray:
 def _sums_by_word(
     distances: pd.DataFrame, pairs: pd.DataFrame, kept: np.ndarray | None = None
 ) -> np.ndarray:
-    """[n, Σx, Σy, Σx², Σy², Σxy] by word and layer: all that a correlation needs."""
+    """[n, Σx, Σy, Σx², Σy², Σxy] by word and layer, for distances x and ratings y."""
     x, y = np.broadcast_arrays(_wide(distances).to_numpy(), _ratings(pairs)[:, None])
     word = _word_numbers(pairs)
     sums = np.zeros((6, word.max() + 1, x.shape[1]))
@@ -140,6 +141,7 @@ def _r2(sums: np.ndarray) -> np.ndarray:
     n, sx, sy, sxx, syy, sxy = sums
     spread_x = n * sxx - sx**2
     spread_y = n * syy - sy**2
+    # Smaller spreads are rounding errors.
     varies = (spread_x > 1e-12 * n * sxx + 1e-18 * n**2) & (spread_y > 1e-12 * n * syy)
     return (n * sxy - sx * sy) ** 2 / np.where(varies, spread_x * spread_y, np.nan)
 
