@@ -334,7 +334,8 @@ run.table(
 #
 # Shuffling shows how much of a task can still be done from a bag of words. It cannot show what a
 # model would learn if it had never had positions, since this one was pretrained with them and meets
-# sentences unlike any that it has seen. That may overstate the loss, in every task.
+# sentences unlike any that it has seen. So the cost is an upper bound: a small one shows that order
+# is hardly needed, and a large one could be damage.
 #
 # Tasks have different scales. So beside the points lost we give their **share** of the task's lead
 # over its baseline, where that lead passes a gate. Over 100%, the shuffled model is worse than the

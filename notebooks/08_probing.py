@@ -178,8 +178,8 @@ run.figure(
 with_case = (real if len(real) else costs).query("case > 0.5")
 for cell, rows in with_case.groupby(["instrument", "measure"], sort=False):
     say(
-        f"In the {counted(len(rows), 'language')} with case, morphology lowers the cost by "
-        f"{by_language(rows.set_index('language').saved, '.0f', 'points')}.",
+        "Where there is case, morphology changes the cost by "
+        f"{by_language(-rows.set_index('language').saved, '.0f', 'points')}.",
         f"{plots.INSTRUMENTS[cell]}.",
     )
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from polyprobe import __version__
 from polyprobe.book import earlier, earlier_releases
 from polyprobe.book.contents import CHAPTERS, Notebook
 from polyprobe.book.results import Basis, Results
@@ -24,7 +25,7 @@ from polyprobe.jobs.job import Job, inputs, with_needs
 from polyprobe.jobs.store import locked
 
 FORMAT = 1
-LIBRARIES = "polyprobe torch transformers tokenizers numpy pandas scikit-learn pymer4 minicons"
+LIBRARIES = "torch transformers tokenizers numpy pandas scikit-learn pymer4 minicons"
 
 
 def record_file(folder: Path, notebook: Notebook, codes: list[str]) -> Path:
@@ -163,7 +164,8 @@ def _kept(run: Workspace, copy: Path, code: str) -> str:
 def record_provenance(run: Workspace, jobs: list[Job], **sections: Row) -> None:
     """Add these jobs, their inputs and any further facts. Other runs' entries stay."""
     path = run.folder / "provenance.json"
-    versions = {name: metadata.version(name) for name in LIBRARIES.split()}
+    versions = {"polyprobe": __version__}
+    versions |= {name: metadata.version(name) for name in LIBRARIES.split()}
     versions |= {"python": platform.python_version(), "system": platform.platform(terse=True)}
     new: dict[str, Row] = {"versions": versions, "models": {}, "data": {}, "units": {}}
     for job in with_needs(jobs):
