@@ -60,7 +60,8 @@ if toy := any(own.file.startswith("demo-") for own in run.stimuli.values()):
 # %%
 MONO = "distilbert/distilbert-base-uncased"
 MULTI = "distilbert/distilbert-base-multilingual-cased"
-CUE = "muddy"  # try "savings", or any word that DistilBERT keeps whole
+# Both must be words that DistilBERT keeps whole.
+CUE = "muddy"  # try "savings"
 TARGET = "bank"
 sentence = f"They reached the {CUE} {TARGET}."
 sentences = {"sentence1": sentence, "sentence2": f"It was a fine {TARGET}."}

@@ -170,7 +170,7 @@ for count in (1, 2, 3):
 
 # %%
 poolings = [pp.Intervention("first_token"), pp.Intervention("last_token")]
-splits = [*interventions.SPLITS, *poolings]  # try adding pp.Intervention("split_target", dose=3)
+splits = [*interventions.SPLITS, *poolings]  # try [pp.Intervention("split_target", dose=3)]
 on_tokens = intervene(splits)
 run.figure(
     "intervening_on_tokenization",
@@ -257,7 +257,7 @@ pd.DataFrame(seen, index=tokenizer.convert_ids_to_tokens(whole.ids)).T.round(3)
 # the layers, in the late half and in all, and boost it fourfold in all.
 
 # %%
-nudges = [*interventions.NUDGES]  # try adding pp.Intervention("block_cue", layers=(1, 2))
+nudges = [*interventions.NUDGES]  # try [pp.Intervention("block_cue", layers=(1, 2))]
 on_attention = intervene(nudges)
 run.figure(
     "intervening_on_attention",

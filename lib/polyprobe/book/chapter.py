@@ -165,8 +165,9 @@ class Chapter(Run):
         wanted = self.codes(STUDY[table])
         if missing := [code for code in wanted if code not in fresh]:
             which = ", ".join(missing) if len(missing) <= 8 else counted(len(missing), "language")
-            why = f"It has not been run for {which} with these settings, or its tables were edited."
-            self.skip(f"notebook {number}'s results", why)
+            why = "It has not been run with these settings, or its tables were edited."
+            remedy = f"Run notebook {number} first, for {which}."
+            self.skip(f"notebook {number}'s results", f"{why} {remedy}")
         if not self.chosen:
             wanted += sorted(fresh - set(wanted))  # which a cell has added
         frame = frame[frame["language"].isin(wanted)]

@@ -150,12 +150,12 @@ class Results:
         if name not in TABLES:  # one that only an earlier release wrote
             return None
         known = self.run.profile.languages(STUDY[name])
-        if not (code in known or known and not code or stamp.startswith(FROM_A_CELL)):
+        if code and code not in known and not stamp.startswith(FROM_A_CELL):
             return False  # it has been taken out of the profile
         try:
             return stamp == self._stamp(name, code) or stamp in self._older_stamps(name, code)
         except InputError:  # a file is missing, which its own notebook will say
-            return None
+            return None if known else False  # or the whole study has left the profile
 
     def supports(self, basis: Basis) -> bool:
         """Whether all that a user's notebook has used is still as it was."""
