@@ -14,6 +14,7 @@ import jupytext
 import pandas as pd
 import pytest
 import torch
+from huggingface_hub import constants
 from hypothesis import settings
 from papermill.cli import papermill as papermill_command
 from transformers import BertConfig, BertModel, BertTokenizer
@@ -105,6 +106,18 @@ def papermill(folder, notebook, *options):
     with chdir(folder):
         arguments = [str(notebook), "out.ipynb", "--no-request-save-on-cell-execute", *options]
         papermill_command.main(arguments, standalone_mode=False)
+
+
+def use_as_hub(monkeypatch, server, cache):
+    """Send the hub's requests to a test's own server, and keep its downloads in `cache`."""
+    address = f"http://127.0.0.1:{server.server_port}"
+    template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setattr(constants, "ENDPOINT", address)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache))
 
 
 def write(path, text):

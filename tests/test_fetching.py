@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from conftest import open_run, write
+from conftest import open_run, use_as_hub, write
 from huggingface_hub import HfFileSystem, constants
 
 from polyprobe import pretrained
@@ -88,14 +88,7 @@ def server(tmp_path, monkeypatch):
             for n in range(2)
         }
         server.sent, server.waits, server.trouble = [], [], lambda name, start: None
-        address = f"http://127.0.0.1:{server.server_port}"
-        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "ENDPOINT", address)
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "models"))
+        use_as_hub(monkeypatch, server, tmp_path / "models")
         monkeypatch.setenv("POLYPROBE_CACHE", str(tmp_path / "cache"))
         monkeypatch.setattr("fsspec.spec.AbstractBufferedFile.DEFAULT_BLOCK_SIZE", 100)
         monkeypatch.setattr("time.sleep", server.waits.append)

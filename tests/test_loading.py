@@ -12,8 +12,7 @@ import pytest
 import torch
 import transformers
 from accelerate.utils import convert_outputs_to_fp32
-from conftest import make_pairs, open_run, real_model, write
-from huggingface_hub import constants
+from conftest import make_pairs, open_run, real_model, use_as_hub, write
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoTokenizer
 
@@ -281,14 +280,7 @@ def hub(tmp_path, monkeypatch):
         hub.asked = []
         hub.trouble = None
         hub.woken = threading.Event()
-        address = f"http://127.0.0.1:{hub.server_port}"
-        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "ENDPOINT", address)
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+        use_as_hub(monkeypatch, hub, tmp_path / "cache")
         monkeypatch.setattr(pretrained.names, "_SILENT_UNTIL", {})
         monkeypatch.chdir(tmp_path)
         threading.Thread(target=hub.serve_forever, args=[0.01]).start()

@@ -88,7 +88,7 @@ def _reading(finding: Finding, paper: float | None, verdict: str, reason: str) -
     if pd.notna(finding.estimate):
         sentences.append(f"We find {finding:.3g} ({finding.source}).")
     if sentences and pd.notna(paper) and not finding.from_paper:
-        sentences.append(f"The paper has {paper:.3g}.".replace("-", "−"))
+        sentences.append(f"The paper has {paper:.3g}.")
     if not finding.illustration:
         sentences.append("No verdict." if verdict == UNTESTED else f"Verdict: {verdict}.")
     return " ".join([*sentences, reason])
