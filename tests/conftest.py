@@ -27,7 +27,7 @@ from polyprobe.devices import keep_freed_memory
 from polyprobe.errors import Unavailable
 from polyprobe.experiments.reported import MAIN_METRIC, reported_scores
 from polyprobe.io import sources
-from polyprobe.plots.style import name
+from polyprobe.names import name
 from polyprobe.run import Run
 from polyprobe.start_up import GC_THRESHOLD
 from polyprobe.stats.r_session import r_problem

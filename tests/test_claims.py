@@ -76,7 +76,7 @@ def test_a_check_whose_model_has_no_maximum_is_called_failed(r):
     finding = penalty(rows)
     assert verdict("negative", finding) == (
         "supported",
-        "It holds in 2 of 3 checks; 1 failed, since the model gives no test without z.",
+        "It holds in 2 of 3 checks. The fit failed without z, which counts neither way.",
     )
     claims = stats.Claims()
     claims.add("penalty", "It falls.", "negative", [finding])
@@ -97,6 +97,26 @@ def test_a_check_counts_only_if_it_could_have_told(check, outcome):
     finding = Finding(0.17, 0.07, 0.28, checks={"without x": check})
     assert verdict("positive", finding)[0] == outcome
     assert verdict("negative", finding)[0] == outcome.replace("supported", "contradicted")
+
+
+def test_a_check_that_could_not_tell_is_named():
+    checks = {"without x": Finding(0.15, 0.05, 0.25), "without y": Finding(-0.05, -2.8, 2.7)}
+    _, reason = verdict("positive", Finding(0.17, 0.07, 0.28, checks=checks))
+    assert reason == "It holds in 1 of 2 checks. We cannot tell without y."
+
+
+@pytest.mark.parametrize(
+    ("finding", "shown"),
+    [
+        (Finding(-4.9963, -9.0027, -0.99), "−5.0 [−9.0, −1.0]"),
+        (Finding(149.3, 101.2, 197.4), "149 [101, 197]"),
+        (Finding(-0.00015, -0.000205, -0.000099), "−0.000150 [−0.000205, −0.000099]"),
+        (Finding(0.3, 0.001, 0.6), "0.30 [0.001, 0.60]"),
+        (Finding(1.234, -np.inf, np.inf), "1.23 [−inf, inf]"),
+    ],
+)
+def test_a_finding_has_the_digits_that_its_interval_warrants(finding, shown):
+    assert f"{finding}" == shown
 
 
 def test_a_claim_of_no_effect_must_rule_out_its_margin():

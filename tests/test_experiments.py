@@ -44,7 +44,7 @@ def test_any_intervention_gives_what_the_library_does(siblings, tiny_bert):
 
 def test_a_condition_that_cannot_be_had_is_named(siblings):
     assert siblings.intervene(None, None, pp.Intervention("remove_components", 99)).empty
-    assert "too few sentences" in siblings.told["skipped"]["“remove 99 components” for en"]
+    assert "too few sentences" in siblings.told["skipped"]["“remove 99 components” for English"]
     assert set(siblings.measure([*siblings.models, "./nowhere"]).model) == {"mono", "multi"}
     assert "nowhere" in siblings.told["skipped"]
 

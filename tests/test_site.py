@@ -9,12 +9,15 @@ import nbformat
 import pandas as pd
 import pytest
 import reader
+from bs4 import BeautifulSoup
 from conftest import TINY, open_run, write
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from polyprobe import plots
 from polyprobe.book import Chapter, records, wording
+from polyprobe.book.asides import as_markdown
 from polyprobe.book.contents import CHAPTERS
+from polyprobe.book.prose import Prose
 from polyprobe.book.site import write_report
 from polyprobe.io.delimited import write_csv
 from polyprobe.io.files import read_json, write_json
@@ -227,3 +230,15 @@ def test_a_users_label_stays_text(run, label):
     write_report(run.folder)
     shown = reader.parse(run.folder / "notebooks/05_typology.html").select_one(".said")
     assert shown.text.strip() == label and not shown.select("math, code, b, a")
+
+
+def test_a_cells_many_asides_are_named_in_one_sentence():
+    entries = [(f"model_{n}", f"<b>Cause {n}</b>.") for n in range(3)]
+
+    def shown(some):
+        return BeautifulSoup(Prose({}).to_html(as_markdown("Skipped", some)), "html.parser")
+
+    assert [p.text for p in shown(entries[:1])("p")] == ["Skipped model_0. <b>Cause 0</b>."]
+    assert shown(entries).p.text == "Skipped model_0, model_1 and model_2."
+    reasons = [item.text for item in shown(entries).select("details li")]
+    assert reasons == [f"{what}. {why}" for what, why in entries]

@@ -14,7 +14,9 @@ import pandas as pd
 from IPython import get_ipython
 from IPython.display import HTML, Image, Markdown, display
 
+from polyprobe import names
 from polyprobe.book import earlier, exhibits, records, tables
+from polyprobe.book.asides import Asides
 from polyprobe.book.contents import CHAPTERS, OWNER, STUDIES, STUDY, TABLES, Notebook, list_steps
 from polyprobe.book.results import Basis, Results
 from polyprobe.book.wording import as_text, counted, listed, say
@@ -59,8 +61,7 @@ class Chapter(Run):
             self.store = replace(self.store, since=self._command["since"])
             self.failed = {key: Outcome(*how) for key, how in self._command["failed"].items()}
         self.results = Results(self)
-        self._lacking_models: list[str] = []
-        self._lacking_display: Any = None
+        self._asides = Asides()
         self.claim_folder()
         self._retire()
         self._open_record()
@@ -73,7 +74,7 @@ class Chapter(Run):
     def _repr_markdown_(self) -> str:
         codes = self.codes(self.notebook.study)
         are_few = self.chosen or len(codes) <= 12
-        languages = as_text(", ".join(codes)) if are_few else "all its languages"
+        languages = as_text(listed(map(names.name, codes))) if are_few else "all its languages"
         return f"The outputs below come from profile **{as_text(self.name)}** ({languages})."
 
     def finish(self, steps: Iterable[Step]) -> list[tuple[Row, Job]]:
@@ -89,30 +90,17 @@ class Chapter(Run):
             self._save_record()
         return done
 
-    def show(self, heading: str, text: str) -> None:
+    def show_aside(self, opening: str, what: str, why: str) -> None:
         self._save_record()
-        say(text, heading)
-
-    def skip_model(self, name: str, why: str) -> None:
-        """One sentence names them all, and grows with each. The front page has each one's cause."""
-        if Path(name).name in self.told["skipped"]:
-            return
-        self.told["skipped"][Path(name).name] = why
-        self._save_record()
-        self._lacking_models.append(Path(name).name)
-        names = listed(self._lacking_models)
-        text = Markdown(f"**Skipped {as_text(names)}.** {as_text(why)}")
-        if self._lacking_display:
-            self._lacking_display.update(text)
-        else:
-            self._lacking_display = display(text, display_id=True)
+        self._asides.add(opening, what, why)
 
     def answer(self, study: str, question: str, sentence: str, figure: Names = ()) -> None:
         """Show a study's answer, and put it on the front page above the first `figure` drawn."""
         require_one_of("study", study, STUDIES)
         answer = {"question": question, "sentence": sentence, "figures": several(figure, ())}
         self._shown["answers"][study] = answer
-        self.show(question, sentence)
+        self._save_record()
+        say(sentence, question)
 
     def export_pairs(self) -> None:
         for sentence in records.export_pairs(self):

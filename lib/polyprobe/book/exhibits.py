@@ -5,13 +5,15 @@ import warnings
 from typing import Any, NamedTuple
 
 import matplotlib
+import numpy as np
 import pandas as pd
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 from polyprobe.errors import InputError
+from polyprobe.names import SOURCES, name
 from polyprobe.plots.printing import TYPESET
-from polyprobe.plots.style import CALLS, SOURCES, find_fonts, lay_out, name, sign, style
+from polyprobe.plots.style import CALLS, find_fonts, lay_out, sign, style
 
 DPI = 130
 
@@ -93,9 +95,14 @@ def as_html(frame: pd.DataFrame) -> str:
     if "stimuli" in frame and frame["stimuli"].nunique() == 1 < len(frame):
         frame = frame.drop(columns="stimuli")  # the caption names them
     with pd.option_context("display.max_colwidth", None):
-        return frame.to_html(
-            index=False, float_format="{:z.3f}".format, na_rep="–", border=0, classes=plain
-        )
+        return frame.to_html(index=False, float_format=_number, na_rep="–", border=0, classes=plain)
+
+
+def _number(value: float) -> str:
+    """Three decimals, or one figure where those would show a zero that is none."""
+    is_small = 1e-9 < abs(value) < 0.0005  # below that, it is an error of rounding
+    shown = np.format_float_positional(value, 1, fractional=False) if is_small else f"{value:z.3f}"
+    return shown.replace("-", "−")
 
 
 def in_words(wide: pd.DataFrame) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from polyprobe.book.usage import Usage
 from polyprobe.book.wording import as_text, counted, listed
 from polyprobe.disambiguation.stimuli import DATASETS
 from polyprobe.io import sources
-from polyprobe.plots.style import name
+from polyprobe.names import name
 from polyprobe.profile import declared_models
 
 SUPPLY = "**You must supply its citation.**"

@@ -7,7 +7,7 @@ from polyprobe.book.materials import as_code, language_names, model_name
 from polyprobe.book.usage import Usage
 from polyprobe.book.wording import as_text, counted, listed
 from polyprobe.experiments.steps import Row
-from polyprobe.plots.style import name
+from polyprobe.names import name
 
 OF_OUR_MODELS = ("losses", "scores", "probing", "word_probing", "replications", "mixtures")
 SCHEDULES = {"linear": "linearly", "inverse_sqrt": "with the inverse square root of the step"}

@@ -27,7 +27,7 @@ from polyprobe.experiments import ownership
 from polyprobe.experiments.steps import Row
 from polyprobe.io.files import ROOT, read_json, write_text
 from polyprobe.jobs.store import locked
-from polyprobe.plots.style import SOURCES
+from polyprobe.names import SOURCES
 from polyprobe.stats.claims import ILLUSTRATION, UNTESTED
 
 
@@ -131,6 +131,8 @@ def _claims(claims: pd.DataFrame) -> list[dict[Hashable, Any]]:
             row["illustration"] = row["profile"] == "demo" and "measured here" in row["source"]
         if row["illustration"]:
             row |= {"verdict": UNTESTED, "reason": ILLUSTRATION}
+        if row.get("result", "") == "" and row["run_value"] != "":  # nor had they this column
+            row["result"] = f"{row['run_value']:.3g} {row['interval']}"
         row["attempted"] = row.get("attempted", "") is not False
         row["from_paper"] = row["source"].startswith(SOURCES["paper"])
     return rows

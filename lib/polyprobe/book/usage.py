@@ -12,7 +12,7 @@ from polyprobe.book import records
 from polyprobe.book.results import read_table, whole_tables
 from polyprobe.experiments.steps import Row
 from polyprobe.io.files import read_json
-from polyprobe.plots.style import SOURCES
+from polyprobe.names import SOURCES
 
 # A run that has any of these tables has read the stimuli of their languages.
 ON_STIMULI = ("best_r2", "r2_by_cue", "spread", "attention", "whole_words", "interventions")

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pandas as pd
 from IPython.display import Markdown, display
 
-from polyprobe.plots.style import name
+from polyprobe.names import name
 
 
 def say(text: str, title: str = "", claim: str = "") -> None:

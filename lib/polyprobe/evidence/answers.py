@@ -8,7 +8,7 @@ from polyprobe.evidence.languages import Languages
 from polyprobe.evidence.models import Models
 from polyprobe.evidence.treebanks import Treebanks
 from polyprobe.experiments.measuring import once
-from polyprobe.plots import name
+from polyprobe.names import name
 from polyprobe.stats import Finding, failed_gates, order_costs
 
 OPENING = {"supported": "Yes.", "contradicted": "No.", "inconclusive": "Not clearly."}
@@ -51,12 +51,24 @@ def _on_the_penalty(judge: Judge) -> list[str]:
     differences = [words for id, words in DIFFERENCES.items() if judge.is_supported(id)]
     if differences:
         sentences.append(f"The multilingual models also {listed(differences)}.")
+    if judge.is_supported("isotropy") and not judge.is_supported("isotropy.beyond_tokens"):
+        sentences.append("Their lower isotropy may only reflect their number of tokens.")
     if judge.is_supported("penalty"):
         unknown = "Comparing models cannot show what causes the penalty."
         sentences.append(EXPLAINED.get(judge.verdicts["factors"], unknown))
     if judge.is_supported("split_cue"):
         sentences.append("Cutting up the cue accounts for some of the gap between siblings.")
-    return sentences
+    return sentences + _on_whole_words(judge)
+
+
+def _on_whole_words(judge: Judge) -> list[str]:
+    codes = [code for code in judge.run.stimuli if judge.is_tested(f"whole_words.{code}")]
+    narrows = [name(code) for code in codes if judge.is_supported(f"whole_words.{code}")]
+    others = [name(code) for code in codes if name(code) not in narrows]
+    if not narrows:
+        return []
+    but = f", but not clearly in {listed(others)}" if others else ""
+    return [f"On words that two siblings keep whole, their gap narrows in {listed(narrows)}{but}."]
 
 
 def _on_siblings(judge: Judge, models: Models, best: pd.DataFrame) -> tuple[str, list[str]]:
@@ -145,8 +157,10 @@ def _on_the_tradeoff(judge: Judge) -> list[str]:
         sentences.append(
             "From a language without case to one with full case, the LAS that a parser loses "
             f"without positions changes by {slope:.1f} points ({slope.source}): "
-            f"{judge.verdicts[across]}."
+            f"{judge.verdicts[across]}. A pilot on our profiles' treebanks shaped that test."
         )
+    if judge.is_supported(across) and not judge.is_supported(f"{across}.saved"):
+        sentences.append("We cannot show that the case endings are the cause.")
     if judge.is_tested(within):
         sentences.append(
             "Within a language, full case lets word forms save a frozen encoder "

@@ -10,6 +10,8 @@ from polyprobe.stats.claims import UNTESTED, Claims, Finding
 
 NO_DATA = Finding(source="no data", obstacle="This run lacks the data for it.", attempted=False)
 APPENDIX = "Further claims"
+# The second paper prints no such values, so they come from our tests on its tables.
+PAPER_SAYS = {"disambiguation": "The paper has", "positions": "The paper's tables give"}
 
 
 class Judge:
@@ -54,7 +56,13 @@ class Judge:
         self.findings[id] = best
         self.verdicts[id] = row["verdict"]
         if heading != APPENDIX:
-            reading = _reading(best, paper, row["verdict"], row["reason"])
+            others = [finding for finding in findings if finding is not best]
+            sentences = [_reading(best, row["verdict"], row["reason"])]
+            sentences += [_other_reading(other) for other in others if pd.notna(other.low)]
+            has_own_sentence = any(finding.from_paper for finding in findings)
+            if pd.notna(paper) and pd.notna(best.estimate) and not has_own_sentence:
+                sentences.append(f"{PAPER_SAYS[study]} {paper:.3g}.")
+            reading = " ".join(sentences)
             is_on_front_page = headline and row["attempted"]
             say(reading, row["claim"], id if is_on_front_page else "")
 
@@ -83,12 +91,18 @@ def papers_value(findings: Iterable[Finding]) -> float:
     return next((finding.estimate for finding in findings if finding.from_paper), np.nan)
 
 
-def _reading(finding: Finding, paper: float | None, verdict: str, reason: str) -> str:
+def _reading(finding: Finding, verdict: str, reason: str) -> str:
     sentences = []
     if pd.notna(finding.estimate):
-        sentences.append(f"We find {finding:.3g} ({finding.source}).")
-    if sentences and pd.notna(paper) and not finding.from_paper:
-        sentences.append(f"The paper has {paper:.3g}.")
+        sentences.append(f"We find {finding} ({finding.source}).")
     if not finding.illustration:
         sentences.append("No verdict." if verdict == UNTESTED else f"Verdict: {verdict}.")
     return " ".join([*sentences, reason])
+
+
+def _other_reading(finding: Finding) -> str:
+    """The same test on a source that does not decide the verdict."""
+    said = f"On other data, the same test gives {finding} ({finding.source})."
+    if finding.illustration:
+        return f"{said} Those only illustrate the method."
+    return f"{said} That cannot count. {finding.obstacle}" if finding.obstacle else said

@@ -8,7 +8,7 @@ import pandas as pd
 
 from polyprobe.book import Chapter, counted
 from polyprobe.experiments import reported
-from polyprobe.plots import name
+from polyprobe.names import name
 from polyprobe.stats.claims import Finding, across
 from polyprobe.stats.controls import failed_gates
 

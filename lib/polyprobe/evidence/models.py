@@ -8,7 +8,7 @@ from IPython.display import display
 from polyprobe.book import Chapter, counted, listed
 from polyprobe.evidence.judge import NO_DATA
 from polyprobe.experiments.measuring import once
-from polyprobe.plots import name
+from polyprobe.names import name
 from polyprobe.stats.claims import LEAST_UNITS, TWO_OF_EACH, Finding, across, has_two_of_each
 
 EACH = ["source", "language", "model"]

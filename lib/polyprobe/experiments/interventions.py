@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polyprobe import pretrained
+from polyprobe import names, pretrained
 from polyprobe.disambiguation.interventions import ON_TOKENS, ON_VECTORS, Intervention
 from polyprobe.disambiguation.stimuli import DATASETS
 from polyprobe.experiments.entries import (
@@ -116,8 +116,11 @@ def _changed_job(run: Workspace, entry: Entry, change: Intervention) -> Job | No
 
 
 def _experimental_siblings(run: Workspace, entries: list[Entry]) -> list[tuple[Entry, Entry]]:
-    wanted = getattr(run.profile.disambiguation, "interventions", True)
-    return sibling_pairs([entry for entry in entries if entry.job and wanted])
+    return sibling_pairs([entry for entry in entries if entry.job and _are_on(run)])
+
+
+def _are_on(run: Workspace) -> bool:
+    return getattr(run.profile.disambiguation, "interventions", True)
 
 
 def intervene(
@@ -197,8 +200,9 @@ def _siblings_to_change(
     run: Workspace, models: Models, stimuli: StimuliByLanguage
 ) -> list[tuple[Entry, Entry]]:
     siblings = _experimental_siblings(run, entries(run, models, stimuli))
+    why = "No two siblings were loaded." if _are_on(run) else "The profile turns them off."
     for code in set(stimuli_of(run, stimuli)) - {mono.language for mono, _ in siblings}:
-        run.skip(f"interventions for {code}", "They are off, or no two siblings were loaded.")
+        run.skip(f"interventions for {names.name(code)}", why)
     return siblings
 
 
@@ -211,7 +215,7 @@ def changed_entries(
     for entry, change in product(plain, changes):
         if not (job := _changed_job(run, entry, change)):
             continue
-        what = f"“{change.label}” for {entry.language}"
+        what = f"“{change.label}” for {names.name(entry.language)}"
         if change.name in ON_VECTORS and change.dose >= len(entry.tables.tokens) - 1:
             run.skip(what, "There are too few sentences for this dose.")
         elif change.name in ON_VECTORS:  # a cell asks again, for the difference from its control
@@ -242,12 +246,12 @@ def _effect_table(effects: list[tuple[tuple[Entry, Entry], str, str, np.ndarray]
     rows = []
     for about, by_pair in grouped.items():
         by_pair["All pairs", ""] = np.mean(list(by_pair.values()), axis=0)
-        for names, scores in by_pair.items():
+        for models, scores in by_pair.items():
             one, other = scores.swapaxes(0, 1)
             quantities = {"monolingual": one, "multilingual": other, "gap": one - other}
             for quantity, (before, after) in quantities.items():
                 change = with_interval(after - before).values()
-                rows.append((*about, *names, quantity, before[0], *change))
+                rows.append((*about, *models, quantity, before[0], *change))
     return pd.DataFrame(rows, columns=EFFECTS.split())
 
 

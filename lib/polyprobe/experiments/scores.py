@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from polyprobe import names
 from polyprobe.experiments import training
 from polyprobe.experiments.languages import (
     CONTROLS,
@@ -100,7 +101,9 @@ def pair_scores(run: Workspace, languages: Names = None, encodings: Names = None
     causes = {"too_long": "are too long for the model", "unknown": "hold an unknown token"}
     for column, cause in causes.items():
         for _, row in scores[scores[column] > 0].iterrows():
-            what = f"{row[column]} of {row['pairs']} minimal pairs for {row['language']}"
+            what = (
+                f"{row[column]} of {row['pairs']} minimal pairs for {names.name(row['language'])}"
+            )
             run.skip(what, f"They {cause}, and count as coin tosses.")
     return scores.drop(columns=["pairs", *causes])
 

@@ -12,7 +12,7 @@ from typing import Any, Self
 import pandas as pd
 from tqdm import tqdm
 
-from polyprobe import pretrained
+from polyprobe import names, pretrained
 from polyprobe.errors import InputError, Unavailable, require_one_of
 from polyprobe.experiments import ownership
 from polyprobe.experiments.steps import Row, Step, language_codes
@@ -48,6 +48,7 @@ DOING = {
     **dict.fromkeys(["probe", "word_probe", "roles"], "Probing models"),
     **dict.fromkeys(["parse_tags", "word_parser"], "Training parsers"),
 }
+OPENINGS = {"skipped": "Skipped", "notes": "Take care:"}
 
 
 class Workspace:
@@ -168,7 +169,7 @@ class Workspace:
 
         if not self._quiet:
             if cause := self.once(("hub", wanted), lambda: _why_lacking(wanted)):
-                self.skip_model(name, cause)
+                self.skip(Path(name).name, cause)
             if stays:
                 newest = self.once(("newest", name), lambda: pretrained.hub_revision(name))
                 if newest and newest != recorded:
@@ -211,9 +212,10 @@ class Workspace:
         """Compute the steps' jobs, and give those that then have a result."""
         listed = [(labels, job) for labels, job in steps if job]
         outcomes = self.compute(job for _, job in listed)
+        languages = {job: labels.get("language") for labels, job in listed}
         for job, outcome in outcomes.items():
             if not outcome.finished:
-                self.skip(str(job), outcome.reason)
+                self._tell("skipped", str(job), outcome.reason, _in_words(job, languages.get(job)))
         return [(labels, job) for labels, job in listed if outcomes[job].finished]
 
     def frame(
@@ -232,25 +234,22 @@ class Workspace:
     def skip(self, what: str, why: str) -> None:
         self._tell("skipped", what, why)
 
-    def skip_model(self, name: str, why: str) -> None:
-        self.skip(Path(name).name, why)
-
     def note(self, what: str, why: str) -> None:
         """Say something that may make a result misleading."""
         self._tell("notes", what, why)
 
-    def show(self, heading: str, text: str) -> None:
-        print(heading, text, file=sys.stderr)
+    def show_aside(self, opening: str, what: str, why: str) -> None:
+        print(f"{opening} {what}. {why}", file=sys.stderr)
 
     def once[T](self, key: object, make: Callable[[], T]) -> T:
         if key not in self._remembered:
             self._remembered[key] = make()
         return self._remembered[key]
 
-    def _tell(self, kind: str, what: str, why: str) -> None:
+    def _tell(self, kind: str, what: str, why: str, in_words: str = "") -> None:
         if why not in (earlier := self.told[kind].get(what, "")) and not self._quiet:
             self.told[kind][what] = f"{earlier} {why}".strip()
-            self.show(f"{'Skipped' if kind == 'skipped' else 'Take care:'} {what}.", why)
+            self.show_aside(OPENINGS[kind], in_words or what, why)
 
 
 def _why_lacking(model: str) -> str:
@@ -263,6 +262,10 @@ def _why_lacking(model: str) -> str:
 
 def _doing(job: Job) -> str:
     return DOING.get(job.kind, "Computing")
+
+
+def _in_words(job: Job, language: str | None) -> str:
+    return f"{_doing(job).lower()} for {names.name(language)}" if language else str(job)
 
 
 def _progress(jobs: list[Job]) -> tqdm:

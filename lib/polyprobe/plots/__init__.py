@@ -1,6 +1,7 @@
 """The figures: one palette and one name for each model, language and encoding."""
 
 # ruff: noqa: F401
+from polyprobe.names import SOURCES, name
 from polyprobe.plots.charts import heat_maps, intervals, lines, parses, word_pieces
 from polyprobe.plots.disambiguation import (
     best_r2_by_size,
@@ -20,4 +21,3 @@ from polyprobe.plots.positions import (
     scores_by_proxy,
     scores_by_task,
 )
-from polyprobe.plots.style import SOURCES, name

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.patches import Arc
 
-from polyprobe.plots.style import LOOKS, Drawing, Panels, canvas, look, name, plot, whiskers
+from polyprobe.names import name
+from polyprobe.plots.style import LOOKS, Drawing, Panels, canvas, look, plot, whiskers
 
 
 @plot

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, NullLocator, StrMethodFormatter
 
 from polyprobe.errors import InputError
+from polyprobe.names import name
 from polyprobe.plots.charts import intervals, lines
 from polyprobe.plots.style import (
     SPARE,
@@ -18,7 +19,6 @@ from polyprobe.plots.style import (
     canvas,
     find_fonts,
     look,
-    name,
     plot,
     style,
     whiskers,

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from polyprobe.names import name
 from polyprobe.plots.charts import intervals, shifts_in_a_row
-from polyprobe.plots.style import SHEET, Drawing, Panels, look, name, plot
+from polyprobe.plots.style import SHEET, Drawing, Panels, look, plot
 
 BARS = {"baseline": ("best baseline", "#bbbbbb"), "pretrained": ("frozen large model", "#D55E00")}
 INSTRUMENTS = {

@@ -1,4 +1,4 @@
-"""The palette, the names, and the grid of panels that every figure is drawn on."""
+"""The palette, and the grid of panels that every figure is drawn on."""
 
 import math
 import sys
@@ -19,8 +19,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from polyprobe.io.files import DATA
-from polyprobe.positions.tasks import TASKS
+from polyprobe.names import name
 
 # Okabe & Ito's colours, which colour-blind readers can tell apart. Shapes repeat the message.
 LOOKS = {
@@ -48,53 +47,6 @@ SPARE = [  # after the first, Paul Tol's, so that none is mistaken for one of th
     ("#661100", "P"),
     ("#DDCC77", "X"),
 ]
-SOURCES = {
-    "measured": "measured here",
-    "published": "authors' measurements",
-    "paper": "paper's tables",
-}
-NAMES = SOURCES | {
-    **pd.read_csv(DATA / "languages.csv", index_col="code", keep_default_na=False)["name"],
-    "case": "Case marking",
-    **{key: task.label for key, task in TASKS.items()},
-    "hde": "HDE",
-    "roe": "ROE",
-    "roe_equal": "ROE, equal samples",
-    "so_roe": "SO-ROE",
-    "av": "AV",
-    "av_weighted": "AV, weighted",
-    "eta": "η",
-    "eta_weighted": "η, weighted",
-    "mattr": "MATTR",
-    "fertility": "Fertility",
-    "ttr": "TTR of words",
-    "centered_isotropy": "Centered isotropy",
-    "mean_cosine_distance": "Mean cosine distance",
-    "intra_sentence_similarity": "Intra-sentence similarity",
-    "isoscore": "IsoScore",
-    "between_sentence_similarity": "Between-sentence similarity",
-    "target_tokens": "Tokens in the target",
-    "cue_tokens": "Tokens in the cue",
-    "whole words only": "whole targets only",
-    **{name: name.replace("_", " ") for name in ("less_text", "whole_target", "bag_of_words")},
-    **{f"shared_{part}": f"shared {part}" for part in ("vocabulary", "layers")},
-    "matched_vocabulary": "matched vocabulary",
-    "auc": "AUC",
-    "auc_last_layer": "AUC, last layer",
-    "loss_per_character": "loss for a character",
-    "sentence_tokens": "Tokens in the sentence",
-    "isotropy_below_bound": "Isotropy below its bound",
-    "las": "LAS",
-    "uas": "UAS",
-    "cross_validated": "cross-validated R²",
-    "spearman": "Spearman's ρ",
-    "r2": "R²",
-    "bigram_shift": "Bigram Shift",
-    "out_of_place": "A word out of place",
-    "cue_attention": "Attention to the cue",
-    "step": "updates",
-    "loss": "validation loss",
-}
 FOOTER = 0.22  # inches
 FONT = "DejaVu Sans"
 TEXT = 9.5  # points, on a screen
@@ -126,10 +78,6 @@ CALLS: WeakKeyDictionary[Figure, tuple[str, tuple[Any, ...], dict[str, Any]]] = 
 class Drawing(NamedTuple):
     figure: Figure
     table: pd.DataFrame  # the numbers that it shows
-
-
-def name(code: Any) -> str:
-    return NAMES.get(code, str(code))
 
 
 def look(value: Any, among: Iterable[Any] = ()) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """From a finding to a verdict. A stated rule gives each one, and no judgement of ours."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -45,8 +46,10 @@ class Finding:
         return cls(row["estimate"], row["low"], row["high"], **more)
 
     def __format__(self, digits: str) -> str:
+        """Without `digits`, it has as many as its interval's width warrants."""
         if np.isnan(self.estimate):
             return "no estimate"
+        digits = digits or _digits_for((self.high - self.low) / 2)
         shown = f"{self.estimate:z{digits}} [{_bound(self.low, digits)}, "
         shown += f"{_bound(self.high, digits)}]"
         return shown.removesuffix(" [nan, nan]").replace("-", "−")
@@ -58,6 +61,13 @@ def as_rows(findings: Mapping[tuple[str, ...], Finding], labels: list[str]) -> p
         (*key, each.estimate, each.low, each.high, each.source) for key, each in findings.items()
     ]
     return pd.DataFrame(rows, columns=[*labels, "estimate", "low", "high", "data"]).dropna()
+
+
+def _digits_for(half_width: float) -> str:
+    """Enough decimals to show two figures of it."""
+    if not 0 < half_width < np.inf:
+        return ".3g"
+    return f".{max(0, 1 - math.floor(math.log10(half_width)))}f"
 
 
 def _bound(value: float, digits: str) -> str:
@@ -81,7 +91,7 @@ def verdict(rule: str, finding: Finding, margin: float = np.nan) -> tuple[str, s
 
     held = [name for name, check in finding.checks.items() if _sign(check) == sign]
     against = [
-        f"{name} it is {check:.2g}"
+        f"{name} it is {check}"
         for name, check in finding.checks.items()
         if name not in held and _is_clearly_smaller(check, finding.estimate, sign)
     ]
@@ -89,21 +99,22 @@ def verdict(rule: str, finding: Finding, margin: float = np.nan) -> tuple[str, s
         return "inconclusive", f"It does not hold throughout: {'; '.join(against)}."
     claimed = {"positive": 1, "negative": -1, "zero": 0}[rule]
     outcome = "supported" if sign == claimed else "contradicted"
-    return outcome, _count_checks(finding.checks, len(held))
+    return outcome, _count_checks(finding.checks, held)
 
 
-def _count_checks(checks: Mapping[str, Finding], held: int) -> str:
-    failed = [name for name, check in checks.items() if check.failed]
-    if not held and not failed:
+def _count_checks(checks: Mapping[str, Finding], held: list[str]) -> str:
+    if not checks:
         return ""
-    if held == len(checks) == 1:
+    if len(held) == len(checks) == 1:
         return "It holds in its one check."
-    said = f"It holds in {held} of {len(checks)} checks"
+    failed = [name for name, check in checks.items() if check.failed]
+    unclear = [name for name in checks if name not in held + failed]
+    sentences = [f"It holds in {len(held)} of {len(checks)} checks."]
+    if unclear:
+        sentences.append(f"We cannot tell {' or '.join(unclear)}.")
     if failed:
-        said += f"; {len(failed)} failed, since the model gives no test {' or '.join(failed)}"
-    if held + len(failed) < len(checks):
-        said += ", and the rest could not tell"
-    return f"{said}."
+        sentences.append(f"The fit failed {' and '.join(failed)}, which counts neither way.")
+    return " ".join(sentences)
 
 
 def _sign(finding: Finding) -> int:
@@ -147,6 +158,7 @@ class Claims:
                 about
                 | {"run_value": finding.estimate, "verdict": outcome, "reason": reason}
                 | {"interval": f"[{finding.low:.3g}, {finding.high:.3g}]" if known else ""}
+                | {"result": f"{finding}" if known else ""}
                 | {"rule": RULES[rule].format(f"{margin:.2g}"), "headline": False}
                 | {"illustration": finding.illustration, "test": finding.test}
                 | {"attempted": is_asked and finding.attempted, **columns}

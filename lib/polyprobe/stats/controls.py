@@ -57,12 +57,13 @@ def failed_gates(
             rows = table[wanted & table["language"].isin(languages)]
             if (passed := rows["passed"].sum()) <= len(languages) / 2:
                 score, twin, baseline = 100 * rows[["score", "untrained", "baseline"]].mean()
+                what = f"the task “{task}” with {encoding} positions"
                 said.append(
-                    f"The gate for “{task}, {encoding}” is passed in {passed:.0f} of "
+                    f"The gate for {what} is passed in {passed:.0f} of "
                     f"{len(languages)} languages: the models average {score:.1f}, against "
                     f"{twin:.1f} untrained and {baseline:.1f} for the baseline."
                     if len(rows)
-                    else f"The controls for “{task}, {encoding}” have not been run."
+                    else f"The controls for {what} have not been run."
                 )
     return " ".join(said)
 
