@@ -96,7 +96,7 @@ by_hand.rename_axis("layer").round(3).abs()
 # river banks stay closer than the river bank and the financial one.
 #
 # `pp.measure` does this for every pair, running each distinct sentence only once. It must agree
-# with us.
+# with us. Its table scores each layer, as the rest of this section explains.
 
 # %%
 example = pp.read_pairs("demo-en")
@@ -104,7 +104,7 @@ measured = pp.measure(MODEL, example)
 pair = np.flatnonzero((example.sentence1 == muddy) & (example.sentence2 == savings))[0]
 packaged = measured.distances.query("pair == @pair").distance
 np.testing.assert_allclose(packaged, by_hand["muddy, savings"], atol=1e-5)
-measured
+measured.r2.round(2)
 
 # %% [markdown]
 # A layer's score is **R²**: the squared correlation, over pairs, of its distances with the ratings.
@@ -356,7 +356,7 @@ for (label, stimuli), part in decoders.groupby(["model", "stimuli"], sort=False)
 both = r2.pivot(index=["language", "model", "layer"], columns="source", values="r2").dropna()
 if both.shape[1] == 2 and len(both):
     largest = (both.measured - both.published).abs().max()
-    say(f"In the {len(both)} layers that both sources have, R² differs by at most {largest:.0e}.")
+    say(f"In the {len(both)} layers that both sources have, R² differs by at most {largest:.7f}.")
 if toy:
     say("The demo's stimuli are model-labelled, so their numbers are no verdict on the paper.")
 

@@ -32,7 +32,7 @@ import pandas as pd
 import torch
 
 import polyprobe as pp
-from polyprobe import plots, pretrained
+from polyprobe import plots, pretrained, stats
 from polyprobe.book import Chapter, listed, say
 
 # %% tags=["parameters"]
@@ -106,7 +106,7 @@ by_hand = {
 }
 packaged = measured.isotropy.query("sentence == @sentence and layer == 4")[list(by_hand)]
 np.testing.assert_allclose(packaged.iloc[0], list(by_hand.values()), atol=1e-5)
-by_hand
+pd.Series(by_hand).rename(plots.name).round(3).to_frame("in layer 4")
 
 
 # %%
@@ -371,12 +371,12 @@ if toy:
     say("The demo's stimuli are model-labelled, so their numbers are no verdict on the paper.")
 
 # %%
-for row in natural.itertuples():
+for _, row in natural.iterrows():
     verdict = "a penalty" if row.low > 0 else "an advantage" if row.high < 0 else "inconclusive"
     say(
         f"On {row.pairs:,} pairs of {row.words} words, {row.model} has R² = {row.r2:.2f} and "
-        f"{row.sibling} {row.sibling_r2:.2f}. For {row.sibling}, the gap of {row.estimate:.2f} "
-        f"[{row.low:.2f}, {row.high:.2f}] is {verdict}. The two cut the target into equally many "
+        f"{row.sibling} {row.sibling_r2:.2f}. For {row.sibling}, the gap of "
+        f"{stats.Finding.of(row):.2f} is {verdict}. The two cut the target into equally many "
         f"tokens in {row.cut_alike:.0%} of the uses.",
         f"{plots.name(row.language)}, natural text.",
     )

@@ -57,8 +57,9 @@ run
 # %% [markdown]
 # ## Isotropy: widen the cone
 #
-# A narrow cone can be widened after the fact. Over all the target vectors $v$ of a layer, with mean
-# $\mu$ and standard deviation $\sigma$ in each dimension, we can:
+# Notebook 03 asked whether a model's vectors crowd into a narrow cone, where all of them look
+# alike. Such a cone can be widened after the fact. Over all the target vectors $v$ of a layer, with
+# mean $\mu$ and standard deviation $\sigma$ in each dimension, we can:
 #
 # | intervention | new vector | what it undoes | its control |
 # |---|---|---|---|
@@ -80,7 +81,7 @@ pd.DataFrame(
         for kind, v in [("plain", toy), ("standardized", standardized)]
     },
     index=["distance to the like sense", "distance to the other"],
-).round(4)
+).round(5)
 
 # %% [markdown]
 # `pp.measure(model, pairs, intervention="standardize")` does this to real vectors. So does
@@ -102,8 +103,9 @@ say(
 # word with and without the change. The best layer is chosen afresh each time.
 #
 # Each list of interventions in this notebook is the experiment itself. Change a dose, or add one,
-# and run the cell. Each intervention's control is run with it. A sentence under each figure reads
-# its main rows: an interval that holds zero shows no clear change.
+# and run the cell. Each intervention's control is run with it. The sentences under a figure give
+# the mean over the pairs of siblings. We call a change **clear** if its interval leaves out zero,
+# and a **remedy** if it clearly narrows the gap and clearly helps the multilingual models.
 
 
 # %%
@@ -117,16 +119,18 @@ def read_out(effects: pd.DataFrame, condition: str) -> None:
     means = effects.query("model == 'All pairs' and condition == @condition")
     for code, rows in means.groupby("language"):
         mono, multi, gap = (stats.Finding.of(row) for _, row in rows.iterrows())
+        other = f"the multilingual by {multi:.2f}"
+        if multi.low == multi.high == 0:
+            other = "the multilingual model is left alone"
         if gap.high < 0:
-            meaning = "a remedy" if multi.low > 0 else "damage, and no remedy"
-            reading = f"So the gap narrows by {-gap.estimate:.2f}. That is {meaning}."
+            means = "as a remedy would" if multi.low > 0 else "by harm to the monolingual model"
+            reading = f"So the gap narrows by {-gap.estimate:.2f}, {means}."
         elif gap.low > 0:
             reading = f"So the gap widens by {gap.estimate:.2f}."
         else:
             reading = f"The gap does not clearly change: {gap:.2f}."
         say(
-            f"The monolingual R² changes by {mono:.2f}, and the multilingual by {multi:.2f}. "
-            + reading,
+            f"The monolingual R² changes by {mono:.2f}, and {other}. {reading}",
             f"{plots.name(code)}, {condition}.",
         )
 
@@ -163,10 +167,11 @@ for count in (1, 2, 3):
 
 # %% [markdown]
 # This test errs on one side: the multilingual model was *trained* on its pieces, while the
-# monolingual one has never seen this word cut so. The control adds as many strange pieces to the
-# longest other word. At dose 2, the model gets twice as many extra pieces. `split_cue` does the
-# same to the cue. We also change the **pooling**, taking a cut word's first or last token in place
-# of the mean; those two are each other's control.
+# monolingual one has never seen this word cut so. So a split can show that cutting *could* cause a
+# gap, but it can never be a remedy. The control adds as many strange pieces to the longest other
+# word. At dose 2, the target is split twice as far: it gets twice as many extra pieces. `split_cue`
+# does the same to the cue. We also change the **pooling**, taking a cut word's first or last token
+# in place of the mean; those two are each other's control.
 
 # %%
 poolings = [pp.Intervention("first_token"), pp.Intervention("last_token")]
@@ -180,6 +185,7 @@ run.figure(
 )
 read_out(on_tokens, "split the target")
 read_out(on_tokens, "split the cue")
+read_out(on_tokens, "last token only")
 
 # %% [markdown]
 # ### Words that both keep whole
@@ -201,20 +207,25 @@ run.figure(
 )
 
 # %%
-fullest = whole_words.groupby("language").source.transform("max")  # the authors' models hold ours
-by_sample = whole_words[whole_words.source == fullest].groupby(["source", "language", "condition"])
-for (source, code, condition), rows in by_sample:
-    mean = rows[rows.model == "All pairs"].set_index("quantity")
-    gap = mean.loc["gap"]
-    reading = "It is clearly smaller" if gap.high < 0 else "It is not clearly smaller"
-    say(
-        f"The gap goes from {gap.plain:z.2f} to {gap.plain + gap.estimate:z.2f}, a change of "
-        f"{stats.Finding.of(gap):.2f}. {reading}. That rests on {ranging(rows.pairs, '.0f')} "
-        "pairs, which need not be as hard as the rest.",
-        f"{plots.name(code)} ({plots.name(source)}), {plots.name(condition)}.",
-    )
+whole_gaps = whole_words.query("model == 'All pairs' and quantity == 'gap'")
+for (code, source), rows in whole_words.groupby(["language", "source"]):
+    plain_gaps = whole_gaps.query("language == @code and source == @source")
+    sentences = [f"On all words, the gap is {plain_gaps.plain.iloc[0]:z.2f}."]
+    for _, gap in plain_gaps.iterrows():
+        kept = ranging(rows.pairs[rows.condition == gap.condition], ".0f")
+        reading = "clearly smaller" if gap.high < 0 else "not clearly smaller"
+        sentences.append(
+            f"With {plots.name(gap.condition)} ({kept} pairs of sentences) it changes by "
+            f"{stats.Finding.of(gap):.2f}, so it is {reading}."
+        )
+    siblings = counted(rows.model.nunique() - 1, "pair")  # one row is their mean
+    say(" ".join(sentences), f"{plots.name(code)}, {siblings} of siblings ({plots.name(source)}).")
 
 # %% [markdown]
+# Where both sources have a model they agree, so their means differ only if they have different
+# models. The words that stay whole are the commoner ones, and need not be as hard as the rest. So
+# this test is a comparison of words, and no experiment.
+#
 # ## Attention: hide the cue, or point at it
 #
 # Attention weights are the **softmax** of raw scores $s$, that is $e^{s_j} / \sum_k e^{s_k}$.
@@ -312,6 +323,13 @@ run.figure(
     "with paired 95% intervals. At −100% a penalty is gone. Blocking the cue is left out, since it "
     "closes the gap by ruining both models. The next figure shows who gains and who is harmed.",
 )
+for code, rows in gaps.query("model == 'All pairs' and plain > 0").groupby("language"):
+    most = rows.sort_values("estimate").iloc[0]
+    say(
+        f"The gap is smallest after “{plots.name(most.condition)}”, which takes it from "
+        f"{most.plain:.2f} to {most.plain + most.estimate:z.2f}.",
+        f"{plots.name(code)}.",
+    )
 
 # %%
 by_sibling = net.query("model == 'All pairs' and quantity != 'gap'")
@@ -323,45 +341,27 @@ run.figure(
     "paired 95% intervals. A remedy for the penalty would move the multilingual models to the "
     "right, and further than their siblings.",
 )
-
-# %% [markdown]
-# ## What the interventions found
-#
-# We call a change a **remedy** if it clearly narrows the gap and clearly helps the multilingual
-# models. If it narrows the gap in any other way, it is only damage.
-
-# %%
-overall = tried[tried.model == "All pairs"]
-for (code, factor), rows in overall.groupby(["language", "factor"], sort=False):
-    closing = rows.query("quantity == 'gap' and high < 0").condition
-    helping = closing.isin(rows.query("quantity == 'multilingual' and low > 0").condition)
-    conclusion = "So nothing here shows that this factor causes the penalty."
-    if helping.any():
-        conclusion = "So this factor may cause some of the penalty."
+for (code, kind), rows in by_sibling.groupby(["language", "quantity"]):
+    gains = "; ".join(rows.condition[rows.low > 0]) or "none"
+    losses = "; ".join(rows.condition[rows.high < 0]) or "none"
     say(
-        f"In {plots.name(code)}, we tried {counted(rows.condition.nunique(), 'change')}. "
-        f"Remedies: {'; '.join(closing[helping]) or 'none'}. "
-        f"Only damage: {'; '.join(closing[~helping]) or 'none'}. {conclusion}",
-        f"{factor.capitalize()}.",
+        f"Beyond their controls, these clearly help: {gains}. These clearly harm: {losses}.",
+        f"{plots.name(code)}, {kind} models.",
     )
 
 # %% [markdown]
-# These intervals cover the choice of *words*, for these few models, and are not corrected for the
-# number of conditions. An intervention on a trained model also cannot say what training it
-# otherwise would have done.
-#
 # ## What does sharing cost?
 #
-# Real models differ in corpus, tokenizer and recipe all at once. With notebook 06's small encoder
-# we can share one thing at a time. Every model makes equally many updates. In each, it reads one
-# batch of each of its languages.
+# Real models differ in corpus, tokenizer and recipe all at once. With small encoders of our own,
+# which notebook 06 describes, we can share one thing at a time. Every model makes equally many
+# updates. In each, it reads one batch of each of its languages.
 #
 # | condition | text of the language | vocabulary | layers |
 # |---|---|---|---|
 # | `own` | all | its own | its own |
 # | `less_text` | one part in as many as there are languages | its own | its own |
 # | `shared_vocabulary` | all | one for all languages | its own |
-# | `matched_vocabulary` | all | its own, but so small that it cuts words as finely | its own |
+# | `matched_vocabulary` | all | its own, but so small that it cuts text as finely | its own |
 # | `whole_target` | all | the shared one, with the target as one token | its own |
 # | `shared_layers` | all | its own, with its own embeddings | one set for all |
 # | `all` | all | one for all | one set for all |
@@ -400,7 +400,8 @@ say(f"DistilBERT, which never saw these two as one word, has an AUC of {by_hand:
 # %% [markdown]
 # Each language gets 40 of them, from its frequent words, before any tokenizer is trained. We test
 # on held-out lines, in the middle layer. A condition's **cost** is the AUC of `own` minus its AUC.
-# The controls are an untrained model, and a count of the context words that two uses share.
+# The controls are an untrained model, and a **bag of words**: a count of the context words that two
+# uses share. The table also has the **loss**, which says how badly a model guesses hidden text.
 
 # %%
 shared = run.write("sharing", run.compare_sharing())
@@ -427,38 +428,46 @@ else:
     )
     order = [name for name in sharing.CONDITIONS if name in by_measure]
     means = by_measure.groupby("measure", sort=False).mean()[order]
-    means = means[~means.index.str.contains("wide_start|bag_of_words")]
+    means = means[~means.index.str.contains("wide_start|bag_of_words|^loss$")]
     run.table("sharing_means", means, "Each measure's mean over the languages")
 
 # %%
 if len(shared):
     cost = {condition: over_languages(costs[condition]) for condition in costs}
     beyond = over_languages(costs.shared_vocabulary - costs.matched_vocabulary)
-    reading = "We cannot show that sharing costs anything beyond its smaller pieces."
-    if beyond.low > 0:
-        reading = "So sharing has a cost of its own, beyond that of smaller pieces."
     say(
         f"Training gains {cost['untrained']:.3f} in AUC. A shared vocabulary costs "
         f"{cost['shared_vocabulary']:.3f} of that, and a matched one "
-        f"{cost['matched_vocabulary']:.3f}. The difference is {beyond:.3f}. {reading}",
+        f"{cost['matched_vocabulary']:.3f}. The difference is {beyond:.3f}.",
         "Is it sharing, or smaller pieces?",
     )
+    pieces = means.loc["target_tokens"]
+    spared = over_languages(costs.whole_target - costs.matched_vocabulary)
     say(
-        f"With a whole target, the shared vocabulary costs {cost['whole_target']:.3f}. Less text "
-        f"costs {cost['less_text']:.3f}, shared layers {cost['shared_layers']:.3f}, and vocabulary "
-        f"and layers together {cost['all']:.3f}. The intervals are over languages.",
+        f"The vocabularies are matched on whole sentences, and not on the target, which takes "
+        f"{pieces.shared_vocabulary:.1f} shared tokens and {pieces.matched_vocabulary:.1f} matched "
+        "ones. With the target kept whole, the shared vocabulary costs "
+        f"{cost['whole_target']:.3f}. Its difference from the matched one is then {spared:.3f}.",
+        "Is it only the target's pieces?",
+    )
+    say(
+        f"Less text costs {cost['less_text']:.3f}, shared layers {cost['shared_layers']:.3f}, and "
+        f"vocabulary and layers together {cost['all']:.3f}. A cost below zero is a gain.",
         "The other conditions.",
     )
     seeds = full_width.query("measure == 'auc'").groupby(["language", "condition"]).value
     if (seeds.size() > 1).any():
-        say(f"A second seed moves an AUC by {(seeds.max() - seeds.min()).max():.3f} at most.")
+        furthest = (seeds.max() - seeds.min()).max()
+        say(
+            f"A second seed moves one model's AUC by up to {furthest:.3f}, so read no single "
+            "point. The intervals are over languages, and include that luck."
+        )
 
 # %% [markdown]
 # Shared layers are trained on every language's text, so they have seen several times as many tokens
 # as the others. That they cost little does not show that capacity is no limit. All languages then
-# come from one training, too, whose own luck the intervals do not cover. The loss is given for each
-# character as well, since tokens differ. Even that favours small tokens, because the rest of a word
-# gives a hidden piece away.
+# come from one training, too, whose own luck the intervals do not cover. The loss favours small
+# tokens, because the rest of a word gives a hidden piece away.
 #
 # A profile can ask for two more `checks`. These models start by looking two *tokens* to each side,
 # so smaller tokens shorten their view in words: a **wide start** gives both models four. And shared
@@ -476,8 +485,57 @@ if shared.width.nunique() > 1:
         f"In the narrow models, training gains {over_languages(narrow.own - narrow.untrained):.3f} "
         f"and shared layers cost {over_languages(narrow.own - narrow.shared_layers):.3f}."
     )
+if "auc_wide_start" not in by_measure.index and shared.width.nunique() < 2:
+    say("This profile runs neither check.")
 
 # %% [markdown]
+# ## What we found
+#
+# A factor is shown to cause the penalty only if changing it is a remedy.
+
+# %%
+overall = tried[(tried.model == "All pairs") & ~tried.condition.isin(ours.condition)]
+for (code, factor), rows in overall.groupby(["language", "factor"], sort=False):
+    closing = rows.query("quantity == 'gap' and high < 0").condition
+    helping = closing.isin(rows.query("quantity == 'multilingual' and low > 0").condition)
+    sentences = [f"In {plots.name(code)}, we tried {counted(rows.condition.nunique(), 'change')}."]
+    if helping.any():
+        sentences.append(f"These are remedies: {'; '.join(closing[helping])}.")
+        sentences.append("So this factor may cause some of the penalty.")
+    else:
+        sentences.append("None is a remedy.")
+    if not helping.all():
+        harming = "; ".join(closing[~helping])
+        sentences.append(f"These narrow the gap, but only by doing harm: {harming}.")
+    say(" ".join(sentences), f"{factor.capitalize()}.")
+
+for code, rows in whole_gaps.groupby("language"):
+    reading = "the gap is not clearly smaller. So cutting need not be its cause"
+    if (rows.high < 0).any():
+        reading = (
+            "the gap is clearly smaller. So cutting may cause some of it, or those words differ"
+        )
+    say(
+        f"On words that both siblings keep whole, {reading}.", f"Whole words in {plots.name(code)}."
+    )
+
+if len(shared):
+    reading = "We cannot show that sharing costs anything beyond its smaller pieces."
+    if beyond.low > 0:
+        reading = f"Of that, {beyond:.3f} is beyond the cost of its smaller pieces."
+    say(
+        f"In our small models, whose AUC is {auc.own.mean():.2f}, a shared vocabulary costs "
+        f"{cost['shared_vocabulary']:.3f}. {reading} Shared layers cost "
+        f"{cost['shared_layers']:.3f}.",
+        "Sharing.",
+    )
+
+# %% [markdown]
+# **How sure is that?** The interventions' intervals cover the choice of *words*, for these few
+# models, and are not corrected for the number of conditions. An intervention on a trained model
+# cannot say what training it otherwise would have done. Small models can, but what costs a model of
+# two layers need not cost a large one. Notebook 09 gives each claim its verdict.
+#
 # ## Exercises
 #
 # The answers are for the demo, which is the default `profile`.

@@ -85,7 +85,7 @@ if run.settings.grambank:
     candidates = bits.dropna(thresh=16)
     samples = {m: sampling.sample_languages(candidates, 12, m) for m in ("MaxSum", "MaxMin")}
     for method, sample in samples.items():
-        say(f"from {len(candidates):,} candidates: {', '.join(names[sample[:7]])}.", method)
+        say(f"Of {len(candidates):,} candidates, {method} picks {listed(names[sample[:7]])}.")
     seven = bits.loc[list(sampling.PAPER_SAMPLE.values())]
     samples["the paper's seven"] = sampling.sample_languages(seven, 7, "MaxSum")
     curves = pd.DataFrame(
@@ -159,7 +159,7 @@ by_hand = {
 }
 packaged = proxies(tokenizer, text[:100])
 np.testing.assert_allclose([packaged[measure] for measure in by_hand], list(by_hand.values()))
-pd.Series(packaged).rename(plots.name).round(2)
+pd.Series(packaged).rename(plots.name).round(2).to_frame("toy text")
 
 # %% [markdown]
 # The paper does not say whether AV and η count every subword alike or weight it by its frequency,
@@ -187,7 +187,7 @@ p = np.array(list(subject_first.values())) / subject_first.total()
 by_hand = -(p * np.log2(p)).sum()
 packaged = word_order.word_order_intervals(trees, resamples=200, sample=100).set_index("measure")
 np.testing.assert_allclose(packaged.value.so_roe, by_hand)
-packaged.round(2)
+packaged.rename(plots.name).rename(columns={"equal_sample": "in samples of 100"}).round(2)
 
 # %% [markdown]
 # Half of these sentences are shuffled, so a quarter put the object first, and SO-ROE is near

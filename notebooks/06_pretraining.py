@@ -136,7 +136,7 @@ for encoding in ENCODINGS:
     shuffled_after = network(ids).last_hidden_state[:, order]
     moved[encoding] = (shuffled_first - shuffled_after).abs().max().item()
 assert moved["none"] < 1e-4 < min(moved[encoding] for encoding in list(ENCODINGS)[1:])
-pd.Series(moved, name="largest change in a token's vector").round(3)
+pd.Series(moved).round(3).to_frame("largest change in a token's vector")
 
 # %% [markdown]
 # ## Pretraining

@@ -23,6 +23,7 @@
 # %%
 import numpy as np
 import pandas as pd
+import scipy.stats
 import torch
 from IPython.display import display
 
@@ -106,7 +107,10 @@ say(
 # names, over the number found plus the number there are.
 
 # %%
-ner.spans(["B-PER", "I-PER", "O", "B-LOC"])
+tags = ["B-PER", "I-PER", "O", "B-LOC"]
+words = ["Ada", "Lovelace", "left", "London"]
+found = [f"{' '.join(words[start:end])} ({kind})" for start, end, kind in sorted(ner.spans(tags))]
+say(f"In “{' '.join(words)}”, the tags {' '.join(tags)} mark {listed(found)}.")
 
 # %% [markdown]
 # **Topics.** One label for the sentence, scored by **accuracy**: the share that is right.
@@ -142,7 +146,8 @@ for folder in list(run.pretrained().values())[-1:]:
     for scorer in ("polyprobe", "minicons"):
         (ways[scorer],) = pp.pseudo_log_likelihood(folder, [sentence], scorer=scorer)
     np.testing.assert_allclose(list(ways.values()), ways["by hand"], rtol=1e-4)
-    say(", ".join(f"{way}: {value:.3f}" for way, value in ways.items()))
+    each = listed(f"{value:.3f} ({way})" for way, value in ways.items())
+    say(f"The pseudo-log-likelihood of “{sentence}” is {each}.")
 
 # %% [markdown]
 # The paper's pairs are **MultiBLiMP**'s (Jumelet et al. 2025), in which a verb does or does not
@@ -230,7 +235,8 @@ gates["shown"] = leads + np.where(gates.passed, " passed", "")
 run.table(
     "gate_leads",
     gates.pivot(index=["language", "encoding"], columns="task", values="shown").fillna("–"),
-    "Each model's lead over its stronger control, in points",
+    "Each model's lead over its stronger control, in points. With few test items, even a large "
+    "lead may not pass",
 )
 with_positions = gates[gates.encoding != "none"]
 passing = with_positions.groupby("task").passed.mean()
@@ -369,7 +375,8 @@ for task, rows in by_task.groupby("task", sort=False):
 # treebank. We swap a verb for an attested form that differs in one feature of agreement, or swap
 # two words whose order the treebank shows to be fixed. The pairs are balanced, so that the commoner
 # word and the shorter sentence each win half. No person has checked them, so the published sets
-# stand beside them where there are any.
+# stand beside them where there are any: MultiBLiMP, BL2MP for Basque, CLAMS for Hebrew and TurBLiMP
+# for Turkish.
 #
 # The two kinds are never pooled. Without positions, two sentences that differ only in order are a
 # tie by construction, so the swaps must favour positions. `scores` and the gates use only the
@@ -399,8 +406,16 @@ run.figure(
 # %%
 sets = phenomena.query("phenomenon == 'all'").pivot_table("accuracy", ["set", "language"], "name")
 for name, rows in sets.groupby("set"):
-    means = ", ".join(f"{mean:.2f} for {who}" for who, mean in rows.mean().dropna().items())
-    say(f"Over {counted(len(rows), 'language')}, accuracy is {means}.", f"{name}.")
+    means = rows.mean().dropna()
+    counts = means.filter(["unigram", "bigram"])
+    models = means.drop(counts.index)
+    if len(counts) and len(models):
+        say(
+            f"Over {counted(len(rows), 'language')}, the best model (positions: {models.idxmax()}) "
+            f"has an accuracy of {models.max():.2f}. Mere {counts.idxmax()} counts have "
+            f"{counts.max():.2f}.",
+            f"The set “{name}”.",
+        )
 generated = phenomena[phenomena.set.str.startswith("generated ") & (phenomena.phenomenon != "all")]
 if len(generated):
     run.table(
@@ -425,12 +440,22 @@ if las.empty:
 else:
     by_start = first.pivot_table("value", ["language", "start"], "encoding")
     run.table("las_by_start", by_start, "LAS from each start")
+    arms = by_start.reindex(columns=["none", "relative"]).dropna()
+    for start, gains in (100 * (arms.relative - arms.none)).groupby("start"):
+        gain = by_language(gains.droplevel("start"), ".0f", "points")
+        say(f"From a {start} start, relative positions add {gain}.")
+    noise = stats.seed_noise(las[las.start == run.settings.pretraining.start])
     run.table(
         "seed_noise",
-        stats.seed_noise(las[las.start == run.settings.pretraining.start]),
+        noise,
         "Standard deviations of LAS over the seeds of each stage, and how many times too small a "
         "standard error from fine-tuning seeds alone is",
     )
+    if len(noise):
+        say(
+            f"Another seed of pretraining moves LAS by about {100 * noise.pretraining.max():.1f} "
+            "points, or less. Set that against the costs above."
+        )
 
 # %% [markdown]
 # ## In which languages?
@@ -474,17 +499,25 @@ run.figure(
 
 # %% [markdown]
 # The paper judges these by eye, and sees no trend. Notebook 09 tests them. Here we only ask which
-# way this run leans: under the hypothesis, the cost in parsing correlates *negatively* with each.
+# way this run leans: under the hypothesis, the cost in parsing correlates *negatively* with each
+# proxy of Figures 4 to 6.
 
 # %%
 parsing = costs.get("ud", pd.Series(dtype=float)).sort_values()
+is_clear = pd.Series(dtype=bool)
 proxies = typology.pivot(index="language", columns="measure", values="value")
 if len(parsing) > 2:
     ranked = listed(f"{plots.name(code)} ({cost:z.0f})" for code, cost in parsing.items())
     say(f"From the language that needs positions least, in LAS points: {ranked}.")
     leanings = proxies.filter(["av", "mattr", "eta", "hde", "so_roe"]).corrwith(parsing).dropna()
     each = listed(f"{plots.name(proxy)} at {r:z.2f}" for proxy, r in leanings.items())
-    say(f"That cost correlates with {each}. So few languages can give such values by luck.")
+    t = scipy.stats.t.ppf(0.975, len(parsing) - 2)
+    by_luck = t / np.sqrt(len(parsing) - 2 + t**2)
+    is_clear = leanings.abs() > by_luck
+    say(
+        f"That cost correlates with {each}. With {len(parsing)} languages, luck alone gives a "
+        f"correlation beyond ±{by_luck:.2f} one time in twenty."
+    )
 else:
     say("It takes three languages or more to see which way the cost leans.")
 
@@ -530,27 +563,49 @@ for dial, cost in (100 * curves.cost).groupby("dial"):
 
 # %% [markdown]
 # ## What we found
+#
+# A task counts only where it passes its gate. A mean over five languages or more has its 95%
+# interval.
+
 
 # %%
-competent = by_task[by_task.passed].groupby("task").lost.mean().sort_values()
+def mean_cost(task: str, lost: pd.Series) -> str:
+    over = counted(len(lost), "language")
+    if len(lost) < 5:
+        return f"{counted(lost.mean(), 'point')} in {plots.name(task)}, over {over}"
+    mean = stats.Finding.of(stats.mean_with_interval(lost))
+    return f"{mean:.1f} points in {plots.name(task)}, over {over}"
+
+
 gated = costs[costs.index.get_level_values("task").isin(passing.index[passing > 0.5])]
-for evidence, lost in {
-    "In the frozen model, shuffling costs": competent,
-    "In our own models, having no positions costs": gated.groupby("task").mean().sort_values(),
-}.items():
-    if len(lost):
-        each = listed(f"{counted(n, 'point')} in {plots.name(task)}" for task, n in lost.items())
-        say(f"{evidence} {each}. Tasks that fail their gates are left out.", "Which tasks?")
-if competent.empty and gated.empty:
+evidence = {
+    "In the frozen model, shuffling the words costs": by_task[by_task.passed]
+    .set_index("task")
+    .lost,
+    "In our own small models, having no positions costs": gated,
+}
+for what, lost in evidence.items():
+    by_size = sorted(lost.groupby("task"), key=lambda group: -group[1].mean())
+    if by_size:
+        say(f"{what} {'; '.join(mean_cost(*group) for group in by_size)}.", "Which tasks?")
+if not any(map(len, evidence.values())):
     say("No task passes its gate in this run, so it cannot say.", "Which tasks?")
 if len(parsing):
-    say(
-        f"Without positions, parsing loses {by_language(parsing, '.0f', 'points')}. Whether such "
-        "differences follow morphology takes more languages, which notebook 08 has.",
-        "In which languages?",
-    )
+    sentences = [f"Without positions, parsing loses {by_language(parsing, '.0f', 'points')}."]
+    if len(is_clear):
+        followed = listed(map(plots.name, is_clear.index[is_clear])) or "no proxy"
+        sentences.append(
+            f"Over these {len(parsing)}, that cost clearly correlates with {followed}."
+        )
+    say(" ".join(sentences), "In which languages?")
 
 # %% [markdown]
+# **How sure is that?** The order of the tasks is the firmer result, since each language is compared
+# with itself. But a cost of shuffling is an upper bound, and our own models are tiny. The order of
+# the languages is far weaker: their treebanks differ in size and genre, and so few languages would
+# miss all but a huge effect. Notebook 08 asks again with many more, and notebook 09 gives the
+# verdicts.
+#
 # ## Exercises
 #
 # The answers are for the demo, which is the default `profile`.

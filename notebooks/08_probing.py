@@ -120,8 +120,10 @@ def role_accuracy(shuffle: bool) -> float:
         each[order.index(words[1])] - each[order.index(words[4])]  # subject minus object
         for words, order, each in zip(intact, read, vectors, strict=True)
     ]
-    train = np.array(gaps[::2])
-    test = np.array(gaps[1::2])
+    # Two animals are on one side of the split in both their roles, or the probe would learn names.
+    is_train = np.array([(animals.index(w[1]) + animals.index(w[4])) % 2 == 1 for w in intact])
+    train = np.array(gaps)[is_train]
+    test = np.array(gaps)[~is_train]
     # Subject minus object is one class, and object minus subject the other.
     answers = [True] * len(train) + [False] * len(train)
     probe = LogisticRegression(fit_intercept=False).fit(np.vstack([train, -train]), answers)
@@ -139,8 +141,8 @@ pd.DataFrame({"by hand": by_hand, "the package": packaged}).dropna().round(2)
 
 # %% [markdown]
 # Intact, the probe is always right. Shuffled, it can only guess, so both values lie around 0.5.
-# They differ since the package has its own shuffles, tests every clause in turn, and chooses the
-# layer.
+# With only 90 test clauses, luck can move ours by a tenth or so. The two differ since the package
+# has its own shuffles, tests every clause in turn, and chooses the layer.
 #
 # ## Two instruments, many languages
 #
@@ -294,7 +296,9 @@ if by_kind.shape[1] == 2 and len(by_kind := by_kind.filter(like="relation", axis
     ranked = [f"{name.split()[-1]} ({points:z.0f})" for name, points in saved.items()]
     most = listed(ranked[:-4:-1])
     least = listed(ranked[:2])
-    say(f"Languages with case are furthest ahead, in points, on {most}, and least on {least}.")
+    say(
+        f"Against the others, languages with case save most points on {most}, and least on {least}."
+    )
 
 # %% [markdown]
 # ## Checks
@@ -406,7 +410,7 @@ for folder in list(models.values())[-1:]:
 swap = [("bado mize pula gavi", False), ("bado pula mize gavi", True)]
 moved = {encoding: np.ptp(features(models[encoding], swap), axis=0).max() for encoding in models}
 assert moved.get("none", 0) < 1e-4
-pd.Series(moved, name="largest change in the mean vector", dtype=float).round(4)
+pd.Series(moved, dtype=float).round(4).to_frame("largest change in the mean vector")
 
 # %% [markdown]
 # ### Every layer of every model

@@ -107,13 +107,14 @@ say(
 # | contradicted | lies on the other side, or excludes zero if the claim is of no effect |
 # | not contradicted | holds zero, and rules out any effect that would matter |
 # | inconclusive | holds zero and rules out too little, or a check overturns it |
-# | no verdict | would rest on under five observations, or on data that only illustrate the method |
+# | no verdict | lacks data, or rests on under five observations, on toy data or on a failed gate |
 #
-# A finding may be owed to one family of models or languages, so it is **checked** without each in
-# turn. Where an experiment has a second way to ask the same thing, that is a check too. A check
-# overturns a finding if the effect is then clearly smaller, and no longer clear of zero. One whose
-# interval holds both zero and the estimate could not have told them apart, so it does not count. A
-# verdict is about direction: for size, compare the estimate with the paper's.
+# A finding may be owed to one **family** of related models (such as RoBERTa's, which holds XLM-R)
+# or of related languages, so it is **checked** without each in turn. Where an experiment has a
+# second way to ask the same thing, that is a check too. A check overturns a finding if the effect
+# is then clearly smaller, and no longer clear of zero. One whose interval holds both zero and the
+# estimate could not have told them apart, so it does not count. A verdict is about direction: for
+# size, compare the estimate with the paper's.
 #
 # `judge` takes a claim, the side of zero on which it should lie, and a finding. It enters them in
 # the run's table, and reads the verdict out.
@@ -124,7 +125,8 @@ judge = evidence.Judge(run)
 # %% [markdown]
 # ## The first study
 #
-# A row is a model's layer in one language. `multilingual` is 0 or 1, `depth` runs up to 1, `z` is
+# A row is a model's layer in one language. `multilingual` is 0 or 1. `depth` is the layer's place
+# among all, counting the embeddings as the first, so it runs from just above 0 to 1. `z` is
 # depth standardised within each model, and `size` is log₁₀ of the number of parameters. The paper
 # is about encoders, so decoders stay out. A profile can also load the authors' own measurements. A
 # model that both they and we measured is one observation and not two, so it enters each test once.
@@ -144,18 +146,25 @@ layers[["language", "model", "multilingual", "size", "depth", "r2"]].head(3).rou
 judge(
     "siblings",
     "Each monolingual model here tracks human judgements of word senses better than its "
-    "multilingual sibling (R²).",
+    "multilingual sibling (R², in the least clear pair).",
     "positive",
     *models.sibling_gaps()[:1],
     heading="Does a model beat its sibling?",
     headline=not models.are_enough_for_a_verdict,
 )
+if len(gaps := models.sibling_gaps()) > 1:
+    clear = sum(gap.low > 0 for gap in gaps)
+    say(f"The monolingual model clearly leads in {clear} of the {len(gaps)} pairs.")
 
 # %% [markdown]
 # ### Is there a penalty?
 #
 # To speak of multilingual models in general, the models must be the observations. This is the
 # paper's main model. The coefficient of `multilingual` is the penalty, in R².
+#
+# In the printed fit, read the **fixed effects**: each term's `estimate`, and its interval from
+# `low` to `high`. The random effects say how much the models differ. **REML** is the method of
+# fitting, and the AIC is for comparing fits, which we do only in the appendix.
 
 # %%
 PENALTY = "r2 ~ multilingual + depth + size + (1|model)"
@@ -198,6 +207,9 @@ if len(shown):
         "The effect of being multilingual, with 95% intervals. The paper reports the first point.",
         source=penalty.source,
     )
+    first = shown.language.iloc[0]
+    each = listed(f"{penalties[first, version]} {version}" for version in versions)
+    say(f"In the first panel, the effect is {each}.")
 
 # %%
 for code in codes:
@@ -223,7 +235,8 @@ for _, row in run.read("natural_text").sort_values("low").iterrows():
     say(f"The language's own model leads by {gaps[-1]:.2f} ({data}).")
 judge(
     "natural_text",
-    "In natural text too, each language's own model that we measured leads the multilingual one.",
+    "In natural text too, each language's own model that we measured leads the multilingual one "
+    "(R², in the least clear language).",
     "positive",
     *gaps[:1],
     heading="Does it hold in natural text?",
@@ -235,7 +248,8 @@ judge(
 #
 # The paper names three possible causes, and the first is that the vectors crowd together. We use
 # each layer's mean over sentences. `(1 + z|model)` gives each model its own slope over depth, or
-# the layers would count as observations again.
+# the layers would count as observations again. R names a factor's coefficient after its level, so
+# `languagees` is `language` being `es`: Spanish minus English.
 
 # %%
 BY_DEPTH = " ~ z * multilingual + language + size + (1 + z|model)"
@@ -283,7 +297,8 @@ judge(
 # ### Do they attend less to the cue?
 #
 # The paper finds this in Spanish and not in English, which is the interaction below. It prints
-# 0.09, and describes *less* attention, so we take it to mean −0.09.
+# 0.09, and describes *less* attention, so we take it to mean −0.09. The test needs Spanish-only
+# models, or else the authors' files of attention, which a run downloads where it can.
 
 # %%
 ATTENTION = "max_attention ~ z + multilingual * language + size + (1|model)"
@@ -376,6 +391,25 @@ judge(
 )
 
 # %% [markdown]
+# The test on whole words needs no model to be run. So we can also make it by itself, in each
+# language, on the authors' measurements if the run has them, since they hold the most siblings.
+
+# %%
+whole = run.read("whole_words").query("model == 'All pairs' and quantity == 'gap'")
+whole = whole.query("condition == 'whole targets and cues only'").sort_values("source")
+for _, row in whole.drop_duplicates("language", keep="last").iterrows():
+    data = f"{plots.name(row.source)}: siblings on {row.stimuli}"
+    is_made_up = row.language in models.model_labelled
+    judge(
+        f"whole_words.{row.language}",
+        f"In {plots.name(row.language)}, the gap in R² between siblings is smaller on the words "
+        "that both keep whole.",
+        "negative",
+        Finding.of(row, source=data, test=OVER_WORDS, illustration=is_made_up),
+        heading="Does cutting up the cue cause some of it?",
+    )
+
+# %% [markdown]
 # ### Which kind of sharing costs?
 #
 # Notebook 04 also trained small models that share one thing at a time. A row is now a language, and
@@ -383,11 +417,17 @@ judge(
 # something, so in most languages `own` must lead both its controls by 0.02.
 #
 # A shared vocabulary also has smaller pieces. Only the comparison with a `matched_vocabulary`,
-# which is the language's own and cuts words as finely, says whether the *sharing* costs.
+# which is the language's own and cuts text as finely, says whether the *sharing* costs. The two may
+# still cut the target differently, so the check is a shared vocabulary that keeps it whole.
 
 # %%
 sharing = evidence.SharingScores(run)
+if not run.codes("sharing"):
+    say("This profile leaves that experiment out. The profile laptop runs it.")
 where = {"heading": "Which kind of sharing costs?"}
+spared = {
+    "with the shared vocabulary's target whole": sharing.lead("matched_vocabulary", "whole_target")
+}
 judge(
     "sharing.vocabulary",
     "A small model tells a word's senses apart less well (in AUC) with a vocabulary that is shared "
@@ -408,10 +448,15 @@ judge(
     "sharing.matched",
     "A shared vocabulary costs a small model more AUC than its own with equally small pieces.",
     "positive",
-    sharing.lead("matched_vocabulary", "shared_vocabulary"),
+    with_checks(sharing.lead("matched_vocabulary", "shared_vocabulary"), spared),
     **where,
     headline=True,
 )
+
+# %% [markdown]
+# ### The first study's answer
+#
+# This sums up the verdicts above, where the run has any, and opens the site's front page.
 
 # %%
 answers.answer_disambiguation(judge, models)
@@ -421,7 +466,7 @@ answers.answer_disambiguation(judge, models)
 #
 # Now a row is a language, and scores are in **points**, that is percent. The **cost** of removing
 # positions is the score with relative positions, minus the score with none. The paper states its
-# conclusions in words, so "the paper has" means our own test on its Tables 1 and 6.
+# conclusions in words, so what “the paper's tables” give is our own test on its Tables 1 and 6.
 #
 # Our models must first pass their **gates** (notebook 07) in most languages. Where they do not,
 # the claim falls back on the paper's tables, and says so in its first words.
@@ -462,8 +507,8 @@ if len(untrained):
 # ### Does the need depend on the task?
 #
 # Our pretrained models know too few words to classify topics, so notebook 07 asked a frozen
-# multilingual model, and shuffled the words. A head that has learnt nothing has nothing to lose,
-# which would favour the claim. So a language counts only if both its heads pass their gates, and
+# multilingual model, and shuffled the words. An output layer that has learnt nothing has nothing to
+# lose, which would favour the claim. So a language counts only if both tasks pass their gates, and
 # the other languages are a check. The paper removed positions, so its value is a relative of ours
 # and not the same quantity.
 
@@ -500,13 +545,14 @@ judge(
 
 # %% [markdown]
 # LAS and accuracy are different scales, and a topic can be guessed rather well from letters alone.
-# So we also compare the *share* that each task loses of its lead over its baseline.
+# So we also compare the *share* that each task loses of its lead over its baseline. A task that
+# falls below its baseline loses over 100%.
 
 # %%
 judge(
     "positions.task.share",
     "Without word order, parsing loses a larger percentage of its lead over its baseline than "
-    "topic classification.",
+    "topic classification (the difference of the two percentages).",
     "positive",
     parsing_minus("topic", "share"),
     **where,
@@ -516,9 +562,10 @@ judge(
 # ### Does the need follow morphology?
 #
 # This is the paper's question, on notebook 08's parser of word vectors. `case` runs from 0 to 1.
-# Languages with case also have freer order and shorter sentences, so the model allows for SO-ROE
-# and for length. Related languages are not independent, so each **family** gets a random intercept.
-# A treebank counts if its parser passes its gate and its features show case, which Korean's do not.
+# Languages with case also have freer order and shorter sentences, so the model allows for SO-ROE,
+# the freedom of subject and object, and for length. Related languages are not independent, so each
+# **family** gets a random intercept. A treebank counts if its parser passes its gate and its
+# features show case, which Korean's do not.
 #
 # **A pilot on these same treebanks shaped this test.** It showed that length predicts the cost. The
 # test takes other sentences as far as a treebank has them, but the languages are the same, so it is
@@ -568,11 +615,16 @@ for outcome, (rule, claim) in other_outcomes.items():
     found = treebanks.test(outcome + TRADEOFF, "case", parsed)
     claim += " without positions where there is more case."
     judge(f"positions.tradeoff.{outcome}", claim, rule, found, **where)
+if judge.is_supported("positions.tradeoff.saved"):
+    say("So the endings themselves do some of the work.")
+elif judge.is_supported("positions.tradeoff"):
+    say("So languages with case need positions less, but we cannot show that the endings are why.")
 
 # %% [markdown]
-# Case is our proxy. The paper has its own, and we try each, standardised, so that a slope is in LAS
-# points per standard deviation (SD). So many tests invite a false alarm. **Holm's method** corrects
-# for that: of $m$ p-values, multiply the smallest by $m$, the next by $m - 1$, and so on.
+# Case is our proxy. The paper has its own: AV, η and MATTR for morphology, and HDE, ROE and SO-ROE
+# for freedom of order. We try each, standardised, so that a slope is in LAS points per standard
+# deviation (SD). So many tests invite a false alarm. **Holm's method** corrects for that: of $m$
+# p-values, multiply the smallest by $m$, the next by $m - 1$, and so on.
 
 # %%
 if judge.is_tested("positions.tradeoff"):
@@ -582,12 +634,14 @@ if judge.is_tested("positions.tradeoff"):
         slopes[plots.name(proxy)] = try_fit(formula, parsed).term(f"scale({proxy})")
     slopes = pd.DataFrame(slopes).T[["estimate", "low", "high", "p"]].rename_axis("proxy")
     slopes["p, after Holm"] = stats.holm(slopes.p)
+    slopes["under 0.05"] = np.where(slopes["p, after Holm"] < 0.05, "yes", "no")
     run.table("word_parser_slopes", slopes, "Change in the parser's cost, per SD of each proxy")
-    clear = slopes[slopes["p, after Holm"] < 0.05].estimate
-    say(
-        f"After Holm's correction, the cost falls with {listed(clear.index[clear < 0]) or 'none'} "
-        f"of these, and rises with {listed(clear.index[clear > 0]) or 'none'}."
-    )
+    falling = (slopes["under 0.05"] == "yes") & (slopes.estimate < 0)
+    for kind, own in {"morphology": falling[:3], "freedom of order": falling[3:]}.items():
+        found = listed(own.index[own]) or "none"
+        say(
+            f"After Holm's correction, the cost clearly falls with {found}.", f"Proxies for {kind}."
+        )
 
 # %% [markdown]
 # ### Do some languages need positions less?
@@ -623,7 +677,7 @@ judge(
     "zero",
     *found,
     margin=5,
-    paper=papers_value(found),
+    paper=np.nan,
     heading="Do some languages need positions less?",
     headline=True,
 )
@@ -650,7 +704,8 @@ if languages.has_scores and len(real):
         "interaction_slopes",
         plots.intervals(real, "measure", "Change in the cost in parsing, per SD", "source"),
         "How the cost of removing positions changes with each proxy, with 95% intervals that are "
-        "not corrected for the number of tests. A trade-off lies left of zero.",
+        "not corrected for the number of tests. So one can leave out zero here, and hold it once "
+        "widened for the verdict above. A trade-off lies left of zero.",
     )
     sources = real.source[real.measure == "so_roe"]
     curves = pd.DataFrame(
@@ -712,14 +767,15 @@ judge(
 )
 
 # %% [markdown]
-# ### Does a parser agree?
+# ### Does case help where it is annotated?
 #
-# The third instrument is a parser that sees no words: only parts of speech and annotated features.
+# Notebook 08's tag parser sees no words: only parts of speech and **gold features**, which are
+# those that the treebank's annotators gave.
 # Annotators often settle an ambiguous form by its role, so this is a best case for morphology.
 
 # %%
 ACROSS = "forms ~ case + so_roe"
-where = {"heading": "Does a parser agree?"}
+where = {"heading": "Does case help where it is annotated?"}
 tasks = {
     "case_parser": ("role", "to tell subject from object"),
     "case_parser.las": ("las", "to attach words to their heads"),
@@ -735,6 +791,11 @@ for id, (measure, purpose) in tasks.items():
         with_checks(without, {"with shuffled words": shuffled}),
         **where,
     )
+
+# %% [markdown]
+# ### The second study's answer
+#
+# Again we sum up the verdicts, where the run has any.
 
 # %%
 answers.answer_positions(judge, languages, treebanks)
@@ -791,7 +852,7 @@ answers.answer_positions(judge, languages, treebanks)
 # %%
 aic = audit.changes_in_aic(models)
 if len(aic):
-    caption = "Change in AIC from the baseline. A dash needs attention, which some models lack"
+    caption = "Change in AIC from the baseline. A dash marks a fit that lacks data on attention"
     run.table("aic", aic, caption, source=penalty.source)
     by_ml = aic.assign(estimate=aic["as described (ML)"])[["added", "estimate"]].dropna()
     run.figure(
@@ -801,13 +862,20 @@ if len(aic):
         "describes. Further left is a better account of R². CI is centered isotropy.",
         source=penalty.source,
     )
+    for _, row in aic[aic.added == "Tokens"].iterrows():
+        say(
+            f"With tokens in it, the AIC changes by {row['as described (REML)']:.0f} under REML "
+            f"and by {row['as described (ML)']:.0f} under ML. The paper reports a fall of over 78."
+        )
 
 # %% [markdown]
 # ### Every coefficient of the first paper
 #
 # These are the paper's own formulas, with a row for each sentence where it has one. `refit` is our
 # fit to the authors' measurements, and `measured` the same formula on this run's models. Where
-# those are among the authors' models, the last column is no second piece of evidence.
+# those are among the authors' models, the last column is no second piece of evidence. It has
+# fewer models, often with no Spanish-only one, so a term such as `languagees` can even change sign.
+# `max_so_far` is the strongest attention to the cue in any layer up to this one.
 #
 # The paper's formula for CI gives the models no slopes of their own. So its `z:multilingual` counts
 # sentences as observations, and that interval is far too narrow. The verdict is the one above.
@@ -821,7 +889,7 @@ both = both.reindex(columns=["measured", "published"]).dropna()
 if len(both):
     shared = counted(both.index.get_level_values("model").nunique(), "model")
     largest = (both.measured - both.published).abs().max()
-    say(f"For the {shared} that both have measured, R² differs by {largest:.0e} at most.")
+    say(f"For the {shared} that both have measured, R² differs by {largest:.7f} at most.")
 
 # %% [markdown]
 # ### Are relative positions better than absolute ones?
@@ -845,7 +913,8 @@ judge(
 #
 # The first paper's Appendix C says that two other measures of crowding differ most in the later
 # layers. Then come the other kinds of sharing. Shared layers are trained on every language's text,
-# so to set them against a shared vocabulary is no equal comparison.
+# so to set them against a shared vocabulary is no equal comparison. The next cells print nothing:
+# the table at the end holds their results.
 
 # %%
 for measure, rule, words in [
@@ -880,11 +949,11 @@ others = {
         sharing.lead("own", "shared_layers", narrow=True),
     ),
     "isotropy": (
-        "A shared vocabulary alone lowers a small model's centered isotropy.",
+        "A shared vocabulary alone costs a small model centered isotropy.",
         sharing.lead("own", "shared_vocabulary", "centered_isotropy"),
     ),
     "isotropy.beyond_tokens": (
-        "A shared vocabulary lowers centered isotropy by more than its tokens account for.",
+        "A shared vocabulary costs more centered isotropy than its tokens account for.",
         sharing.lead("shared_vocabulary", "own", "isotropy_below_bound"),
     ),
 }
@@ -892,10 +961,11 @@ for id, (claim, found) in others.items():
     judge(f"sharing.{id}", claim, "positive", found)
 
 # %% [markdown]
-# The second paper explains Ghosh et al.'s trend by saying that parsing *with* positions gets worse
-# as morphology gets richer (its section 5.1), and as words are cut into more tokens (B.1). In its
-# sample the richer languages also have the smaller treebanks, so we allow for their size. These are
-# slopes on one of several proxies, so their intervals are widened for that number.
+# Ghosh et al. (2024) found that richer morphology makes positions matter less. The second paper
+# explains that trend by saying that parsing *with* positions gets worse as morphology gets richer
+# (its section 5.1), and as words are cut into more tokens (B.1). In its sample the richer languages
+# also have the smaller treebanks, so we allow for their size. These are slopes on one of several
+# proxies, so their intervals are widened for that number.
 
 # %%
 sized = languages.with_sizes(parsing)
@@ -961,10 +1031,12 @@ for id, arguments in others.items():
 claims = judge.write()
 further = claims.query("attempted == True and section == '09#Further claims'")
 if len(further):
-    shown = further.rename(columns={"run_value": "estimate"})
+    shown = further.replace({"verdict": {stats.claims.UNTESTED: "no verdict"}})
     run.table(
         "further_claims",
-        shown[["claim", "estimate", "interval", "source", "verdict", "reason"]],
+        shown[["claim", "result", "source", "verdict", "reason"]],
         "The further claims that this run has the data for. claims.csv has them all",
         source="sources as named",
     )
+else:
+    say("This run has the data for none of them.")
