@@ -46,27 +46,21 @@ def with_outputs(source: Path, executed: Path) -> nbformat.NotebookNode:
 
 
 def main(run: Path) -> None:
-    """After a run of only some notebooks, the others' outputs and figures stay as they are."""
     sources = [part.source for part in contents.CHAPTERS.values()]
-    executed = {source: run / "notebooks" / f"{source.stem}.ipynb" for source in sources}
     books = {
-        source: with_outputs(source, path) for source, path in executed.items() if path.exists()
+        source: with_outputs(source, run / "notebooks" / f"{source.stem}.ipynb")
+        for source in sources
     }
     for source, book in books.items():
         jupytext.write(book, source.with_suffix(".ipynb"))
 
     figures = ROOT / "figures"
-    provenance = read_json(run / "provenance.json")
-    if len(books) == len(sources):
-        shutil.rmtree(figures, ignore_errors=True)
-        figures.mkdir()
-    else:
-        earlier = read_json(figures / "provenance.json")
-        for section in ("models", "data", "units"):
-            provenance[section] = earlier[section] | provenance[section]
+    shutil.rmtree(figures, ignore_errors=True)
+    figures.mkdir()
     for path in [*(run / "figures").iterdir(), *(run / f"results/{name}.csv" for name in TABLES)]:
         if path.is_file():
             shutil.copy(path, figures)
+    provenance = read_json(run / "provenance.json")
     provenance["data"] = {k: v for k, v in provenance["data"].items() if not Path(k).is_absolute()}
     (figures / "provenance.json").write_text(json.dumps(provenance, indent=1) + "\n", "utf-8")
 
