@@ -78,10 +78,11 @@ run
 #
 # Here are the six pairs for one word of our demo stimuli. These are **model-labelled**: a language
 # model wrote the sentences and their ratings. They show how the method works, and are no evidence
-# about people.
+# about people. The column `same` says whether the two sentences have the same sense.
 
 # %%
 example = pp.read_pairs("demo-en")
+say(f"The stimuli have these words: {listed(sorted(set(example.word)))}.")
 example[example.word == "chicken"].drop(columns=["target", "provenance"])
 
 # %% [markdown]
@@ -188,7 +189,11 @@ table5 = sizes.merge(
     reported.reported_sizes(), "left", ["language", "task"], suffixes=("", " (paper)")
 )
 table5 = table5.dropna(axis=1, how="all").convert_dtypes().astype("string").fillna("–")
-run.table("p_table5_splits", table5, "Sentences used in this run, beside the paper's Table 5")
+run.table(
+    "p_table5_splits",
+    table5,
+    "Sentences used in this run, beside the paper's Table 5 for its languages",
+)
 
 # %% [markdown]
 # Where `laptop` departs from the paper, it does so to fit a small machine. It pretrains on samples
@@ -220,7 +225,7 @@ if second:
 # The answers are for the demo, which is the default `profile`.
 #
 # **1.** Which demo words have the least related senses, and which the most? Linguists call the
-# first kind *homonyms* and the second *polysemes*.
+# first kind *homonyms* and the second *polysemes*. Take the pairs of `example` whose senses differ.
 #
 # <details><summary>Answer</summary>
 #

@@ -82,11 +82,13 @@ def distance(one: str, other: str, word: str) -> np.ndarray:
     return (1 - (u * v).sum(1) / (u.norm(dim=1) * v.norm(dim=1))).numpy()
 
 
-muddy, grassy, savings = (f"They reached the {cue} bank." for cue in ("muddy", "grassy", "savings"))
+WORD = "bank"
+cues = ["muddy", "grassy", "savings"]  # try ["sandy", "steep", "central"]
+first, like, unlike = (f"They reached the {cue} {WORD}." for cue in cues)
 by_hand = pd.DataFrame(
     {
-        "muddy, grassy": distance(muddy, grassy, "bank"),
-        "muddy, savings": distance(muddy, savings, "bank"),
+        f"{cues[0]}, {cues[1]}": distance(first, like, WORD),
+        f"{cues[0]}, {cues[2]}": distance(first, unlike, WORD),
     }
 )
 by_hand.rename_axis("layer").round(3).abs()
@@ -96,14 +98,16 @@ by_hand.rename_axis("layer").round(3).abs()
 # river banks stay closer than the river bank and the financial one.
 #
 # `pp.measure` does this for every pair, running each distinct sentence only once. It must agree
-# with us. Its table scores each layer, as the rest of this section explains.
+# with us on our pair. Then we give it all the demo stimuli. Its table scores each layer, as the
+# rest of this section explains.
 
 # %%
+one_pair = pd.DataFrame({"word": [WORD], "sentence1": first, "sentence2": unlike, "relatedness": 0})
+packaged = pp.measure(MODEL, one_pair).distances.distance
+np.testing.assert_allclose(packaged, by_hand.iloc[:, 1], atol=1e-5)
+
 example = pp.read_pairs("demo-en")
 measured = pp.measure(MODEL, example)
-pair = np.flatnonzero((example.sentence1 == muddy) & (example.sentence2 == savings))[0]
-packaged = measured.distances.query("pair == @pair").distance
-np.testing.assert_allclose(packaged, by_hand["muddy, savings"], atol=1e-5)
 measured.r2.round(2)
 
 # %% [markdown]
@@ -114,7 +118,7 @@ measured.r2.round(2)
 last = measured.distances.query("layer == layer.max()").distance
 r2_by_hand = np.corrcoef(last, example.relatedness)[0, 1] ** 2
 np.testing.assert_allclose(measured.r2.r2.iloc[-1], r2_by_hand)
-say(f"On the model-labelled stimuli, DistilBERT's last layer has R² = {r2_by_hand:.2f}.")
+say(f"On the model-labelled stimuli, this model's last layer has R² = {r2_by_hand:.2f}.")
 
 # %% [markdown]
 # ### How sure is that? The jackknife
@@ -232,7 +236,8 @@ shown = best.assign(parameters=(10 ** (best["size"] - 6)).map("{:.0f}M".format))
 run.table(
     "best_layers",
     shown[["source", "stimuli", "language", "model", "parameters", *best.loc[:, "layer":]]],
-    "Each model's best layer: R² with its interval, Spearman's ρ, and R² for unseen words",
+    "Each model's best layer, of its number of layers: R² with its interval, "
+    "Spearman's ρ, and R² for unseen words",
 )
 
 # %% [markdown]
@@ -242,7 +247,8 @@ run.table(
 # multilingual sibling *on the same pairs*. Both lose the same word each time, so luck in the choice
 # of words cancels, and the interval of the **gap** (monolingual R² minus multilingual R²) is
 # often tighter than the two above suggest. Siblings still differ: they were trained on
-# different text, and DistilBERT ignores capitals while its sibling keeps them.
+# different text, and DistilBERT ignores capitals while its sibling keeps them. The profile says
+# which models are paired: to save time, the demo pairs only the DistilBERTs.
 
 # %%
 gaps = run.write("siblings", run.compare_siblings(models, run.stimuli))
@@ -386,7 +392,8 @@ if toy:
 # </details>
 #
 # **2.** How much of R² is just telling *same* from *different*? Score DistilBERT on the pairs with
-# different senses alone. `measured.items` has the pairs with their distances.
+# different senses alone. `measured.items` has a row for each pair and `layer`, with its `distance`,
+# its `relatedness`, and whether the sense is the `same`.
 #
 # <details><summary>Answer</summary>
 #

@@ -60,8 +60,7 @@ if toy := any(own.file.startswith("demo-") for own in run.stimuli.values()):
 # %%
 MONO = "distilbert/distilbert-base-uncased"
 MULTI = "distilbert/distilbert-base-multilingual-cased"
-# Both must be words that DistilBERT keeps whole.
-CUE = "muddy"  # try "savings"
+CUE = "muddy"  # try "marshy"
 TARGET = "bank"
 sentence = f"They reached the {CUE} {TARGET}."
 sentences = {"sentence1": sentence, "sentence2": f"It was a fine {TARGET}."}
@@ -238,9 +237,15 @@ run.figure(
 # %% [markdown]
 # The paper's score for a head is the *mean* weight from the target's tokens to the cue's.
 
+
 # %%
-target, cue = (inputs.tokens().index(word) for word in (TARGET, CUE))
-by_hand = output.attentions[2][0, :, target, cue]
+def places(word: str) -> list[int]:
+    start = sentence.rindex(word)
+    return sorted({inputs.char_to_token(i) for i in range(start, start + len(word))})
+
+
+from_target = output.attentions[2][0][:, places(TARGET)]  # head, from, to
+by_hand = from_target[:, :, places(CUE)].mean((1, 2))
 packaged = measured.attention.query("sentence == @sentence and layer == 3").attention
 np.testing.assert_allclose(packaged, by_hand, atol=1e-5)
 say(f"In layer 3, head {by_hand.argmax() + 1} gives the cue the most: {by_hand.max():.2f}.")
@@ -405,13 +410,15 @@ for _, row in natural.iterrows():
 # </details>
 #
 # **2.** In our sentence, as in many of the English stimuli, the cue comes just before the target.
-# Might the strongest head simply look at the previous token? Check the one that gives *muddy* the
-# most. `output.attentions` has the weights of each layer, by head, from-token and to-token.
+# Might the strongest head simply look at the previous token? Find the one that gives *muddy* the
+# most, in any layer. `torch.cat(output.attentions)` has the weights by layer, head, from-token and
+# to-token, and `places` finds a word's tokens.
 #
 # <details><summary>Answer</summary>
 #
 # ```python
 # weights = torch.cat(output.attentions)  # layer, head, from, to
+# target, cue = places(TARGET)[0], places(CUE)[0]
 # layer, head = np.unravel_index(int(weights[:, :, target, cue].argmax()), weights.shape[:2])
 # to_previous = weights[layer, head].diagonal(-1)
 # print(f"Layer {layer + 1}, head {head + 1}:", to_previous.numpy().round(2))

@@ -159,7 +159,9 @@ read_out(on_isotropy, "standardize")
 
 # %%
 tokenizer = pretrained.load_tokenizer(MONO)
-sentence = spans.locate("We watched the rusty crane.", target="crane", cue="rusty")
+CUE = "rusty"  # try "feathered"
+TARGET = "crane"
+sentence = spans.locate(f"We watched the {CUE} {TARGET}.", target=TARGET, cue=CUE)
 (whole,) = tokens.tokenize(tokenizer, [sentence])
 split = tokens.splitter(tokenizer)
 for count in (1, 2, 3):
@@ -231,7 +233,7 @@ for (code, source), rows in whole_words.groupby(["language", "source"]):
 # Attention weights are the **softmax** of raw scores $s$, that is $e^{s_j} / \sum_k e^{s_k}$.
 # Adding $\log c$ to the score from target to cue multiplies its odds by $c$, and the weights still
 # sum to 1. With $c = 0$ the cue is **blocked**; with $c = 4$ it is **boosted**. Here is the first
-# head of the first layer, seen from *crane*:
+# head of the first layer, seen from the target:
 
 # %%
 encoder = pretrained.load_model(MONO, attn_implementation="eager").requires_grad_(False)
@@ -239,8 +241,8 @@ heads = encoder.transformer.layer[0].attention
 x = encoder.embeddings(torch.tensor([whole.ids]))[0]
 q = heads.q_lin(x)[:, :64]  # a head has 64 dimensions
 k = heads.k_lin(x)[:, :64]
-(target,) = whole.target
-(cue,) = whole.cue
+target = whole.target[0]
+cue = list(whole.cue)  # it may have several tokens
 
 
 def attention_with(odds: float) -> torch.Tensor:

@@ -208,7 +208,11 @@ typology = pd.concat([run.write("typology", run.typology(run.languages)), ratios
 paper = reported.reported_typology().query("language in @typology.language")
 both = pd.concat([paper, typology.assign(source="measured")])
 table1 = both.pivot(index=["language", "source"], columns="measure", values="value")
-run.table("p_table1_typology", table1[both.measure.unique()], "Our Table 1, beside the paper's")
+run.table(
+    "p_table1_typology",
+    table1[both.measure.unique()],
+    "Our Table 1, beside the paper's for its languages",
+)
 
 # %%
 entropies = both[both.measure.isin(["hde", "roe", "so_roe"])].rename(columns={"value": "estimate"})

@@ -182,13 +182,14 @@ sentences = subwords.Store(folder / "text")
 # tokens that an average batch hides: then every token counts the same.
 
 # %%
+ENCODING = "relative"  # try "none"
 STEPS = 40  # try 400
 BATCH = 16
 RATE = 5e-3
 WARMUP = 10
 HIDDEN = 0.2
 CHECKED = min(STEPS, 20)
-model = pretraining.new_model(tiny, "relative", vocabulary=150, seed=0).train()
+model = pretraining.new_model(tiny, ENCODING, vocabulary=150, seed=0).train()
 optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0)
 order = batches.Batches(len(sentences), sentences.lengths, BATCH, seed=0)
 expected = HIDDEN * BATCH * len(sentences.ids) / len(sentences)
@@ -211,12 +212,13 @@ say(
 )
 
 # %% [markdown]
-# The package's loop adds checkpoints and skips needless work. It must reach the same model. We
-# compare early, since tiny differences in rounding grow with every step.
+# Forty steps only begin the descent, so give it more if you like. The package's loop adds
+# checkpoints and skips needless work. It must reach the same model. We compare early, since tiny
+# differences in rounding grow with every step.
 
 # %%
 recipe = settings.Pretraining(CHECKED, BATCH, 1, RATE, WARMUP, 0, HIDDEN, evaluate_every=CHECKED)
-packaged = pretraining.new_model(tiny, "relative", vocabulary=150, seed=0)
+packaged = pretraining.new_model(tiny, ENCODING, vocabulary=150, seed=0)
 pretraining.pretrain(packaged, sentences, sentences, recipe)
 torch.testing.assert_close(packaged(ids).logits, early(ids).logits, atol=1e-3, rtol=0)
 say(f"After {counted(CHECKED, 'step')}, the two models agree.")
@@ -329,7 +331,8 @@ for encoding, gain in gains.items():
 # The answers are for the demo, which is the default `profile`.
 #
 # **1.** Put three extra tokens in front of a sequence. For which encodings can the score between
-# two of the original tokens change? Check it for rotary positions, with `Rotary().turn`.
+# two of the original tokens change? Check it for rotary positions, with `Rotary().turn`, which
+# takes a row's number for its position.
 #
 # <details><summary>Answer</summary>
 #

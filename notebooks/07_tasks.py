@@ -140,11 +140,14 @@ def pll(folder: str, sentence: str) -> float:
 
 
 # %%
-sentence = " ".join(gold.words[:3])
+sentence = " ".join(gold.words[:3])  # in a generated language
 for folder in list(run.pretrained().values())[-1:]:
     ways = {"by hand": pll(folder, sentence)}
     for scorer in ("polyprobe", "minicons"):
         (ways[scorer],) = pp.pseudo_log_likelihood(folder, [sentence], scorer=scorer)
+    if np.isnan(ways["polyprobe"]):
+        say("This model has never seen some of those letters, so the sentence gets no score.")
+        continue
     np.testing.assert_allclose(list(ways.values()), ways["by hand"], rtol=1e-4)
     each = listed(f"{value:.3f} ({way})" for way, value in ways.items())
     say(f"The pseudo-log-likelihood of “{sentence}” is {each}.")
@@ -158,8 +161,9 @@ for folder in list(run.pretrained().values())[-1:]:
 # all four, but for pairs that are generated from a treebank.
 #
 # A sentence's score hides *where* the model was surprised. A word's **surprisal** is minus its
-# log-probability, and `pp.surprisal` gives it word by word. The [tutorial](../docs/tutorial.md)
-# takes it from a sheet of items to a mixed model and a figure.
+# log-probability, and `pp.surprisal` gives it word by word. It also hides the rest of a word while
+# it scores a piece, so these values need not add up to the score above. The
+# [tutorial](../docs/tutorial.md) takes it from a sheet of items to a mixed model and a figure.
 
 # %%
 for folder in list(run.pretrained().values())[-1:]:
@@ -600,18 +604,19 @@ if len(parsing):
     say(" ".join(sentences), "In which languages?")
 
 # %% [markdown]
-# **How sure is that?** The order of the tasks is the firmer result, since each language is compared
-# with itself. But a cost of shuffling is an upper bound, and our own models are tiny. The order of
-# the languages is far weaker: their treebanks differ in size and genre, and so few languages would
-# miss all but a huge effect. Notebook 08 asks again with many more, and notebook 09 gives the
-# verdicts.
+# **How sure is that?** Where tasks pass their gates, their order is the firmer result, since each
+# language is compared with itself. But a cost of shuffling is an upper bound, and our own models
+# are tiny. The order of the languages is far weaker: their treebanks differ in size and genre, and
+# so few languages would miss all but a huge effect. Notebook 08 asks again with many more, and
+# notebook 09 gives the verdicts.
 #
 # ## Exercises
 #
 # The answers are for the demo, which is the default `profile`.
 #
-# **1.** Does a parser without positions lose heads, or only labels? In `scores`, compare the UAS
-# and the LAS of `fixed-nocase`, with and without positions.
+# **1.** Does a parser without positions lose heads, or only labels? Compare the UAS
+# and the LAS of `fixed-nocase`, with and without positions. `scores` has a `value` for each
+# `language`, `encoding`, `task` and `metric`.
 #
 # <details><summary>Answer</summary>
 #

@@ -126,7 +126,8 @@ def role_accuracy(shuffle: bool) -> float:
     test = np.array(gaps)[~is_train]
     # Subject minus object is one class, and object minus subject the other.
     answers = [True] * len(train) + [False] * len(train)
-    probe = LogisticRegression(fit_intercept=False).fit(np.vstack([train, -train]), answers)
+    probe = LogisticRegression(fit_intercept=False, max_iter=2000)
+    probe.fit(np.vstack([train, -train]), answers)
     return probe.predict(test).mean()
 
 
@@ -264,7 +265,8 @@ if is_generated.any():
 # and by the distance between a word and its head, for tag parsers with features. We plot the
 # relations that have 20 test arcs or more in most languages. `nsubj` and `obj` are subject and
 # object, `det` is an article, `amod` an adjective, `advmod` an adverb and `case` an adposition; the
-# rest are [Universal Dependencies'](https://universaldependencies.org/u/dep/) too.
+# rest are [Universal Dependencies'](https://universaldependencies.org/u/dep/) too. A parser can
+# lose only what it had, so a language of free order without case has little to lose.
 
 # %%
 arcs = run.write("arcs", run.parse_arcs(treebanks))
@@ -525,7 +527,8 @@ for cell, rows in shown.groupby(["instrument", "measure"], sort=False):
 # The answers are for the demo, which is the default `profile`.
 #
 # **1.** Does the tag parser without positions score more like the one on intact words, or like the
-# one on shuffled words? Why? The table `tradeoff` has its LAS in each `order`.
+# one on shuffled words? Why? The table `tradeoff` has a `value` for each `order`, where the
+# `measure` is `las`.
 #
 # <details><summary>Answer</summary>
 #

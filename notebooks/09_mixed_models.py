@@ -56,28 +56,46 @@ run
 # A toy case shows why it matters. We invent six models, and call three of them multilingual for no
 # reason at all. Any effect that a test finds is then a **false alarm**.
 
-
 # %%
+MODELS = 6  # an even number
+LAYERS = 13
+
+
 def invent(seed: int) -> pd.DataFrame:
     rng = np.random.default_rng(seed)
+    own = np.repeat(rng.normal(0.3, 0.1, MODELS), LAYERS)
     return pd.DataFrame(
         {
-            "model": np.repeat(list("abcdef"), 13),
-            "multilingual": np.repeat([0, 1], 39),
-            "r2": np.repeat(rng.normal(0.3, 0.1, 6), 13) + rng.normal(0, 0.02, 78),
+            "model": np.repeat(range(MODELS), LAYERS),
+            "multilingual": np.repeat([0, 1], MODELS * LAYERS // 2),
+            "r2": own + rng.normal(0, 0.02, MODELS * LAYERS),
         }
     )
 
 
+def regress(x: pd.Series, y: pd.Series) -> dict[str, float]:
+    """The slope of a plain regression, with its test and its 95% interval."""
+    line = scipy.stats.linregress(x, y)
+    df = len(x) - 2
+    low, high = scipy.stats.t.interval(0.95, df, line.slope, line.stderr)
+    return dict(estimate=line.slope, se=line.stderr, df=df, p=line.pvalue, low=low, high=high)
+
+
 toy = invent(seed=1)
-formulas = ["r2 ~ multilingual", "r2 ~ multilingual + (1|model)"]
-fits = {formula: try_fit(formula, toy).term("multilingual") for formula in formulas}
-pd.DataFrame(fits).T.round(3)
+means = toy.groupby("model").mean()
+fits = {
+    "regression on layers": regress(toy.multilingual, toy.r2),
+    "regression on the models' means": regress(means.multilingual, means.r2),
+    "mixed model": try_fit("r2 ~ multilingual + (1|model)", toy).term("multilingual"),
+}
+pd.DataFrame(fits).T.dropna().round(3)
 
 # %% [markdown]
-# The estimate is the same, but plain regression believes that it has 78 observations. Its standard
-# error (`se`) is far too small, and its `p` raises a false alarm. The mixed model knows that it has
-# six, as its **degrees of freedom** (`df`) show. That was no bad luck:
+# The estimate is the same, but a regression on layers believes that it has 78 observations. Its
+# standard error (`se`) is far too small, and its `p` raises a false alarm. A regression on the
+# models' means knows that it has six, as its **degrees of freedom** (`df`) show. The mixed model,
+# which needs R, agrees with that, and can also take predictors that vary by layer. The false alarm
+# was no bad luck:
 
 
 # %%
@@ -117,7 +135,7 @@ say(
 # size, compare the estimate with the paper's.
 #
 # `judge` takes a claim, the side of zero on which it should lie, and a finding. It enters them in
-# the run's table, and reads the verdict out.
+# the run's table, and reads it out: the verdict in bold, the claim, and the evidence.
 
 # %%
 judge = evidence.Judge(run)
@@ -658,8 +676,10 @@ PROXIES = parsing.columns.intersection(
 slopes = []
 for source, rows in parsing.groupby("source"):
     for proxy in PROXIES:
-        slope = try_fit(f"cost ~ scale({proxy})", rows).term(f"scale({proxy})")
-        slopes.append({"source": source, "measure": proxy} | slope)
+        known = rows[["cost", proxy]].dropna()
+        if len(known) > 2 and known[proxy].nunique() > 1:
+            slope = regress(known[proxy] / known[proxy].std(), known.cost)
+            slopes.append({"source": source, "measure": proxy} | slope)
 slopes = pd.DataFrame(slopes).dropna()
 
 found = []
@@ -867,6 +887,8 @@ if len(aic):
             f"With tokens in it, the AIC changes by {row['as described (REML)']:.0f} under REML "
             f"and by {row['as described (ML)']:.0f} under ML. The paper reports a fall of over 78."
         )
+else:
+    say("This needs R, and two models of each kind.")
 
 # %% [markdown]
 # ### Every coefficient of the first paper

@@ -134,6 +134,13 @@ def test_the_best_source_that_can_be_tested_is_the_headline():
     assert claims.checks().empty
 
 
+def test_without_a_verdict_a_failed_fit_speaks_for_the_claim():
+    toy = Finding(source="toy", illustration=True)
+    without_r = Finding(source="real", obstacle="Install R.", failed=True)
+    best, row = stats.Claims().add("up", "It rises.", "positive", [toy, without_r])
+    assert best is without_r and row["reason"] == "Install R."
+
+
 def test_gating_one_encoding_leaves_anothers_contrast_alone():
     gates = pd.DataFrame(
         {"language": code, "task": "ud", "encoding": encoding, "passed": i < passes}

@@ -113,6 +113,11 @@ def test_the_edits_that_comments_suggest_run_and_reach_the_claims(demo, tmp_path
     assert "ALBERT base v2" in last and "Run notebook" not in last
 
 
+def test_numbers_stay_numbers_beside_an_empty_frame(tmp_path):
+    joined = pd.concat([pd.DataFrame(columns=["value"]), pd.DataFrame({"value": [0.123]})])
+    assert list(notebook(tmp_path, "06").write("own", joined).round(1).value) == [0.1]
+
+
 def test_an_empty_table_written_again_is_no_change(tmp_path):
     for _ in range(2):
         notebook(tmp_path, "06").write("sharing", pd.DataFrame())

@@ -64,7 +64,8 @@ def as_table(name: str, frame: Any) -> pd.DataFrame:
             f"Later notebooks need the columns {', '.join(missing)} of the table {name}. Keep "
             "them, or give your table another name."
         )
-    return frame[[*ours, *frame.columns.drop(ours)]]
+    # Joined to an empty frame, numbers become objects, which a reader cannot round.
+    return frame[[*ours, *frame.columns.drop(ours)]].infer_objects()
 
 
 def kinds_of(name: str, frame: pd.DataFrame) -> Kinds:

@@ -57,14 +57,13 @@ class Judge:
         self.verdicts[id] = row["verdict"]
         if heading != APPENDIX:
             others = [finding for finding in findings if finding is not best]
-            sentences = [_reading(best, row["verdict"], row["reason"])]
+            sentences = [f"“{row['claim']}”", _reading(best, row["reason"])]
             sentences += [_other_reading(other) for other in others if pd.notna(other.low)]
             has_own_sentence = any(finding.from_paper for finding in findings)
             if pd.notna(paper) and pd.notna(best.estimate) and not has_own_sentence:
                 sentences.append(f"{PAPER_SAYS[study]} {paper:.3g}.")
-            reading = " ".join(sentences)
             is_on_front_page = headline and row["attempted"]
-            say(reading, row["claim"], id if is_on_front_page else "")
+            say(" ".join(sentences), _title(best, row["verdict"]), id if is_on_front_page else "")
 
     def finding(self, id: str) -> Finding:
         return self.findings.get(id, NO_DATA)
@@ -91,13 +90,17 @@ def papers_value(findings: Iterable[Finding]) -> float:
     return next((finding.estimate for finding in findings if finding.from_paper), np.nan)
 
 
-def _reading(finding: Finding, verdict: str, reason: str) -> str:
-    sentences = []
-    if pd.notna(finding.estimate):
-        sentences.append(f"We find {finding} ({finding.source}).")
-    if not finding.illustration:
-        sentences.append("No verdict." if verdict == UNTESTED else f"Verdict: {verdict}.")
-    return " ".join([*sentences, reason])
+def _title(finding: Finding, verdict: str) -> str:
+    """The verdict is what stands in bold, or a reader would take each claim for a finding."""
+    if finding.illustration:
+        return "Illustration."
+    return "No verdict." if verdict == UNTESTED else f"{verdict.capitalize()}."
+
+
+def _reading(finding: Finding, reason: str) -> str:
+    if pd.isna(finding.estimate):
+        return reason
+    return f"We find {finding} ({finding.source}). {reason}"
 
 
 def _other_reading(finding: Finding) -> str:

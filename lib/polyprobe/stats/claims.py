@@ -169,7 +169,9 @@ class Claims:
                 numbers = {"estimate": check.estimate, "low": check.low, "high": check.high}
                 said = FAILED if check.failed else verdict(rule, check, margin)[0]
                 checks.append(about | numbers | {"subset": subset, "verdict": said})
-        best = next((i for i, row in enumerate(rows) if row["verdict"] != UNTESTED), 0)
+        tested = [i for i, row in enumerate(rows) if row["verdict"] != UNTESTED]
+        failed = [i for i, finding in enumerate(findings) if finding.failed]
+        best = [*tested, *failed, 0][0]  # a fit that failed tells the reader what to mend
         rows[best]["headline"] = headline
         self._rows[id] = rows
         self._checks[id] = checks

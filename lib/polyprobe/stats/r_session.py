@@ -54,8 +54,8 @@ def how_to_install(system: str = sys.platform) -> str:
         return f"{need} Install them with: {by_conda}"
     install_r = "brew install r" if system == "darwin" else "sudo apt install r-base-dev cmake"
     return (
-        f"{need} Install R (`{install_r}`), then in R run "
-        f"`install.packages(c{tuple(R_PACKAGES)})`, then `pip install rpy2`, and restart."
+        f"{need} Install R ({install_r}). Then in R run "
+        f"install.packages(c{tuple(R_PACKAGES)}), run pip install rpy2 in a shell, and restart."
     )
 
 
