@@ -200,6 +200,8 @@ areas = run.measure(models, run.stimuli, table=lambda m, pairs: stats.auc(m.dist
 if len(areas := run.write("auc", areas)):
     highest = areas.sort_values("auc", ascending=False).drop_duplicates(["language", "model"])
     run.table("best_auc", highest[["language", "model", "layer", "auc"]], "Each model's best AUC")
+else:
+    say("This run's stimuli all have a scale.")
 
 # %% [markdown]
 # ## How good is its best layer?

@@ -210,6 +210,17 @@ run.figure(
     "lower in the top row and higher in the bottom one. Bands are standard errors over models. "
     "There are few multilingual models, and one of them alone can move their line.",
 )
+two = ["isoscore", "between_sentence_similarity"]
+by_model = spread.query("layer >= 1").groupby(["language", "kind", "model"])[two].mean()
+for code, rows in by_model.groupby("language"):
+    means = rows.groupby("kind").mean().reindex(["monolingual", "multilingual"])
+    for measure, (mono, multi) in means.dropna(axis=1).items():
+        is_less = multi < mono if measure == "isoscore" else multi > mono
+        say(
+            f"Over the layers it is {mono:.3f} in monolingual models and {multi:.3f} in "
+            f"multilingual ones, which are {'less' if is_less else 'no less'} isotropic by it.",
+            f"{plots.name(code)}, {plots.name(measure)}.",
+        )
 
 # %% [markdown]
 # ## Attention: does the target look at its cue?

@@ -124,9 +124,9 @@ def read_out(effects: pd.DataFrame, condition: str) -> None:
             other = "the multilingual model is left alone"
         if gap.high < 0:
             means = "as a remedy would" if multi.low > 0 else "by harm to the monolingual model"
-            reading = f"So the gap narrows by {-gap.estimate:.2f}, {means}."
+            reading = f"So the gap narrows, {means}."
         elif gap.low > 0:
-            reading = f"So the gap widens by {gap.estimate:.2f}."
+            reading = "So the gap widens."
         else:
             reading = f"The gap does not clearly change: {gap:.2f}."
         say(
@@ -217,8 +217,9 @@ for (code, source), rows in whole_words.groupby(["language", "source"]):
         kept = ranging(rows.pairs[rows.condition == gap.condition], ".0f")
         reading = "clearly smaller" if gap.high < 0 else "not clearly smaller"
         sentences.append(
-            f"With {plots.name(gap.condition)} ({kept} pairs of sentences) it changes by "
-            f"{stats.Finding.of(gap):.2f}, so it is {reading}."
+            f"With {plots.name(gap.condition)} ({kept} pairs of sentences) it is "
+            f"{gap.plain + gap.estimate:z.2f}. That is a change of {stats.Finding.of(gap):.2f}, "
+            f"so it is {reading}."
         )
     siblings = counted(rows.model.nunique() - 1, "pair")  # one row is their mean
     say(" ".join(sentences), f"{plots.name(code)}, {siblings} of siblings ({plots.name(source)}).")
@@ -328,8 +329,8 @@ run.figure(
 for code, rows in gaps.query("model == 'All pairs' and plain > 0").groupby("language"):
     most = rows.sort_values("estimate").iloc[0]
     say(
-        f"The gap is smallest after “{plots.name(most.condition)}”, which takes it from "
-        f"{most.plain:.2f} to {most.plain + most.estimate:z.2f}.",
+        f"Of the changes in this figure, “{plots.name(most.condition)}” leaves the smallest gap: "
+        f"{most.plain + most.estimate:z.2f}, where it was {most.plain:.2f}.",
         f"{plots.name(code)}.",
     )
 
@@ -354,9 +355,9 @@ for (code, kind), rows in by_sibling.groupby(["language", "quantity"]):
 # %% [markdown]
 # ## What does sharing cost?
 #
-# Real models differ in corpus, tokenizer and recipe all at once. With small encoders of our own,
-# which notebook 06 describes, we can share one thing at a time. Every model makes equally many
-# updates. In each, it reads one batch of each of its languages.
+# Real models differ in corpus, tokenizer and recipe all at once. With small encoders of our own, of
+# the kind that notebook 06 describes, we can share one thing at a time. Every model is trained for
+# equally many steps. In each, it reads a few sentences of each of its languages.
 #
 # | condition | text of the language | vocabulary | layers |
 # |---|---|---|---|
@@ -468,8 +469,8 @@ if len(shared):
 # %% [markdown]
 # Shared layers are trained on every language's text, so they have seen several times as many tokens
 # as the others. That they cost little does not show that capacity is no limit. All languages then
-# come from one training, too, whose own luck the intervals do not cover. The loss favours small
-# tokens, because the rest of a word gives a hidden piece away.
+# come from one training, too, whose own luck the intervals do not cover. The loss cannot compare
+# vocabularies: with small tokens, the rest of a word gives a hidden piece away.
 #
 # A profile can ask for two more `checks`. These models start by looking two *tokens* to each side,
 # so smaller tokens shorten their view in words: a **wide start** gives both models four. And shared
@@ -493,7 +494,9 @@ if "auc_wide_start" not in by_measure.index and shared.width.nunique() < 2:
 # %% [markdown]
 # ## What we found
 #
-# A factor is shown to cause the penalty only if changing it is a remedy.
+# A remedy would show that a factor causes some of the penalty. A split cannot be one, so for
+# tokenization we ask for two things, as notebook 09 does: the splits must narrow the gap, and so
+# must scoring only whole words.
 
 # %%
 overall = tried[(tried.model == "All pairs") & ~tried.condition.isin(ours.condition)]

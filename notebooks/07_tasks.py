@@ -10,9 +10,10 @@
 # # 7. Which tasks need positions, and in which languages?
 #
 # We now put notebook 06's models to work on four tasks. The quantity to watch is the **cost of
-# removing positions**: a model's score with them, minus its score without. If the trade-off
-# hypothesis carries over to language models, that cost should be smaller where morphology is
-# richer, or order is freer.
+# removing positions**: a model's score with them, minus its score without. Scores run from 0 to 1,
+# and we give their differences in **points**, which are hundredths. If the trade-off hypothesis
+# carries over to language models, that cost should be smaller where morphology is richer, or order
+# is freer.
 #
 # **You will learn** how a parser is scored, how to tell whether a model has learnt anything, and
 # how to measure what a task loses without word order. **Time:** about 90 minutes.
@@ -162,7 +163,7 @@ for folder in list(run.pretrained().values())[-1:]:
 #
 # A sentence's score hides *where* the model was surprised. A word's **surprisal** is minus its
 # log-probability, and `pp.surprisal` gives it word by word. It also hides the rest of a word while
-# it scores a piece, so these values need not add up to the score above. The
+# it scores a piece, so these values need not add up to the score above. The manual's
 # [tutorial](../docs/tutorial.md) takes it from a sheet of items to a mixed model and a figure.
 
 # %%
@@ -243,11 +244,14 @@ run.table(
     "lead may not pass",
 )
 with_positions = gates[gates.encoding != "none"]
+if "relative" in set(gates.encoding):  # the costs below are theirs, so their gates decide
+    with_positions = gates[gates.encoding == "relative"]
+kinds = listed(with_positions.encoding.unique())
 passing = with_positions.groupby("task").passed.mean()
 for task, own in with_positions.groupby("task", sort=False):
     caution = "" if passing[task] > 0.5 else " So its scores below say little about pretraining."
     say(
-        f"Of {counted(len(own), 'model')} with positions, the gate is passed by "
+        f"Of {counted(len(own), 'model')} with {kinds} positions, the gate is passed by "
         f"{own.passed.sum() or 'none'}.{caution}",
         f"{plots.name(task)}.",
     )
@@ -286,14 +290,15 @@ run.figure(
     "After Tatariya et al.'s Figure 3, from this run: test scores, ± one standard deviation over "
     f"seeds, after a {run.settings.pretraining.start} start. The distance from the black mark "
     "to the others is the cost of removing positions. A task is marked if at most half of the "
-    "models with positions pass their gates.",
+    f"models with {kinds} positions pass their gates.",
 )
 cells = 100 * ours.pivot(index=["task", "language"], columns="encoding", values="value")
 cells = cells.reindex(columns=["none", "relative", "zeroed"])
 costs = (cells.relative - cells.none).dropna()
 for task, cost in costs.groupby("task"):
     gain = by_language(cost.droplevel("task"), ".1f", "points")
-    say(f"Relative positions add {gain}.", f"{plots.name(task)}.")
+    over = counted(len(cost), "language")
+    say(f"In the {over} scored, relative positions add {gain}.", f"{plots.name(task)}.")
 zeroed = (cells.zeroed - cells.none).dropna()
 if "ud" in zeroed.index:
     lead = by_language(zeroed["ud"], ".1f", "points")
@@ -370,6 +375,8 @@ for task, rows in by_task.groupby("task", sort=False):
     if len(passed):
         said += f" There, shuffling costs {by_language(passed.lost, '.1f', 'points')}."
         said += f" That is {passed.share.mean():z.0f}% of its lead over the baseline."
+    if odd := listed(map(plots.name, rows.language[rows.lost < -5])):
+        said += f" In {odd}, shuffling raises the score, which we cannot explain."
     say(said, f"{plots.name(task)}.")
 
 # %% [markdown]
@@ -377,10 +384,11 @@ for task, rows in by_task.groupby("task", sort=False):
 #
 # Published minimal pairs exist for few languages, so a profile can have them **generated** from a
 # treebank. We swap a verb for an attested form that differs in one feature of agreement, or swap
-# two words whose order the treebank shows to be fixed. The pairs are balanced, so that the commoner
-# word and the shorter sentence each win half. No person has checked them, so the published sets
-# stand beside them where there are any: MultiBLiMP, BL2MP for Basque, CLAMS for Hebrew and TurBLiMP
-# for Turkish.
+# two words whose order the treebank shows to be fixed. The pairs are balanced, so that the shorter
+# sentence wins half, and so does the word that is commoner in the treebank. (Our baselines count
+# tokens in other text, so they can stray from half.) No person has checked them, so any published
+# sets that the profile names stand beside them. `laptop` has MultiBLiMP for English and Turkish
+# only, BL2MP for Basque, CLAMS for Hebrew and TurBLiMP for Turkish.
 #
 # The two kinds are never pooled. Without positions, two sentences that differ only in order are a
 # tie by construction, so the swaps must favour positions. `scores` and the gates use only the
@@ -409,23 +417,30 @@ run.figure(
 
 # %%
 sets = phenomena.query("phenomenon == 'all'").pivot_table("accuracy", ["set", "language"], "name")
+ahead = []
 for name, rows in sets.groupby("set"):
     means = rows.mean().dropna()
     counts = means.filter(["unigram", "bigram"])
     models = means.drop(counts.index)
     if len(counts) and len(models):
+        if models.max() > counts.max() + 0.02:
+            ahead.append(name)
         say(
-            f"Over {counted(len(rows), 'language')}, the best model (positions: {models.idxmax()}) "
+            f"In {listed(map(plots.name, rows.index.unique('language')))}, "
+            f"the best model (positions: {models.idxmax()}) "
             f"has an accuracy of {models.max():.2f}. Mere {counts.idxmax()} counts have "
             f"{counts.max():.2f}.",
             f"The set “{name}”.",
         )
+if len(sets):
+    say(f"So a model leads the counts by over 2 points on {listed(ahead) or 'none of the sets'}.")
 generated = phenomena[phenomena.set.str.startswith("generated ") & (phenomena.phenomenon != "all")]
 if len(generated):
     run.table(
         "generated_pairs",
         generated.pivot_table("accuracy", ["language", "phenomenon", "pairs"], "name"),
-        "Accuracy on the generated pairs. phenomena.csv has the published sets' phenomena too",
+        "Accuracy on the generated pairs, named by Universal Dependencies' features and relations. "
+        "phenomena.csv has the published sets' phenomena too",
     )
 
 # %% [markdown]
@@ -453,7 +468,7 @@ else:
         "seed_noise",
         noise,
         "Standard deviations of LAS over the seeds of each stage, and how many times too small a "
-        "standard error from fine-tuning seeds alone is",
+        "standard error from fine-tuning seeds alone is (understated)",
     )
     if len(noise):
         say(
@@ -470,6 +485,8 @@ else:
 
 # %%
 typology = run.read("typology")
+codes = reported.reported_typology().language.unique()
+say(f"The paper's languages are {listed(f'{plots.name(code)} ({code})' for code in codes)}.")
 
 
 def against(figure: str, what: str, measures: list[str]) -> None:
@@ -479,7 +496,7 @@ def against(figure: str, what: str, measures: list[str]) -> None:
         run.figure(
             figure + suffix,
             plots.scores_by_proxy(scores, proxies, measures),
-            f"Scores against {what}, from {source}. Each language is named above its points. See "
+            f"Scores against {what}, from {source}. A language's code is above its points. See "
             "whether the gap to the black marks narrows toward the right.",
         )
 
@@ -504,7 +521,7 @@ run.figure(
 # %% [markdown]
 # The paper judges these by eye, and sees no trend. Notebook 09 tests them. Here we only ask which
 # way this run leans: under the hypothesis, the cost in parsing correlates *negatively* with each
-# proxy of Figures 4 to 6.
+# proxy in these figures.
 
 # %%
 parsing = costs.get("ud", pd.Series(dtype=float)).sort_values()
@@ -513,7 +530,8 @@ proxies = typology.pivot(index="language", columns="measure", values="value")
 if len(parsing) > 2:
     ranked = listed(f"{plots.name(code)} ({cost:z.0f})" for code, cost in parsing.items())
     say(f"From the language that needs positions least, in LAS points: {ranked}.")
-    leanings = proxies.filter(["av", "mattr", "eta", "hde", "so_roe"]).corrwith(parsing).dropna()
+    plotted = proxies.filter(["av", "mattr", "eta", "hde", "so_roe", "fertility"])
+    leanings = plotted.corrwith(parsing).dropna()
     each = listed(f"{plots.name(proxy)} at {r:z.2f}" for proxy, r in leanings.items())
     t = scipy.stats.t.ppf(0.975, len(parsing) - 2)
     by_luck = t / np.sqrt(len(parsing) - 2 + t**2)
@@ -568,8 +586,9 @@ for dial, cost in (100 * curves.cost).groupby("dial"):
 # %% [markdown]
 # ## What we found
 #
-# A task counts only where it passes its gate. A mean over five languages or more has its 95%
-# interval.
+# In the frozen model, a task counts in the languages where it passes its gate. In our own, it
+# counts if the models with relative positions pass in most languages. A mean over five languages or
+# more has its 95% interval.
 
 
 # %%
@@ -596,18 +615,21 @@ if not any(map(len, evidence.values())):
     say("No task passes its gate in this run, so it cannot say.", "Which tasks?")
 if len(parsing):
     sentences = [f"Without positions, parsing loses {by_language(parsing, '.0f', 'points')}."]
-    if len(is_clear):
-        followed = listed(map(plots.name, is_clear.index[is_clear])) or "no proxy"
+    if is_clear.any():
         sentences.append(
-            f"Over these {len(parsing)}, that cost clearly correlates with {followed}."
+            f"Of {len(is_clear)} proxies, that cost clearly correlates with "
+            f"{listed(map(plots.name, is_clear.index[is_clear]))}. So many tries can give such a "
+            "result by luck, which notebook 09 allows for."
         )
+    elif len(is_clear):
+        sentences.append(f"Over these {len(parsing)}, no proxy clearly correlates with that cost.")
     say(" ".join(sentences), "In which languages?")
 
 # %% [markdown]
-# **How sure is that?** Where tasks pass their gates, their order is the firmer result, since each
+# **How sure is that?** Where tasks pass their gates, their ranking is the firmer result, since each
 # language is compared with itself. But a cost of shuffling is an upper bound, and our own models
-# are tiny. The order of the languages is far weaker: their treebanks differ in size and genre, and
-# so few languages would miss all but a huge effect. Notebook 08 asks again with many more, and
+# are tiny. The ranking of the languages is far weaker: their treebanks differ in size and genre,
+# and so few languages would miss all but a huge effect. Notebook 08 asks again with many more, and
 # notebook 09 gives the verdicts.
 #
 # ## Exercises

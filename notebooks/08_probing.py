@@ -212,10 +212,10 @@ else:
 # difference in LAS.
 #
 # Longer sentences need positions more, and so may a parser with more text. So every real treebank
-# gives sentences of the same lengths, and as nearly as it can the same number. There are three
-# controls. **Lemmas** take the endings away. **Random vectors** take away what the pretrained model
-# knows. And a parser must pass a gate: it has to beat **looking each word up**, which gives a word
-# the head and relation that it most often had in training.
+# gives sentences of nearly the same lengths, and as nearly as it can the same number. There are
+# three controls. **Lemmas** take the endings away. **Random vectors** take away what the pretrained
+# model knows. And a parser must pass a gate: it has to beat **looking each word up**, which gives a
+# word the head and relation that it most often had in training.
 
 # %%
 parsed = run.write("word_parser", run.parse_words(treebanks))

@@ -131,8 +131,8 @@ say(
 # or of related languages, so it is **checked** without each in turn. Where an experiment has a
 # second way to ask the same thing, that is a check too. A check overturns a finding if the effect
 # is then clearly smaller, and no longer clear of zero. One whose interval holds both zero and the
-# estimate could not have told them apart, so it does not count. A verdict is about direction: for
-# size, compare the estimate with the paper's.
+# estimate could not have told them apart, so it does not count. A verdict is about direction, and
+# says nothing about size.
 #
 # `judge` takes a claim, the side of zero on which it should lie, and a finding. It enters them in
 # the run's table, and reads it out: the verdict in bold, the claim, and the evidence.
@@ -250,7 +250,7 @@ gaps = []
 for _, row in run.read("natural_text").sort_values("low").iterrows():
     data = f"measured here: {row.words} words in {plots.name(row.language)}"
     gaps.append(Finding.of(row, source=data, test=OVER_WORDS))
-    say(f"The language's own model leads by {gaps[-1]:.2f} ({data}).")
+    say(f"The language's own model leads by {gaps[-1]} ({data}).")
 judge(
     "natural_text",
     "In natural text too, each language's own model that we measured leads the multilingual one "
@@ -484,7 +484,8 @@ answers.answer_disambiguation(judge, models)
 #
 # Now a row is a language, and scores are in **points**, that is percent. The **cost** of removing
 # positions is the score with relative positions, minus the score with none. The paper states its
-# conclusions in words, so what “the paper's tables” give is our own test on its Tables 1 and 6.
+# conclusions in words, so what “the paper's tables” give is our own test on its Tables 1 and 6. Its
+# parsers without positions may score too low (notebook 07), and its costs would then be too large.
 #
 # Our models must first pass their **gates** (notebook 07) in most languages. Where they do not,
 # the claim falls back on the paper's tables, and says so in its first words.
@@ -527,8 +528,9 @@ if len(untrained):
 # Our pretrained models know too few words to classify topics, so notebook 07 asked a frozen
 # multilingual model, and shuffled the words. An output layer that has learnt nothing has nothing to
 # lose, which would favour the claim. So a language counts only if both tasks pass their gates, and
-# the other languages are a check. The paper removed positions, so its value is a relative of ours
-# and not the same quantity.
+# the other languages are a check. So these means can differ from notebook 07's, where each task has
+# its own languages. The paper removed positions, so its value is a relative of ours and not the
+# same quantity.
 
 # %%
 by_task = shuffling_costs(run.read("order_by_task"))
@@ -580,14 +582,15 @@ judge(
 # ### Does the need follow morphology?
 #
 # This is the paper's question, on notebook 08's parser of word vectors. `case` runs from 0 to 1.
-# Languages with case also have freer order and shorter sentences, so the model allows for SO-ROE,
-# the freedom of subject and object, and for length. Related languages are not independent, so each
-# **family** gets a random intercept. A treebank counts if its parser passes its gate and its
-# features show case, which Korean's do not.
+# Languages with case also have freer order, so the model allows for SO-ROE, the freedom of subject
+# and object. They have shorter sentences too. Notebook 08 took nearly the same lengths from each
+# treebank, and `length` allows for what difference is left. Related languages are not independent,
+# so each **family** gets a random intercept. A treebank counts if its parser passes its gate and it
+# has annotated features, without which we cannot measure case.
 #
-# **A pilot on these same treebanks shaped this test.** It showed that length predicts the cost. The
-# test takes other sentences as far as a treebank has them, but the languages are the same, so it is
-# no independent confirmation.
+# **A pilot on these same treebanks shaped this test.** It took sentences of any length, and showed
+# that length predicts the cost. The test takes other sentences as far as a treebank has them, but
+# the languages are the same, so it is no independent confirmation.
 
 # %%
 treebanks = evidence.Treebanks(run)
@@ -614,6 +617,8 @@ judge(
     **where,
     headline=True,
 )
+for family, count in parsed.family.value_counts().head(1).items():
+    say(f"The largest family is {family}, with {count} of the {counted(len(parsed), 'treebank')}.")
 
 # %% [markdown]
 # What else could give such a slope? A parser that has learnt less has less to lose, so we test the
@@ -656,7 +661,7 @@ if judge.is_tested("positions.tradeoff"):
     run.table("word_parser_slopes", slopes, "Change in the parser's cost, per SD of each proxy")
     falling = (slopes["under 0.05"] == "yes") & (slopes.estimate < 0)
     for kind, own in {"morphology": falling[:3], "freedom of order": falling[3:]}.items():
-        found = listed(own.index[own]) or "none"
+        found = listed(own.index[own]) or "none of them"
         say(
             f"After Holm's correction, the cost clearly falls with {found}.", f"Proxies for {kind}."
         )
@@ -754,7 +759,7 @@ if languages.has_scores and len(real):
 # forms should save more where there is more of it.
 #
 # The experiment takes order away in two ways, so the claim must hold for both. It shuffles the
-# words, and, like the paper, it switches the positions off.
+# words, and it switches the trained model's positions off, as Ghosh et al. did.
 
 # %%
 WITHIN = "saved ~ case + so_roe"
@@ -790,8 +795,8 @@ judge(
 # ### Does case help where it is annotated?
 #
 # Notebook 08's tag parser sees no words: only parts of speech and **gold features**, which are
-# those that the treebank's annotators gave.
-# Annotators often settle an ambiguous form by its role, so this is a best case for morphology.
+# those that the treebank's annotators gave. Annotators often settle an ambiguous form by its role,
+# so this is a best case for morphology.
 
 # %%
 ACROSS = "forms ~ case + so_roe"
@@ -905,7 +910,8 @@ else:
 # %%
 coefficients = audit.coefficients(models)
 if len(coefficients):
-    run.table("coefficients", coefficients, "With 95% intervals", source="sources as named")
+    caption = "With 95% intervals. The outcome CI is centered isotropy"
+    run.table("coefficients", coefficients, caption, source="sources as named")
 both = layers.pivot_table("r2", ["language", "model", "layer"], "source")
 both = both.reindex(columns=["measured", "published"]).dropna()
 if len(both):

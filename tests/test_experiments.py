@@ -42,6 +42,11 @@ def test_any_intervention_gives_what_the_library_does(siblings, tiny_bert):
     assert r2.r2.max() == pytest.approx(best[1]) and set(r2.model) == {"mono"}
 
 
+def test_a_table_of_one_layer_keeps_the_models_number_of_layers(siblings):
+    first = siblings.measure(table=lambda measured, pairs: measured.r2.head(1))
+    assert set(first.layer) == {0} and set(first.layers) == {siblings.measure().layer.max()}
+
+
 def test_a_condition_that_cannot_be_had_is_named(siblings):
     assert siblings.intervene(None, None, pp.Intervention("remove_components", 99)).empty
     assert "too few sentences" in siblings.told["skipped"]["“remove 99 components” for English"]

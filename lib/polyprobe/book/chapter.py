@@ -114,7 +114,8 @@ class Chapter(Run):
         if table in TABLES:
             self._refuse_changed_inputs(table)
             languages = self.codes(STUDY[table])
-        if copy := self.results.write(table, frame, languages, self._basis):
+        copy = self.results.write(table, frame, languages, self._basis)
+        if copy and not self._command:  # which names such copies itself, and off the page
             say(f"The earlier {table}.csv is kept as {copy.relative_to(self.folder)}.")
         if table in self._basis.tables:
             self._note_reading(table)

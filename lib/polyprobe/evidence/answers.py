@@ -45,9 +45,12 @@ def _on_the_penalty(judge: Judge) -> list[str]:
     penalty = judge.finding("penalty")
     sentences = [
         OPENING[judge.verdicts["penalty"]],
-        f"Being multilingual changes R², a model's fit to human ratings, by {penalty:.2f} "
-        f"({penalty.source}).",
+        "At equal size, being multilingual changes R², a model's fit to human ratings, by "
+        f"{penalty:.2f} ({penalty.source}).",
     ]
+    clear, unclear = _by_language(judge, "penalty")
+    if clear and unclear:
+        sentences.append(f"Taken alone, that is clear in {clear}, and not in {unclear}.")
     differences = [words for id, words in DIFFERENCES.items() if judge.is_supported(id)]
     if differences:
         sentences.append(f"The multilingual models also {listed(differences)}.")
@@ -62,13 +65,19 @@ def _on_the_penalty(judge: Judge) -> list[str]:
 
 
 def _on_whole_words(judge: Judge) -> list[str]:
-    codes = [code for code in judge.run.stimuli if judge.is_tested(f"whole_words.{code}")]
-    narrows = [name(code) for code in codes if judge.is_supported(f"whole_words.{code}")]
-    others = [name(code) for code in codes if name(code) not in narrows]
+    narrows, others = _by_language(judge, "whole_words")
     if not narrows:
         return []
-    but = f", but not clearly in {listed(others)}" if others else ""
-    return [f"On words that two siblings keep whole, their gap narrows in {listed(narrows)}{but}."]
+    but = f", but not clearly in {others}" if others else ""
+    return [f"On words that both siblings keep whole, their gap narrows in {narrows}{but}."]
+
+
+def _by_language(judge: Judge, id: str) -> tuple[str, str]:
+    """The languages in which that claim is supported, and the others in which it was tested."""
+    tested = [code for code in judge.run.stimuli if judge.is_tested(f"{id}.{code}")]
+    supported = [code for code in tested if judge.is_supported(f"{id}.{code}")]
+    others = [code for code in tested if code not in supported]
+    return listed(map(name, supported)), listed(map(name, others))
 
 
 def _on_siblings(judge: Judge, models: Models, best: pd.DataFrame) -> tuple[str, list[str]]:
@@ -140,9 +149,10 @@ def answer_positions(judge: Judge, languages: Languages, treebanks: Treebanks) -
     else:
         return
     if judge.is_supported("positions.task"):
+        lead = judge.finding("positions.task")
         sentences.append(
-            f"Shuffling the words costs parsing {judge.finding('positions.task'):.0f} points more "
-            "than it costs topic classification."
+            f"Shuffling the words costs parsing {lead:.0f} points more than it costs topic "
+            f"classification ({lead.source})."
         )
     judge.run.answer("positions", question, " ".join(sentences), figures)
 
@@ -157,7 +167,8 @@ def _on_the_tradeoff(judge: Judge) -> list[str]:
         sentences.append(
             "From a language without case to one with full case, the LAS that a parser loses "
             f"without positions changes by {slope:.1f} points ({slope.source}): "
-            f"{judge.verdicts[across]}. A pilot on our profiles' treebanks shaped that test."
+            f"{judge.verdicts[across]}. We designed that test after a trial on the treebanks "
+            "that the profile laptop has."
         )
     if judge.is_supported(across) and not judge.is_supported(f"{across}.saved"):
         sentences.append("We cannot show that the case endings are the cause.")

@@ -68,7 +68,8 @@ class Languages:
             data = f"{name(source)}: {counted(len(part), 'language')}"
             finding = replace(finding, source=data, from_paper=source == "paper")
             if source == "measured":
-                failed = failed_gates(self.gates, part["language"], tasks, encodings)
+                gates = self.gates.assign(task=self.gates["task"].map(name))
+                failed = failed_gates(gates, part["language"], map(name, tasks), encodings)
                 is_made_up = bool(part["language"].isin(self.generated).any())
                 obstacle = finding.obstacle or failed
                 finding = replace(finding, obstacle=obstacle, illustration=is_made_up)

@@ -90,7 +90,7 @@ def measure_models(
         except Unavailable as error:  # one missing file would bias the authors' means
             run.skip("the authors' table", f"Only models measured here are used. {error}")
             return stacked(frames).query("source == 'measured'") if frames else stacked([])
-        depth = {"layers": rows["layer"].max()} if "layer" in rows else {}
+        depth = {"layers": entry.tables.distances["layer"].max()} if "layer" in rows else {}
         frames.append(rows.assign(**entry.labels(), **depth, **condition))
     return stacked(frames)
 

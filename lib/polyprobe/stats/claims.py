@@ -109,11 +109,11 @@ def _count_checks(checks: Mapping[str, Finding], held: list[str]) -> str:
         return "It holds in its one check."
     failed = [name for name, check in checks.items() if check.failed]
     unclear = [name for name in checks if name not in held + failed]
-    sentences = [f"It holds in {len(held)} of {len(checks)} checks."]
-    if unclear:
-        sentences.append(f"We cannot tell {' or '.join(unclear)}.")
-    if failed:
-        sentences.append(f"The fit failed {' and '.join(failed)}, which counts neither way.")
+    if len(held) == len(checks):
+        return f"It holds in {len(held)} of {len(checks)} checks."
+    sentences = [f"No check overturns it, and it is clear in {len(held)} of {len(checks)}."]
+    sentences += [f"The check “{name}” is too vague to tell." for name in unclear]
+    sentences += [f"The fit for the check “{name}” failed." for name in failed]
     return " ".join(sentences)
 
 

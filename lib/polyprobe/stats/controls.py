@@ -57,7 +57,7 @@ def failed_gates(
             rows = table[wanted & table["language"].isin(languages)]
             if (passed := rows["passed"].sum()) <= len(languages) / 2:
                 score, twin, baseline = 100 * rows[["score", "untrained", "baseline"]].mean()
-                what = f"the task “{task}” with {encoding} positions"
+                what = f"{task} with {encoding} positions"
                 said.append(
                     f"The gate for {what} is passed in {passed:.0f} of "
                     f"{len(languages)} languages: the models average {score:.1f}, against "
