@@ -322,7 +322,7 @@ gaps = tried[(tried.quantity == "gap") & ~tried.condition.str.startswith("block"
 run.figure(
     "gap_closed",
     plots.gap_closed(gaps),
-    "Each intervention's effect on the gap between siblings, as a percentage of the plain gap, "
+    "What each change does to the gap between siblings, as a percentage of the plain gap, "
     "with paired 95% intervals. At −100% a penalty is gone. Blocking the cue is left out, since it "
     "closes the gap by ruining both models. The next figure shows who gains and who is harmed.",
 )
@@ -514,14 +514,19 @@ for (code, factor), rows in overall.groupby(["language", "factor"], sort=False):
         sentences.append(f"These narrow the gap, but only by doing harm: {harming}.")
     say(" ".join(sentences), f"{factor.capitalize()}.")
 
+splitting = overall[overall.condition.str.startswith("split")].query("quantity == 'gap'")
 for code, rows in whole_gaps.groupby("language"):
-    reading = "the gap is not clearly smaller. So cutting need not be its cause"
-    if (rows.high < 0).any():
-        reading = (
-            "the gap is clearly smaller. So cutting may cause some of it, or those words differ"
-        )
+    own = splitting[splitting.language == code]
+    if not (rows.high < 0).any():
+        reading = "is not clearly smaller. So we cannot show that cutting causes it."
+    elif (own.high < 0).any():
+        reading = "is clearly smaller, and a split narrows it too. So cutting may be a cause."
+    else:
+        splits_say = "no split narrows it" if len(own) else "no split could be run"
+        reading = f"is clearly smaller, but {splits_say}. So cutting is only a suspect."
     say(
-        f"On words that both siblings keep whole, {reading}.", f"Whole words in {plots.name(code)}."
+        f"On words that both siblings keep whole, the gap {reading}",
+        f"Whole words in {plots.name(code)}.",
     )
 
 if len(shared):

@@ -10,10 +10,10 @@
 # # 7. Which tasks need positions, and in which languages?
 #
 # We now put notebook 06's models to work on four tasks. The quantity to watch is the **cost of
-# removing positions**: a model's score with them, minus its score without. Scores run from 0 to 1,
-# and we give their differences in **points**, which are hundredths. If the trade-off hypothesis
-# carries over to language models, that cost should be smaller where morphology is richer, or order
-# is freer.
+# removing positions**: a model's score with them, minus its score without. A score is a share from
+# 0 to 1, or a percentage. A **point** is one percent, or 0.01. If the trade-off hypothesis carries
+# over to language models, that cost should be smaller where morphology is richer, or order is
+# freer.
 #
 # **You will learn** how a parser is scored, how to tell whether a model has learnt anything, and
 # how to measure what a task loses without word order. **Time:** about 90 minutes.
@@ -262,9 +262,9 @@ beside = reported.main_metric(controls.query("control != 'untrained' or name in 
 run.figure(
     "scores_and_controls",
     plots.scores_by_task(reported.as_table6(scores.query("encoding in @shown")), beside),
-    "One encoding's scores beside their controls. Pretraining has helped where the filled mark "
-    "lies to the right of both its hollow, untrained twin and the grey bar. Where minimal pairs "
-    "are generated from a treebank, these are the pairs of agreement.",
+    "One encoding's scores beside their controls. To pass its gate, the filled mark must lie "
+    "far enough to the right of both its hollow, untrained twin and the grey bar. Where minimal "
+    "pairs are generated from a treebank, these are the pairs of agreement.",
 )
 
 # %% [markdown]
@@ -290,7 +290,7 @@ run.figure(
     "After Tatariya et al.'s Figure 3, from this run: test scores, ± one standard deviation over "
     f"seeds, after a {run.settings.pretraining.start} start. The distance from the black mark "
     "to the others is the cost of removing positions. A task is marked if at most half of the "
-    f"models with {kinds} positions pass their gates.",
+    f"models with {kinds} positions pass their gates. Each panel has its own scale.",
 )
 cells = 100 * ours.pivot(index=["task", "language"], columns="encoding", values="value")
 cells = cells.reindex(columns=["none", "relative", "zeroed"])
@@ -315,7 +315,7 @@ run.figure(
     "p_fig3_scores_paper",
     plots.scores_by_task(theirs),
     "The same figure from the paper's own Table 6. Parsing collapses without positions, and topics "
-    "hardly notice.",
+    "lose far less. Mind that each panel has its own scale.",
 )
 
 # %% [markdown]
@@ -365,7 +365,9 @@ else:
     shown = by_task.melt(["language", "task"], conditions, "condition", "estimate")
     run.figure(
         "order_by_task_scores",
-        plots.intervals(shown, "language", "Score", "condition", "task", zero=None, sharex=False),
+        plots.intervals(
+            shown, "language", "Score (%)", "condition", "task", zero=None, sharex=False
+        ),
         f"Output layers on the frozen {run.settings.order_by_task.model}, as means over seeds. "
         "A task needs order if its shuffled score falls far toward its baseline, or below it.",
     )
@@ -374,7 +376,8 @@ for task, rows in by_task.groupby("task", sort=False):
     said = f"It passes its gate in {len(passed)} of {counted(len(rows), 'language')}."
     if len(passed):
         said += f" There, shuffling costs {by_language(passed.lost, '.1f', 'points')}."
-        said += f" That is {passed.share.mean():z.0f}% of its lead over the baseline."
+        lead = (passed.intact - passed.baseline).mean()
+        said += f" That is {passed.lost.mean() / lead:z.0%} of its mean lead over the baseline."
     if odd := listed(map(plots.name, rows.language[rows.lost < -5])):
         said += f" In {odd}, shuffling raises the score, which we cannot explain."
     say(said, f"{plots.name(task)}.")
@@ -570,7 +573,7 @@ run.figure(
 sweep = run.write("sweep", run.sweep(run.dials, run.seeds)) if run.dials else run.read("sweep")
 curves = sweep.groupby(["dial", "setting"]).cost.agg(cost="mean", low="min", high="max")
 dials = {"freedom": "Freeing the order, without case", "case": "Adding case, in fixed order"}
-labels = ("Setting of the dial", "LAS lost without positions")
+labels = ("Setting of the dial", "LAS lost without positions (0.1 is 10 points)")
 run.figure(
     "cost_by_dial",
     plots.lines(

@@ -69,7 +69,8 @@ for code, (forms, lemmas, features) in examples.items():
 
 # %% [markdown]
 # That is each language's **case marking**: how far the cases of subjects and of objects differ,
-# from 0 to 1. Above 0.5, we call it a language *with case*.
+# from 0 to 1. Above 0.5, we call it a language *with case*. That label is about this one contrast:
+# Georgian has many cases, but its subjects and objects often share them.
 #
 # Now a reader who knows two rules: a noun that shows the accusative is the object, and
 # otherwise the first noun is the subject. We cross **order** (intact, or shuffled in every way)

@@ -128,11 +128,11 @@ say(
 # | no verdict | lacks data, or rests on under five observations, on toy data or on a failed gate |
 #
 # A finding may be owed to one **family** of related models (such as RoBERTa's, which holds XLM-R)
-# or of related languages, so it is **checked** without each in turn. Where an experiment has a
-# second way to ask the same thing, that is a check too. A check overturns a finding if the effect
-# is then clearly smaller, and no longer clear of zero. One whose interval holds both zero and the
-# estimate could not have told them apart, so it does not count. A verdict is about direction, and
-# says nothing about size.
+# or of related languages, so one across models or treebanks is **checked** without each family in
+# turn, wherever five observations then remain. Where an experiment has a second way to ask the same
+# thing, that is a check too. A check overturns a finding if the effect is then clearly smaller, and
+# no longer clear of zero. One whose interval holds both zero and the estimate could not have told
+# them apart, so it does not count. A verdict is about direction, and says nothing about size.
 #
 # `judge` takes a claim, the side of zero on which it should lie, and a finding. It enters them in
 # the run's table, and reads it out: the verdict in bold, the claim, and the evidence.
@@ -382,10 +382,11 @@ if models.can_be_compared and len(counts):
 # %% [markdown]
 # ### Does cutting up the cue cause some of it?
 #
-# All of that was correlation. Notebook 04 made the siblings alike in two ways. It cut the
-# monolingual model's cue as the multilingual one does, which also harms that model with pieces that
-# it never learnt. And it scored only the sentences that both keep whole, which harms neither. If
-# cutting is a cause, both must narrow the gap, so the second is a check on the first.
+# All of that compared different models. Notebook 04 kept the models, and made the siblings alike in
+# two ways. As an experiment, it cut the monolingual model's cue as the multilingual one does, which
+# also harms that model with pieces that it never learnt. And it scored only the sentences that both
+# keep whole, which harms neither but is no experiment. If cutting is a cause, both must narrow the
+# gap, so the second is a check on the first.
 
 # %%
 changes = run.read("interventions").query("quantity == 'gap'")
@@ -555,7 +556,8 @@ if not by_task.passed.all():
 where = {"heading": "Does the need depend on the task?"}
 judge(
     "positions.task",
-    "Without word order, parsing loses more points than topic classification.",
+    "Without word order, parsing loses more points than topic classification (we shuffle the "
+    "words, where the paper removes positions).",
     "positive",
     found,
     paper=papers_value(pretrained),
@@ -565,8 +567,8 @@ judge(
 
 # %% [markdown]
 # LAS and accuracy are different scales, and a topic can be guessed rather well from letters alone.
-# So we also compare the *share* that each task loses of its lead over its baseline. A task that
-# falls below its baseline loses over 100%.
+# So we also compare the *share* that each task loses of its lead over its baseline, language by
+# language. A task that falls below its baseline loses over 100%.
 
 # %%
 judge(
@@ -753,10 +755,10 @@ if languages.has_scores and len(real):
 # %% [markdown]
 # ### Can case stand in for word order?
 #
-# Notebook 08's frozen encoder had a sharper question: who did what to whom? A comparison *across*
-# languages cannot tell case from free order, but one *within* each language can. `saved` is the
-# cost with lemmas minus the cost with forms, on the same sentences. If case stands in for order,
-# forms should save more where there is more of it.
+# Notebook 08's frozen encoder had a sharper question: who did what to whom? Languages differ in far
+# more than a regression can allow for, so we first compare each *with itself*. `saved` is the cost
+# with lemmas minus the cost with forms, on the same sentences. If case stands in for order, forms
+# should save more in the languages that have more of it.
 #
 # The experiment takes order away in two ways, so the claim must hold for both. It shuffles the
 # words, and it switches the trained model's positions off, as Ghosh et al. did.

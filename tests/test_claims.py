@@ -101,9 +101,9 @@ def test_a_check_counts_only_if_it_could_have_told(check, outcome):
 
 
 def test_a_check_that_could_not_tell_is_named():
-    checks = {"without x": Finding(0.15, 0.05, 0.25), "without y": Finding(-0.05, -2.8, 2.7)}
+    checks = {"without x": Finding(0.15, 0.05, 0.25), "without y": Finding(-0.04, -2.8, 2.7)}
     _, reason = verdict("positive", Finding(0.17, 0.07, 0.28, checks=checks))
-    assert reason.endswith("clear in 1 of 2. The check “without y” is too vague to tell.")
+    assert reason.endswith("clear in 1 of 2. The check “without y” is too vague: 0.0 [−2.8, 2.7].")
 
 
 @pytest.mark.parametrize(

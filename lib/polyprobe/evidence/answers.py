@@ -5,7 +5,7 @@ import pandas as pd
 from polyprobe.book import counted, listed
 from polyprobe.evidence.judge import Judge
 from polyprobe.evidence.languages import Languages
-from polyprobe.evidence.models import Models
+from polyprobe.evidence.models import Models, comparable
 from polyprobe.evidence.treebanks import Treebanks
 from polyprobe.experiments.measuring import once
 from polyprobe.names import name
@@ -14,7 +14,7 @@ from polyprobe.stats import Finding, failed_gates, order_costs
 OPENING = {"supported": "Yes.", "contradicted": "No.", "inconclusive": "Not clearly."}
 ONLY_THE_METHOD = "This run only shows the method."
 DIFFERENCES = {
-    "isotropy": "have less isotropic vectors",
+    "isotropy": "have a lower centered isotropy",
     "tokens": "cut words into more tokens",
     "attention": "attend less to the cue in Spanish",
 }
@@ -29,7 +29,7 @@ def answer_disambiguation(judge: Judge, models: Models) -> None:
     best = once(judge.run.read("best_r2"))
     if judge.is_tested("penalty"):
         question = "Are multilingual models worse at telling a word's senses apart, and why?"
-        sentences = _on_the_penalty(judge)
+        sentences = _on_the_penalty(judge, models)
     elif len(models.siblings):
         question, sentences = _on_siblings(judge, models, best)
     elif len(best):
@@ -41,12 +41,13 @@ def answer_disambiguation(judge: Judge, models: Models) -> None:
     judge.run.answer("disambiguation", question, " ".join(sentences), figures)
 
 
-def _on_the_penalty(judge: Judge) -> list[str]:
+def _on_the_penalty(judge: Judge, models: Models) -> list[str]:
+    multilingual = comparable(models.layers).query("multilingual == 1")["model"].nunique()
     penalty = judge.finding("penalty")
     sentences = [
         OPENING[judge.verdicts["penalty"]],
         "At equal size, being multilingual changes R², a model's fit to human ratings, by "
-        f"{penalty:.2f} ({penalty.source}).",
+        f"{penalty:.2f} ({penalty.source}; {multilingual} are multilingual).",
     ]
     clear, unclear = _by_language(judge, "penalty")
     if clear and unclear:
@@ -55,7 +56,7 @@ def _on_the_penalty(judge: Judge) -> list[str]:
     if differences:
         sentences.append(f"The multilingual models also {listed(differences)}.")
     if judge.is_supported("isotropy") and not judge.is_supported("isotropy.beyond_tokens"):
-        sentences.append("Their lower isotropy may only reflect their number of tokens.")
+        sentences.append("That isotropy may only reflect their number of tokens.")
     if judge.is_supported("penalty"):
         unknown = "Comparing models cannot show what causes the penalty."
         sentences.append(EXPLAINED.get(judge.verdicts["factors"], unknown))
@@ -128,7 +129,7 @@ def _on_natural_text(gaps: pd.DataFrame) -> list[str]:
 def _on_sharing(judge: Judge) -> list[str]:
     if not judge.is_supported("sharing.vocabulary"):
         return []
-    opening = "In our own small models, a shared vocabulary has a cost"
+    opening = "In our own small models, tested on made-up homonyms, a shared vocabulary has a cost"
     if judge.is_supported("sharing.matched"):
         return [f"{opening}, beyond that of its smaller pieces."]
     return [f"{opening}, which may be only that of its smaller pieces."]
@@ -161,7 +162,7 @@ def _on_the_tradeoff(judge: Judge) -> list[str]:
     across = "positions.tradeoff"
     within = "positions.case_within"
     verdicts = {judge.verdicts[id] for id in (across, within) if judge.is_tested(id)}
-    sentences = [OPENING[verdicts.pop()] if len(verdicts) == 1 else "In part."]
+    sentences = [OPENING[verdicts.pop()] if len(verdicts) == 1 else "The evidence is mixed."]
     if judge.is_tested(across):
         slope = judge.finding(across)
         sentences.append(

@@ -112,7 +112,7 @@ def _count_checks(checks: Mapping[str, Finding], held: list[str]) -> str:
     if len(held) == len(checks):
         return f"It holds in {len(held)} of {len(checks)} checks."
     sentences = [f"No check overturns it, and it is clear in {len(held)} of {len(checks)}."]
-    sentences += [f"The check “{name}” is too vague to tell." for name in unclear]
+    sentences += [f"The check “{name}” is too vague: {checks[name]}." for name in unclear]
     sentences += [f"The fit for the check “{name}” failed." for name in failed]
     return " ".join(sentences)
 
