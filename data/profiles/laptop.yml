@@ -163,3 +163,19 @@ positions:
       fixed-nocase: {generated: {freedom: 0, case: 0}}
       free-case: {generated: {freedom: 1, case: 1}}
       free-nocase: {generated: {freedom: 1, case: 0}}
+
+# A job's key holds its model's commit. Pinned, a branch that moves voids no stored result.
+commits:
+  albert/albert-base-v1: 082438ba120d36b97b9288772a41144e941705b9
+  albert/albert-base-v2: 8e2f239c5f8a2c0f253781ca60135db913e5c80c
+  distilbert/distilbert-base-multilingual-cased: 45c032ab32cc946ad88a166f7cb282f58c753c2e
+  distilbert/distilbert-base-uncased: 12040accade4e8a0f71eabdb258fecc2e7e948be
+  FacebookAI/roberta-base: e2da8e2f811d1448a5b465c236feacd80ffbac7b
+  FacebookAI/xlm-roberta-base: e73636d4f797dec63c3081bb6ed5c7b0bb3f2089
+  google-bert/bert-base-cased: cd5ef92a9fb2f889e972770a36d4ed042daf221e
+  google-bert/bert-base-chinese: 8f23c25b06e129b6c986331a13d8d025a92cf0ea
+  google-bert/bert-base-german-cased: 0b061b4f7ce140d10dce6b6bd8a77da8ec80931b
+  google-bert/bert-base-multilingual-cased: 3f076fdb1ab68d5b2880cb87a0886f315b8146f8
+  google-bert/bert-base-uncased: 86b5e0934494bd15c9632b12f734a8a67f723594
+  openai-community/gpt2: 607a30d783dfa663caf39e06633721c8d4cfcd7e
+  sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2: e8f8c211226b894fcb81acc59f3b34ba3efd5f42

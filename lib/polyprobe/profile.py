@@ -36,7 +36,7 @@ from polyprobe.positions.encodings import ENCODINGS
 from polyprobe.positions.settings import Architecture, Finetuning, Pretraining, Start
 from polyprobe.positions.tasks import FINETUNED
 
-BUILT_IN = ("base", "demo", "laptop", "paper")
+BUILT_IN = ("base", "demo", "findings", "laptop", "paper")
 RETIRED = ("laptop-1",)  # which stored profiles may still extend
 MAX_BYTES = 2**20
 MAX_ENTRIES = 100_000
@@ -67,6 +67,7 @@ References = Annotated[list[Reference], BeforeValidator(lambda v: [v] if isinsta
 ModelName = Annotated[str, AfterValidator(_model_folder)]
 Code = Annotated[str, StringConstraints(pattern=r"^\w[\w-]*$")]  # it becomes part of file names
 Arm = Annotated[str, AfterValidator(_encoding)]  # an encoding, or an absolute model zeroed
+Commit = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{40}$")]
 Precision = Literal["fp32", "bf16"]
 
 
@@ -233,7 +234,7 @@ class Replications(Section):
 class Treebank(Section):
     files: References = []
     generated: Grammar | None = None
-    family: str | None = None  # without one, that of data/languages.csv, or a family of its own
+    family: str | None = None  # without one, that of data/languages.csv if it is there
     repeats: Code | None = None  # the language of which this is a second treebank
     charset: str | None = Field(default=None, alias="encoding")
 
@@ -330,12 +331,19 @@ class Positions(Section):
         }
         return generated | self.tradeoff.treebanks
 
+    def family(self, code: str) -> str:
+        """A treebank's family of languages, or "" if nobody has named it."""
+        entry = self.treebanks[code]
+        return entry.family or sources.families().get(entry.repeats or code, "")
+
 
 class Profile(Section):
     format: Literal[1] = 1
     disambiguation: Disambiguation | None = None
     positions: Positions | None = None
     add_notebooks: References = []
+    reuse_results: bool = False
+    commits: dict[str, Commit] = {}  # by the model's name on the hub
     execution: Execution = Execution()
 
     def languages(self, study: str | None = None) -> list[str]:

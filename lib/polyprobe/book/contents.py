@@ -29,7 +29,7 @@ from polyprobe.experiments import (
 from polyprobe.experiments.steps import Step
 from polyprobe.experiments.workspace import Workspace
 from polyprobe.io.files import NOTEBOOKS
-from polyprobe.jobs.job import Job, with_needs
+from polyprobe.jobs.job import Job
 
 type Listing = Callable[[Workspace], list[Step]]
 
@@ -76,14 +76,19 @@ def list_steps(run: Workspace, listings: Iterable[Listing]) -> list[Step]:
 
 
 def list_jobs(run: Workspace, notebooks: Iterable[Notebook]) -> list[Job]:
-    """What these notebooks will ask for under the profile's values, needs first."""
+    """What the run's own folder must hold for these notebooks, needs first."""
+    return run.store.own_jobs(asked_jobs(run, notebooks))
+
+
+def asked_jobs(run: Workspace, notebooks: Iterable[Notebook]) -> list[Job]:
+    """What these notebooks will ask for under the profile's values."""
     listings = [
         listing
         for notebook in notebooks
         if run.codes(notebook.study)
         for listing in [*sum((t.listings for t in notebook.tables.values()), ()), *notebook.also]
     ]
-    return with_needs(job for _, job in list_steps(run, dict.fromkeys(listings)) if job)
+    return list(dict.fromkeys(job for _, job in list_steps(run, dict.fromkeys(listings)) if job))
 
 
 def _data(run: Workspace) -> list[Step]:
@@ -185,7 +190,7 @@ OWNER = {name: each for each in CHAPTERS.values() for name in each.tables}
 STUDY = {name: table.study or OWNER[name].study for name, table in TABLES.items()}
 NOT_GATHERED = ("losses", "mixtures", "claims", "claim_checks")  # no claim rests on these
 STUDIES = {"disambiguation": "Trott & Rivière", "positions": "Tatariya, Poelman & de Lhoneux"}
-PAPERS_FIGURES = ("d_fig", "p_fig")  # how their names start
+PAPERS_FIGURES = {"disambiguation": "d_fig", "positions": "p_fig"}  # how their names start
 
 
 def choose(only: str | None, own_files: Iterable[str] = ()) -> list[Notebook]:

@@ -1,4 +1,4 @@
-"""How releases 0.1.0 to 0.3.0 stamped their results, so that their folders open whole."""
+"""How releases 0.1.0 to 0.4.0 stamped their results, so that their folders open whole."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -23,6 +23,7 @@ def tables_of(notebook: Notebook) -> list[str]:
 
 
 def table_stamps(run: Workspace, name: str, code: str) -> Iterator[str]:
+    yield _fourth(run, OWNER[name].tables[name], code)
     yield _third(run, OWNER[name].tables[name], code)
     for merged in (False, True):
         yield _second(run, OWNER[name].tables[name], code, merged)
@@ -30,8 +31,11 @@ def table_stamps(run: Workspace, name: str, code: str) -> Iterator[str]:
 
 
 def notebook_stamps(run: Workspace, notebook: Notebook, code: str) -> Iterator[str]:
+    also = Table("", notebook.also)
+    yield digest([_fourth(run, table, code) for table in [*notebook.tables.values(), also]])
+
     tables = [notebook.tables[name] for name in tables_of(notebook)]
-    yield digest([_third(run, table, code) for table in [*tables, Table("", notebook.also)]])
+    yield digest([_third(run, table, code) for table in [*tables, also]])
 
     tables = [notebook.tables[name] for name in tables_of(notebook) if name not in NEW_IN_THIRD]
     if notebook.name == "typology":
@@ -62,10 +66,25 @@ def _resamples(run: Workspace) -> int:
     return written["disambiguation"].get("resamples", 1000)
 
 
+def _steps(run: Workspace, table: Table, code: str) -> Iterator[Step]:
+    """Up to release 0.4.0, natural text had a step for each model, and none for their gap."""
+    for labels, job in list_steps(run.only([code] if code else []), table.listings):
+        if job and job.kind == "natural_gap":
+            where = {"stimuli": labels["stimuli"], "language": labels["language"]}
+            yield Step(where | {"model": labels["model"]}, job["own"])
+            yield Step(where | {"model": labels["sibling"]}, job["sibling"])
+        else:
+            yield Step(labels, job)
+
+
+def _fourth(run: Workspace, table: Table, code: str) -> str:
+    return digest(describe([*_steps(run, table, code)]))
+
+
 def _third(run: Workspace, table: Table, code: str) -> str:
     """Release 0.3.0 listed the same steps, but for two conditions of sharing."""
     steps = []
-    for step in list_steps(run.only([code] if code else []), table.listings):
+    for step in _steps(run, table, code):
         condition = step.labels.get("condition")
         is_own_wide_start = condition == "own" and step.labels["suffix"]
         if condition != "matched_vocabulary" and not is_own_wide_start:
@@ -76,7 +95,7 @@ def _third(run: Workspace, table: Table, code: str) -> str:
 def _second(run: Workspace, table: Table, code: str, merged: bool) -> str:
     """Release 0.2.0 listed the same steps, but for these details."""
     steps = []
-    for labels, job in list_steps(run.only([code] if code else []), table.listings):
+    for labels, job in _steps(run, table, code):
         if run.profile.disambiguation and ("entry" in labels or "stimuli" in labels):
             labels = labels | {"resamples": _resamples(run)}
         if job and job.arguments.get("readout") == "in_place":  # the default then

@@ -166,7 +166,9 @@ class Results:
         )
 
     def settings(self) -> str:
-        return digest(self.run.profile.model_dump_json(exclude={"execution", "add_notebooks"}))
+        # The last two only say where results and models come from, and inputs are checked apart.
+        aside = {"execution", "add_notebooks", "reuse_results", "commits"}
+        return digest(self.run.profile.model_dump_json(exclude=aside))
 
     def stamp(self, listings: tuple[Listing, ...], code: str) -> str:
         """A checksum of the jobs and labels that these listings give for a language, or for all."""

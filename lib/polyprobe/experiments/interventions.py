@@ -227,7 +227,7 @@ def changed_entries(
             run.skip(what, "The stimuli name no cues.")
     for labels, job in run.finish(steps):
         entry = labels["entry"]
-        distances = pd.read_parquet(run.store.folder(job) / "distances.parquet")
+        distances = pd.read_parquet(run.store.file(job, "distances.parquet"))
         model = {"parameters": entry.tables.parameters, "causal": entry.tables.causal}
         tables = SimpleNamespace(distances=distances, **model)
         changed[entry.key, labels["change"]] = entry._replace(tables=tables)

@@ -1,6 +1,5 @@
 """Is there a penalty in natural text? Each language's own model against a multilingual one."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,9 @@ from polyprobe.disambiguation.stimuli import require_estimable
 from polyprobe.experiments.entries import as_input, dataset, measure_pairs, read_stimuli
 from polyprobe.experiments.steps import Row, Step
 from polyprobe.experiments.workspace import Workspace
+from polyprobe.io.files import read_json
 from polyprobe.jobs.execution import Execution
-from polyprobe.jobs.job import Input, Job, stored
+from polyprobe.jobs.job import LIGHT, RESULT, Input, stored
 from polyprobe.jobs.store import reading
 from polyprobe.profile import NaturalText, Stimuli, validated
 from polyprobe.stats.resampling import best_r2, r2_by_layer, was_read, with_interval
@@ -37,7 +37,7 @@ def measure_uses(
     *,
     execution: Execution,
 ) -> Row:
-    """Natural text has too many vectors to keep. What is stored holds none of the text either."""
+    """Natural text has too many vectors to keep. Its folder holds none of the text either."""
     with reading():
         pairs, data_notes = read_stimuli(stimuli)
         pairs = sample_uses(pairs, max_uses) if max_uses else pairs
@@ -49,8 +49,31 @@ def measure_uses(
     return {"target_tokens": tokens, "notes": measured.notes, "data_notes": data_notes}
 
 
+@stored("natural_gap", demand=LIGHT)
+def compare_uses(folder: Path, own: Path, sibling: Path) -> Row:
+    """The gap between two models. It holds no ratings, so the project can store it."""
+    pairs = pd.read_parquet(own / "ratings.parquet")
+    sides = {"": own, "sibling_": sibling}
+    tables = {prefix: pd.read_parquet(side / "distances.parquet") for prefix, side in sides.items()}
+    kept = was_read(*tables.values())
+    row = {}
+    best = []
+    tokens = []
+    for prefix, side in sides.items():
+        measured = read_json(side / RESULT)
+        best.append(best_r2(tables[prefix], pairs, kept))
+        tokens.append(np.array(measured["target_tokens"]))
+        row[f"{prefix}r2"] = best[-1][0]
+        row[f"{prefix}target_tokens"] = tokens[-1].mean()
+        row[f"{prefix}layer"] = int(r2_by_layer(tables[prefix], pairs)["r2"].fillna(0).argmax())
+        row[f"{prefix}notes"] = measured["notes"]
+    row |= {"pairs": int(kept.sum()), "words": pairs["word"].nunique(), "uses": len(tokens[0])}
+    row |= {"cut_alike": np.mean(tokens[0] == tokens[1]), "data_notes": measured["data_notes"]}
+    return row | with_interval(best[0] - best[1])
+
+
 def natural_text_jobs(run: Workspace, languages: Mapping[str, Any] | None = None) -> list[Step]:
-    """For each language that has both: its own model, and then the multilingual one."""
+    """For each language that has both its own model and the multilingual one."""
     settings = run.natural_text
     steps = []
     given = {"languages": run.natural_languages if languages is None else languages}
@@ -59,12 +82,14 @@ def natural_text_jobs(run: Workspace, languages: Mapping[str, Any] | None = None
         both = [(m, run.weights(m.name)) for m in (language.model, settings.multilingual)]
         if not all(weights for _, weights in both):
             continue
+        sides = []
         for model, weights in both:
             precision = (model if "precision" in model.model_fields_set else settings).precision
             how = (settings.max_uses, model.readout, precision, rated.window or settings.window)
-            job = measure_uses(f"{model.label} {code}", weights, as_input(rated), *how)
-            labels = {"stimuli": dataset(rated).title, "language": code, "model": model.label}
-            steps.append(Step(labels, job))
+            sides.append(measure_uses(f"{model.label} {code}", weights, as_input(rated), *how))
+        labels = {"source": "measured", "stimuli": dataset(rated).title, "language": code}
+        labels |= {"model": language.model.label, "sibling": settings.multilingual.label}
+        steps.append(Step(labels, compare_uses(code, *sides)))
     return steps
 
 
@@ -75,32 +100,16 @@ def compare_on_natural_text(
     if not languages and not run.profile.languages("natural_text"):
         why = "It needs a data set to be downloaded, and this profile asks for none."
         run.skip("natural text", why)
-    by_language = defaultdict(list)
+    rows = []
     for labels, job in run.finish(natural_text_jobs(run, languages)):
-        by_language[labels["language"]].append((labels, job))
-    rows = [_natural_row(run, both) for both in by_language.values() if len(both) == 2]
+        rows.append(row := labels | run.store.result(job))
+        where = f"{row['stimuli']} ({row['language']})"
+        about = {
+            "data_notes": where,
+            "notes": f"{row['model']} on {where}",
+            "sibling_notes": f"{row['sibling']} on {where}",
+        }
+        for key, what in about.items():
+            for note in row[key]:
+                run.note(what, note)
     return pd.DataFrame(rows, columns=NATURAL_TEXT.split())
-
-
-def _natural_row(run: Workspace, both: list[tuple[Row, Job]]) -> Row:
-    pairs = pd.read_parquet(run.store.folder(both[0][1]) / "ratings.parquet")
-    row = {"source": "measured", **both[0][0], "sibling": both[1][0]["model"]}
-    best = []
-    tokens = []
-    tables = {job: pd.read_parquet(run.store.folder(job) / "distances.parquet") for _, job in both}
-    kept = was_read(*tables.values())
-    for prefix, (labels, job) in zip(("", "sibling_"), both, strict=True):
-        result = run.store.result(job)
-        where = "{stimuli} ({language})".format_map(labels)
-        for note in result["data_notes"]:
-            run.note(where, note)
-        for note in result["notes"]:
-            run.note(f"{labels['model']} on {where}", note)
-        distances = tables[job]
-        best.append(best_r2(distances, pairs, kept))
-        tokens.append(np.array(result["target_tokens"]))
-        row[f"{prefix}r2"] = best[-1][0]
-        row[f"{prefix}target_tokens"] = tokens[-1].mean()
-        row[f"{prefix}layer"] = r2_by_layer(distances, pairs)["r2"].fillna(0).argmax()
-    row |= {"pairs": kept.sum(), "words": pairs["word"].nunique(), "uses": len(tokens[0])}
-    return row | with_interval(best[0] - best[1]) | {"cut_alike": np.mean(tokens[0] == tokens[1])}

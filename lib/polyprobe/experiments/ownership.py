@@ -8,7 +8,8 @@ from pathlib import Path
 from polyprobe.errors import InputError
 from polyprobe.io.files import is_within, read_json
 
-FOLDERS = ["results", "figures", "print", "records"]
+BOOK = "committed-book"  # its pages in a run's site
+FOLDERS = ["results", "figures", "print", "records", BOOK]
 # Each file that a run writes at its top, with words that only ours have near their start.
 SIGNED = {
     "report.html": "polyprobe: ",

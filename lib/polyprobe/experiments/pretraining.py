@@ -34,6 +34,6 @@ def pretrained_folders(
 ) -> dict[str, Path]:
     """Each encoding's model folder, for one language: by default the first that has any."""
     for code in several(language, run.languages):
-        if done := run.finish(pretraining_jobs(run, code, encodings)):
+        if done := run.finish(pretraining_jobs(run, code, encodings), whole=True):
             return {labels["encoding"]: run.store.folder(job) for labels, job in done}
     return {}

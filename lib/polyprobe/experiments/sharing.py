@@ -28,8 +28,8 @@ from polyprobe.experiments.steps import Names, Row, Step, several
 from polyprobe.experiments.workspace import Workspace
 from polyprobe.io.files import read_json
 from polyprobe.jobs.execution import Execution
-from polyprobe.jobs.job import Demand, Job, stored
-from polyprobe.jobs.store import CHECKPOINT, RESULT
+from polyprobe.jobs.job import RESULT, Demand, Job, stored
+from polyprobe.jobs.store import CHECKPOINT
 from polyprobe.positions import subwords
 from polyprobe.positions.encodings import ENCODINGS
 from polyprobe.positions.settings import Architecture, Pretraining, Start

@@ -35,7 +35,7 @@ TREEBANKS = "language family repeats generated sentences case so_roe hde roe av 
 # Stored functions. Each is optional, because a treebank may be too small for it.
 
 
-@stored("describe", optional=True, demand=LIGHT)
+@stored("describe", version=2, optional=True, demand=LIGHT)
 def describe_treebank(folder: Path, treebank: Treebank) -> Row:
     """Case marking, and the paper's proxies as far as a treebank's own text can give them."""
     trees = distinct_trees(treebank)
@@ -110,7 +110,8 @@ def description_jobs(run: Workspace, treebanks: Names = None) -> list[Step]:
     steps = []
     for code, trees in treebanks_of(run, treebanks).items():
         entry = run.settings.treebanks[code]
-        family = entry.family or sources.families().get(entry.repeats or code, code)
+        # Tables are stamped with these labels, in which an unknown family has always been the code.
+        family = run.settings.family(code) or code
         labels = {"language": code, "family": family, "repeats": entry.repeats or ""}
         steps.append(
             Step({**labels, "generated": bool(entry.generated)}, describe_treebank(code, trees))
@@ -161,12 +162,9 @@ def treebanks_of(run: Workspace, codes: Names) -> dict[str, Treebank]:
 
 
 def describe_treebanks(run: Workspace, treebanks: Names = None) -> pd.DataFrame:
-    """Each one's family, case marking and proxies, and the language that it `repeats`."""
+    """Each one's family (blank if unknown), case marking and proxies, and what it `repeats`."""
     table = run.frame(description_jobs(run, treebanks), lambda result: [result], TREEBANKS)
-    # Earlier releases stored 0 for a treebank without features.
-    for code, trees in treebanks_of(run, table["language"][table["case"] == 0]).items():
-        table.loc[table["language"] == code, "case"] = case_marking(distinct_trees(trees))
-    return table
+    return table.assign(family=table["language"].map(run.settings.family))
 
 
 def role_scores(run: Workspace, treebanks: Names = None, model: str | None = None) -> pd.DataFrame:

@@ -32,8 +32,8 @@ from polyprobe.experiments.steps import Row
 from polyprobe.io import sources
 from polyprobe.io.files import read_json
 from polyprobe.jobs.execution import Execution
-from polyprobe.jobs.job import LIGHT, Demand, Input, stored
-from polyprobe.jobs.store import CHECKPOINT, RESULT, log, reading
+from polyprobe.jobs.job import LIGHT, RESULT, Demand, Input, stored
+from polyprobe.jobs.store import CHECKPOINT, log, reading
 from polyprobe.jobs.unchanged import remembered
 from polyprobe.positions import subwords
 from polyprobe.positions.settings import Architecture, Finetuning, Pretraining, Start

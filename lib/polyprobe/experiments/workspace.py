@@ -1,4 +1,4 @@
-"""What the experiments stand on: a profile, the chosen languages, and a folder of stored jobs."""
+"""What the experiments stand on: a profile, the chosen languages, and a folder of finished jobs."""
 
 import copy
 import sys
@@ -17,6 +17,7 @@ from polyprobe.errors import InputError, Unavailable, require_one_of
 from polyprobe.experiments import ownership
 from polyprobe.experiments.steps import Row, Step, language_codes
 from polyprobe.io.files import NOTEBOOKS, ROOT, read_json
+from polyprobe.jobs import stored_results
 from polyprobe.jobs.job import Input, Job, with_needs
 from polyprobe.jobs.store import Outcome, Store
 from polyprobe.positions.encodings import RELEASED
@@ -36,6 +37,7 @@ from polyprobe.profile import (
 # What each kind of job does, in words for someone who is waiting.
 DOING = {
     **dict.fromkeys(["measure", "natural"], "Measuring models"),
+    "natural_gap": "Comparing models on natural text",
     "intervene": "Intervening on models",
     **dict.fromkeys(
         ["text", "tokenize", "generate_pairs", "homonyms", "vocabulary", "match"], "Preparing text"
@@ -48,7 +50,8 @@ DOING = {
     **dict.fromkeys(["probe", "word_probe", "roles"], "Probing models"),
     **dict.fromkeys(["parse_tags", "word_parser"], "Training parsers"),
 }
-OPENINGS = {"skipped": "Skipped", "notes": "Take care:"}
+OPENINGS = {"skipped": "Skipped", "notes": "Take care:", "stored": "Stored results for"}
+NOT_COMPUTED = "The project computed them earlier, and this run did not."
 
 
 class Workspace:
@@ -64,10 +67,11 @@ class Workspace:
         self.chosen = language_codes(language)
         for code in self.chosen:
             require_one_of("language", code, self.profile.languages())
-        self.store = Store(self.folder, self.profile.execution)
+        self.companions: list[str] = []  # our languages, shown beside a chosen one of the reader's
+        self.store = Store(self.folder, self.profile.execution, reuses=self.profile.reuse_results)
         self.executor = "local"
         self.failed: dict[str, Outcome] = {}  # by key: jobs that are not worth a second try
-        self.told: dict[str, dict[str, str]] = {"skipped": {}, "notes": {}}
+        self.told: dict[str, dict[str, str]] = {kind: {} for kind in OPENINGS}
         self._remembered: dict[object, Any] = {}
         self._quiet = False
 
@@ -75,11 +79,13 @@ class Workspace:
         """The same run for other languages, to list their jobs. It is offline and silent."""
         narrowed = copy.copy(self)
         narrowed.chosen = codes
+        narrowed.companions = []
         narrowed._quiet = True
         return narrowed
 
     def codes(self, study: str | None = None) -> list[str]:
-        return [c for c in self.profile.languages(study) if not self.chosen or c in self.chosen]
+        wanted = [*self.chosen, *self.companions]
+        return [code for code in self.profile.languages(study) if not wanted or code in wanted]
 
     # The profile's values, for the chosen languages. A study that it leaves out has none.
 
@@ -156,7 +162,8 @@ class Workspace:
     def weights(self, name: str | None) -> Input | None:
         """A model at its revision, or None if it cannot be had.
 
-        A model from the hub stays at the commit that this run's folder has recorded.
+        A model from the hub stays at the commit that this run's folder has recorded, or else at
+        the one that the profile pins.
         """
         if not name:
             return None
@@ -164,6 +171,9 @@ class Workspace:
         with suppress(OSError, ValueError, KeyError, TypeError):
             recorded = str(read_json(self.folder / "provenance.json")["models"][name])
         is_folder = pretrained.is_folder(name)
+        pinned = self.profile.commits.get(name)
+        if pinned and recorded in ("", pinned) and not is_folder:
+            return Input(name, pinned, is_model=True)  # only a job that is computed asks the hub
         stays = not is_folder and bool(pretrained.COMMIT.fullmatch(recorded))
         wanted = pretrained.at_revision(name, recorded) if stays else name
 
@@ -188,9 +198,15 @@ class Workspace:
         revision = revision or recorded
         return Input(name, revision, is_model=True) if revision else None
 
-    def compute(self, jobs: Iterable[Job]) -> dict[Job, Outcome]:
-        """Compute what is not stored. No failure stops the rest."""
-        outcomes = {job: self.failed.get(job.key, Outcome("reused")) for job in with_needs(jobs)}
+    def compute(self, jobs: Iterable[Job], whole: bool = False) -> dict[Job, Outcome]:
+        """Compute what is neither done nor stored. No failure stops the rest.
+
+        A stored result is only numbers, so it cannot serve where a job's `whole` folder is wanted.
+        """
+        jobs = list(jobs)
+        own = with_needs(jobs) if whole else self.store.own_jobs(jobs)
+        outcomes = {job: self.failed.get(job.key, Outcome("reused")) for job in own}
+        outcomes |= {job: _stored_outcome(job) for job in jobs if job not in outcomes}
         # Again and again, because a need that comes out otherwise outdates what was made from it.
         while to_do := [
             job
@@ -208,13 +224,15 @@ class Workspace:
                     progress.update()
         return outcomes
 
-    def finish(self, steps: Iterable[Step]) -> list[tuple[Row, Job]]:
+    def finish(self, steps: Iterable[Step], whole: bool = False) -> list[tuple[Row, Job]]:
         """Compute the steps' jobs, and give those that then have a result."""
         listed = [(labels, job) for labels, job in steps if job]
-        outcomes = self.compute(job for _, job in listed)
+        outcomes = self.compute([job for _, job in listed], whole)
         languages = {job: labels.get("language") for labels, job in listed}
         for job, outcome in outcomes.items():
-            if not outcome.finished:
+            if outcome.status == "stored":
+                self._tell("stored", _doing(job).lower(), NOT_COMPUTED)
+            elif not outcome.finished:
                 self._tell("skipped", str(job), outcome.reason, _in_words(job, languages.get(job)))
         return [(labels, job) for labels, job in listed if outcomes[job].finished]
 
@@ -252,6 +270,18 @@ class Workspace:
             self.show_aside(OPENINGS[kind], in_words or what, why)
 
 
+def by_activity(kinds: Iterable[str]) -> str:
+    """Jobs of these kinds in words, as in "probing models (3), training parsers (2)"."""
+    counts = Counter(DOING.get(kind, "Computing").lower() for kind in kinds)
+    return ", ".join(f"{what} ({count})" for what, count in counts.items())
+
+
+def _stored_outcome(job: Job) -> Outcome:
+    """That a treebank is too small for a job is stored too."""
+    reason = stored_results.entry(job).get("skipped", "")
+    return Outcome("skipped" if reason else "stored", reason)
+
+
 def _why_lacking(model: str) -> str:
     try:
         pretrained.revision(model)
@@ -271,9 +301,7 @@ def _in_words(job: Job, language: str | None) -> str:
 def _progress(jobs: list[Job]) -> tqdm:
     in_notebook = "ipykernel" in sys.modules
     if not in_notebook:
-        counts = Counter(_doing(job).lower() for job in jobs)
-        listed = ", ".join(f"{what} ({count})" for what, count in counts.items())
-        print(f"To do: {listed}.", file=sys.stderr, flush=True)
+        print(f"To do: {by_activity(job.kind for job in jobs)}.", file=sys.stderr, flush=True)
     return tqdm(
         desc=_doing(jobs[0]),
         total=len(jobs),

@@ -17,6 +17,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parents[1]
 DATA = ROOT / "data"
 NOTEBOOKS = ROOT / "notebooks"
+BOOK_FILES = ROOT / "figures"  # of the committed book
 LARGE = 2**26  # bytes
 
 

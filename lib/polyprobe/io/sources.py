@@ -250,10 +250,6 @@ def _delivering(model: str) -> Iterator[None]:
 
 
 @cache
-def languages() -> dict[str, dict[str, str]]:
-    with (DATA / "languages.csv").open(encoding="utf-8", newline="") as file:
-        return {row["code"]: row for row in csv.DictReader(file)}
-
-
 def families() -> dict[str, str]:
-    return {code: row["family"] for code, row in languages().items()}
+    with (DATA / "languages.csv").open(encoding="utf-8", newline="") as file:
+        return {row["code"]: row["family"] for row in csv.DictReader(file)}

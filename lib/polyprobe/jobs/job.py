@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from polyprobe.io.files import digest
 
 FORMAT = 1
+RESULT = "result.json"  # what a job's function has returned
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,7 +9,7 @@ import shutil
 import sys
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -18,13 +18,13 @@ from filelock import FileLock, LeaseCompromise, SoftFileLease
 
 from polyprobe.errors import InputError, Unavailable, plainly
 from polyprobe.io.files import checksum, digest, flush, read_json, write_json
+from polyprobe.jobs import stored_results
 from polyprobe.jobs.execution import Execution
-from polyprobe.jobs.job import FORMAT, Job, describe
+from polyprobe.jobs.job import FORMAT, RESULT, Job, describe, with_needs
 from polyprobe.jobs.unchanged import Changed, unchanged
 
 MANIFEST = "unit.json"
 CHECKPOINT = "checkpoint.pt"
-RESULT = "result.json"
 log = logging.getLogger("polyprobe")
 NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 LEASE_SECONDS = 180.0  # NFS may show a file's old time for 60
@@ -43,12 +43,14 @@ def reading() -> Iterator[None]:
 
 
 class Outcome(NamedTuple):
-    status: Literal["computed", "reused", "skipped", "failed", "refused"]
+    """A job is `reused` from the run's own folder, and `stored` if the project has its result."""
+
+    status: Literal["computed", "reused", "stored", "skipped", "failed", "refused"]
     reason: str = ""
 
     @property
     def finished(self) -> bool:
-        return self.status in ("computed", "reused")
+        return self.status in ("computed", "reused", "stored")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,7 +59,8 @@ class Store:
 
     root: Path
     execution: Execution
-    since: float = 0  # what was stored before this time is computed again
+    since: float = 0  # what was finished before this time is computed again
+    reuses: bool = False  # whether the project's stored results stand in for what is not here
 
     def folder(self, job: Job) -> Path:
         return self.root / "units" / job.kind / job.key
@@ -71,10 +74,26 @@ class Store:
 
     def result(self, job: Job) -> Any:
         """What the job's function returned, or None if it did not finish."""
-        return read_json(self.folder(job) / RESULT) if self.is_done(job) else None
+        is_known = self.is_stored(job) or self.is_done(job)
+        return read_json(self.file(job, RESULT)) if is_known else None
+
+    def file(self, job: Job, name: str) -> Path:
+        """The job's own file of that name, or the stored one that stands in for it."""
+        if self.is_stored(job):
+            return stored_results.file(job.kind, job.key)
+        return self.folder(job) / name
+
+    def is_stored(self, job: Job) -> bool:
+        """Whether the project's result stands in for the job. One that was computed here wins."""
+        may_reuse = self.reuses and not self.since
+        return may_reuse and bool(stored_results.entry(job)) and not self.is_done(job)
+
+    def own_jobs(self, jobs: Iterable[Job]) -> list[Job]:
+        """What this folder must hold for these jobs, needs first. A stored result needs nothing."""
+        return with_needs(job for job in jobs if not self.is_stored(job))
 
     def is_done(self, job: Job) -> bool:
-        """Whether the job is stored whole, from its needs as they are, and after `since`."""
+        """Whether it is whole in this folder, from its needs as they are, and after `since`."""
         try:
             manifest = self.manifest(job)
             folder = self.folder(job)
