@@ -7,11 +7,13 @@ prefix=$root/.conda
 
 usage() {
     cat <<'USAGE'
-./run_all.sh [demo|laptop|paper|FILE.yml] [options]   run a profile (options: polyprobe run --help)
-./run_all.sh test [pytest options]                    run the tests
-./run_all.sh lab [JupyterLab options]                 open the notebooks
-./run_all.sh book                                     run laptop, and refresh the committed outputs
-./run_all.sh setup                                    only create the environment
+./run_all.sh [PROFILE] [options]        run demo (the default), findings, laptop, paper or FILE.yml;
+                                        for the options, see `polyprobe run --help`
+./run_all.sh test [pytest options]      run the tests
+./run_all.sh lab [JupyterLab options]   open the notebooks
+./run_all.sh book                       run findings, and refresh the committed book
+./run_all.sh store                      run laptop, and refresh the stored results
+./run_all.sh setup                      only create the environment
 USAGE
 }
 
@@ -65,6 +67,7 @@ setup) ;;
 # Tests often wait for a kernel or for Slurm, so it takes three of them to fill two cores.
 test) cd "$root" && OMP_NUM_THREADS=1 exec python -m pytest -n 3 --dist loadgroup "${@:2}" ;;
 lab) cd "$root" && exec jupyter lab "${@:2}" ;;
-book) cd "$root" && polyprobe run laptop && exec python scripts/refresh_book.py runs/laptop ;;
+book) cd "$root" && polyprobe run findings && exec python scripts/refresh_book.py runs/findings ;;
+store) cd "$root" && polyprobe run laptop && exec python scripts/store_results.py runs/laptop ;;
 *) exec polyprobe run "$@" ;;
 esac

@@ -37,19 +37,22 @@
 # | 09 | Which claims hold? | the tables above | `claims` |
 #
 # Each table is a CSV file in the run's folder, and each figure goes to `figures/` beside it. Slow
-# work is stored there too, so a notebook computes what it needs only once.
+# work is kept there too, so a notebook computes what it needs only once.
 #
 # A **profile** sets the scale. `demo` takes minutes, on toy data: it shows the methods, and can
-# neither support nor contradict a paper. `laptop` uses the papers' own sentences and languages, but
-# trains models over a hundred times smaller than the second paper's. Only `paper`, which needs
-# GPUs, works at the papers' scale. Every figure says at its foot which profile made it, and whether
-# its numbers were measured here or come from the authors.
+# neither support nor contradict a paper. `findings` is the real study. It uses the papers' own
+# sentences and languages, but its models of the second study are over a hundred times smaller than
+# that paper's. Training even those takes hours, so `findings` takes such slow work from **stored
+# results**, which we computed and which come with the project. `laptop` is the same study with
+# everything computed afresh. Only `paper`, which needs GPUs, works at the papers' scale. Every
+# figure says at its foot which profile made it, and whether its numbers were measured here, are
+# stored results, or come from the authors.
 #
 # **Change whatever you like.** A cell asks `run` for an experiment, with the profile's models,
 # languages or seeds as arguments. Give it others, and it computes what it lacks there and then.
 # Its tables and figures replace the run's, and the next notebook reads them. A table whose values
 # change is kept in `results/earlier/`. To get the profile's results back, undo the edit and run the
-# notebook again: the work is stored.
+# notebook again: the work is kept.
 
 # %%
 import pandas as pd
@@ -61,7 +64,7 @@ from polyprobe.corpora import grammar
 from polyprobe.experiments import reported
 
 # %% tags=["parameters"]
-profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
+profile = "demo"  # demo, findings, laptop, paper, or the path of your own .yml file
 language = None  # one language's code; None for all that the profile has
 out = None  # the run's folder; None for runs/<profile>
 
@@ -116,8 +119,10 @@ for code, r in pairs.groupby("language", sort=False).agreement.first().dropna().
 run.figure(
     "ratings",
     plots.ratings(pairs.filter(["language", "stimuli", "relatedness", "same"])),
-    "How the ratings are spread. Look at the pairs with different senses: the wider their spread, "
-    "the more a model must capture degrees of relatedness, and not just same or different.",
+    "The spread of the ratings of relatedness. Bars count the pairs of sentences whose target "
+    "has the same sense, and those where it has different senses.",
+    advice="Look at the pairs with different senses: the wider their spread, the more a model "
+    "must capture degrees of relatedness, and not just same or different.",
 )
 
 # %% [markdown]
@@ -193,18 +198,19 @@ run.table(
     "p_table5_splits",
     table5,
     "Sentences used in this run, beside the paper's Table 5 for its languages",
+    source="measured",
 )
 
 # %% [markdown]
-# Where `laptop` departs from the paper, it does so to fit a small machine. It pretrains on samples
-# of web pages (CC-100, HPLT) and on news (NTREX), from which every test sentence is removed. The
-# paper samples the far larger FineWeb; our `paper` profile takes FineWeb's first lines. `laptop`
-# samples from the larger splits. For Basque, Hebrew, Italian and Turkish it learns `ud` from
-# the treebank's dev split, less a tenth that it keeps for choosing when to stop. It tests `ner`
-# on WikiANN's dev split, less the sentences that repeat train. Its minimal pairs are *generated*
-# from each treebank, so notebook 07 counts them. Treebanks differ in genre, so **compare models
-# within a language, and not scores across languages**. (Table 5 prints 99 test sentences for
-# SIB-200; the published split has 204.)
+# Where `findings` departs from the paper, it does so to fit a small machine. It pretrains on
+# samples of web pages (CC-100, HPLT) and on news (NTREX), from which every test sentence is
+# removed. The paper samples the far larger FineWeb; our `paper` profile takes FineWeb's first
+# lines. `findings` samples from the larger splits. For Basque, Hebrew, Italian and Turkish it
+# learns `ud` from the treebank's dev split, less a tenth that it keeps for choosing when to stop.
+# It tests `ner` on WikiANN's dev split, less the sentences that repeat train. Its minimal pairs are
+# *generated* from each treebank, so notebook 07 counts them. Treebanks differ in genre, so
+# **compare models within a language, and not scores across languages**. (Table 5 prints 99 test
+# sentences for SIB-200; the published split has 204.)
 #
 # ## What the studies run on
 

@@ -28,11 +28,11 @@ import torch
 
 import polyprobe as pp
 from polyprobe import plots, pretrained, stats
-from polyprobe.book import Chapter, counted, listed, say
+from polyprobe.book import Chapter, counted, lacking, listed, say
 from polyprobe.experiments.measuring import once
 
 # %% tags=["parameters"]
-profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
+profile = "demo"  # demo, findings, laptop, paper, or the path of your own .yml file
 language = None  # one language's code; None for all that the profile has
 out = None  # the run's folder; None for runs/<profile>
 
@@ -187,8 +187,10 @@ r2 = run.write("r2", run.measure(models, run.stimuli))
 run.figure(
     "r2_by_depth",
     plots.by_depth(r2, "r2", first=0),
-    "R² from the embeddings (depth 0) to the last layer (depth 1): the mean over models, with its "
-    "standard error. A penalty shows as the multilingual line running below the monolingual one.",
+    "How well each layer's cosine distances fit the ratings of relatedness (R²), from the "
+    "embeddings (depth 0) to the last layer (depth 1). Lines are means over models, and bands "
+    "are standard errors.",
+    advice="A penalty shows as the multilingual line running below the monolingual one.",
 )
 
 # %% [markdown]
@@ -225,9 +227,12 @@ human = run.ratings().groupby("language").agreement.first().dropna().clip(lower=
 run.figure(
     "d_fig1_best_r2",
     plots.best_r2_by_size(best, human),
-    "After Trott & Rivière's Figure 1: each model's best R² against its size, with 95% intervals. "
-    "Compare the colours at equal size. Where the raters' agreement is known, the dashed line is "
-    "its square: the R² of one rater for the others.",
+    "After Trott & Rivière (2026), Figure 1. Each mark is a model: the R² between its best "
+    "layer's cosine distances and the ratings of relatedness, against its size. Bars are 95% "
+    "intervals from a jackknife over words. Where the raters' agreement is known, the dashed "
+    "line is the R² of one rater for the others.",
+    advice="Compare the colours at equal size.",
+    lacks=lacking(best, "kind"),
 )
 for row in best.sort_values("r2").drop_duplicates("language", keep="last").itertuples():
     raters = f" One rater reaches {human[row.language]:.2f}." if row.language in human else ""
@@ -263,8 +268,10 @@ shown["pair"] = [
 run.figure(
     "sibling_gaps",
     plots.intervals(shown, "pair", "Lead of the monolingual model in R²", "language", dodge=False),
-    "Each monolingual model and its multilingual sibling, with their best R². The dot is the gap, "
-    "with a paired 95% interval. An interval wholly right of zero is a multilingual penalty.",
+    "The lead of each monolingual model over its multilingual sibling in fitting the ratings of "
+    "relatedness. Each model's best R² stands beside its name. Dots are the differences, and "
+    "bars are paired 95% intervals over words.",
+    advice="An interval wholly right of zero is a multilingual penalty.",
 )
 for _, row in shown.iterrows():
     say(
@@ -326,11 +333,13 @@ if len(decoders):
     run.figure(
         "r2_by_cue",
         plots.intervals(compared, "model", "R² of the best layer", "cue", "language"),
-        "Best R² by the side of the cue, with 95% intervals. The two sides hold different words, "
-        "so set a decoder's drop against that of the encoders, which see both sides.",
+        "Each model's best R², on the pairs whose cue comes before the target and on those where "
+        "it comes after. Bars are 95% intervals over words.",
+        advice="The two sides hold different words, so set a decoder's drop against that of the "
+        "encoders, which see both sides.",
     )
 else:
-    say("This run has no decoder to compare. The profile laptop measures GPT-2 on RAW-C.")
+    say("This run has no decoder to compare. The profile findings measures GPT-2 on RAW-C.")
 
 # %% [markdown]
 # ## What we found

@@ -33,10 +33,10 @@ import torch
 
 import polyprobe as pp
 from polyprobe import plots, pretrained, stats
-from polyprobe.book import Chapter, listed, say
+from polyprobe.book import Chapter, lacking, listed, say
 
 # %% tags=["parameters"]
-profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
+profile = "demo"  # demo, findings, laptop, paper, or the path of your own .yml file
 language = None  # one language's code; None for all that the profile has
 out = None  # the run's folder; None for runs/<profile>
 
@@ -117,10 +117,11 @@ def with_counts(measured: object, pairs: pd.DataFrame) -> pd.DataFrame:
     return rows
 
 
-def show_by_depth(figure: str, rows: pd.DataFrame, measure: str, caption: str) -> None:
+def show_by_depth(figure: str, rows: pd.DataFrame, measure: str, caption: str, advice: str) -> None:
     """Draw a measure by depth, and say where each line lies."""
     drawing = plots.by_depth(rows, measure)
-    run.figure(figure, drawing, caption)
+    caption += " Lines are means over models, and bands are standard errors."
+    run.figure(figure, drawing, caption, advice=advice, lacks=lacking(rows, "kind"))
     if not drawing:
         return
     for (code, source), lines in drawing.table.groupby(["language", "source"]):
@@ -134,8 +135,9 @@ show_by_depth(
     "d_fig2a_centered_isotropy",
     isotropy,
     "centered_isotropy",
-    "After Trott & Rivière's Figure 2a: centered isotropy by depth, as the mean over models "
-    "with its standard error. The paper's claim is that the multilingual line lies lower.",
+    "After Trott & Rivière (2026), Figure 2a. Centered isotropy by depth: the mean cosine "
+    "distance between a sentence's token vectors, once their mean is subtracted.",
+    "The paper's claim is that the multilingual line lies lower.",
 )
 
 # %%
@@ -143,7 +145,9 @@ show_by_depth(
     "d_fig4a_mean_cosine_distance",
     isotropy,
     "mean_cosine_distance",
-    "After their Figure 4a: mean cosine distance. Lower means that tokens lie in a narrower cone.",
+    "After Trott & Rivière (2026), Figure 4a. The mean cosine distance between a sentence's "
+    "token vectors, by depth.",
+    "Lower means that tokens lie in a narrower cone.",
 )
 
 # %%
@@ -151,7 +155,9 @@ show_by_depth(
     "d_fig4b_intra_sentence_similarity",
     isotropy,
     "intra_sentence_similarity",
-    "After their Figure 4b: intra-sentence similarity. Here higher means a narrower cone.",
+    "After Trott & Rivière (2026), Figure 4b. Intra-sentence similarity by depth: the mean "
+    "cosine between a token's vector and its sentence's mean vector.",
+    "Here higher means a narrower cone.",
 )
 
 # %% [markdown]
@@ -182,8 +188,9 @@ assert (deep.centered_isotropy <= deep.bound + 1e-5).all()
 run.figure(
     "isotropy_bound",
     plots.isotropy_bound(deep),
-    "Centered isotropy against the number of tokens: medians, and the central 90% of sentences and "
-    "layers. Follow the points along the bound, and compare the colours at equal n.",
+    "Centered isotropy against a sentence's number of tokens, n. Marks are medians, bars hold "
+    "the central 90% of sentences and layers, and the curve is the bound n / (n − 1).",
+    advice="Follow the points along the bound, and compare the colours at equal n.",
 )
 
 # %% [markdown]
@@ -206,9 +213,11 @@ spread = run.write("spread", run.measure(run.models, run.stimuli, table="spread"
 run.figure(
     "isotropy_without_counting",
     plots.by_depth(spread, ["isoscore", "between_sentence_similarity"]),
-    "Isotropy over equal samples of tokens. If multilingual models are short of space, they lie "
-    "lower in the top row and higher in the bottom one. Bands are standard errors over models. "
-    "There are few multilingual models, and one of them alone can move their line.",
+    "Two measures of isotropy by depth, on equally many tokens from each model. Lines are means "
+    "over models, and bands are standard errors.",
+    advice="If multilingual models are short of space, they lie lower in the top row and higher "
+    "in the bottom one. There are few multilingual models, and one of them alone can move their "
+    "line.",
 )
 two = ["isoscore", "between_sentence_similarity"]
 by_model = spread.query("layer >= 1").groupby(["language", "kind", "model"])[two].mean()
@@ -240,8 +249,9 @@ looks = pd.DataFrame(looks, columns=["model", "layer", "place", "token", "attent
 run.figure(
     "attention_from_target",
     plots.heat_maps(looks, "model", "place", "layer", "attention", "Attention", ticks="token"),
-    f"Attention from “{TARGET}” to each token, in the head of each layer that gives that token "
-    f"the most. Find the cue, “{CUE}”. If a model cuts it in two, its attention is shared between "
+    f"Attention from “{TARGET}” to each token of one sentence. Each cell is the weight in the "
+    "head of that layer which gives the token the most.",
+    advice=f"Find the cue, “{CUE}”. If a model cuts it in two, its attention is shared between "
     "the pieces.",
 )
 
@@ -288,9 +298,9 @@ show_by_depth(
     "d_fig2b_attention",
     strongest.assign(cue_attention=strongest.attention),
     "cue_attention",
-    "After Trott & Rivière's Figure 2b: attention to the cue in each layer's strongest head, as "
-    "the mean over models with its standard error. The paper finds the multilingual line lower in "
-    "Spanish.",
+    "After Trott & Rivière (2026), Figure 2b. The attention from an ambiguous word to the cue "
+    "that settles its sense, in each layer's strongest head.",
+    "The paper finds the multilingual line lower in Spanish.",
 )
 
 # %%
@@ -298,8 +308,11 @@ fullest = "published" if "published" in set(strongest.source) else "measured"
 run.figure(
     "attention_three_ways",
     plots.by_depth(strongest[strongest.source == fullest], scores),
-    "The paper's score (top) and our two. A difference that is there at the top and gone in the "
-    "middle comes from cutting the cue into pieces, and not from attending to it less.",
+    "Attention from the target to its cue, in each layer's strongest head: the mean over the "
+    "cue's tokens as in Trott & Rivière (top), their sum (middle), and the mean relative to an "
+    "even spread (bottom). Lines are means over models, and bands are standard errors.",
+    advice="A difference that is there at the top and gone in the middle comes from cutting the "
+    "cue into pieces, and not from attending to it less.",
 )
 
 # %% [markdown]
@@ -320,7 +333,8 @@ run.figure(
     "word_pieces",
     plots.word_pieces(pieces),
     "How an English and a multilingual tokenizer cut three English words and a Spanish one. Each "
-    "box is a token. The cuts follow frequency, and need not follow meaning.",
+    "box is a token.",
+    advice="The cuts follow frequency, and need not follow meaning.",
 )
 
 # %%
@@ -328,8 +342,11 @@ tokens = run.write("tokens", run.measure(run.models, run.stimuli, table="tokens"
 run.figure(
     "d_fig5_tokens",
     plots.tokens_per_word(tokens),
-    "After Trott & Rivière's Figure 5: tokens per word, with 95% intervals over models (none "
-    "where the models cut alike). A word that stays whole counts 1; further right is more cutting.",
+    "After Trott & Rivière (2026), Figure 5. The number of tokens into which a model cuts the "
+    "ambiguous target and its cue. Marks are means over models, and bars are 95% intervals, with "
+    "none where the models cut alike.",
+    advice="A word that stays whole counts 1; further right is more cutting.",
+    lacks=lacking(tokens, "kind"),
 )
 
 # %% [markdown]
@@ -362,9 +379,11 @@ if len(natural):
     run.figure(
         "natural_text",
         plots.natural_text(natural),
-        "Each language's own model against the multilingual one, on natural text. Left: their best "
-        "R². Middle: the gap, with its paired 95% interval; wholly to the right of zero is a "
-        "penalty. Right: the mean number of tokens that each cuts the target into.",
+        "Each language's own model against the multilingual one, on rated uses in natural text. "
+        "Left: their best R². Middle: the gap, with a paired 95% interval over words. Right: the "
+        "mean number of tokens that each cuts the target into.",
+        advice="A gap wholly to the right of zero is a penalty.",
+        source=run.origin("natural_text"),
     )
 
 # %% [markdown]

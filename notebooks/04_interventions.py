@@ -46,7 +46,7 @@ from polyprobe.disambiguation import forward, spans, tokens
 from polyprobe.experiments import interventions, sharing
 
 # %% tags=["parameters"]
-profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
+profile = "demo"  # demo, findings, laptop, paper, or the path of your own .yml file
 language = None  # one language's code; None for all that the profile has
 out = None  # the run's folder; None for runs/<profile>
 
@@ -145,8 +145,9 @@ on_isotropy = intervene(transforms)
 run.figure(
     "intervening_on_isotropy",
     plots.effects(on_isotropy),
-    "What making the vectors more isotropic does to each sibling, with paired 95% intervals. If a "
-    "narrow cone caused the penalty, the multilingual model would gain much more.",
+    "What making the vectors more isotropic does to each sibling. Marks are changes in the best "
+    "R², and bars are paired 95% intervals over words.",
+    advice="If a narrow cone caused the penalty, the multilingual model would gain much more.",
 )
 read_out(on_isotropy, "standardize")
 
@@ -182,8 +183,10 @@ on_tokens = intervene(splits)
 run.figure(
     "intervening_on_tokenization",
     plots.effects(on_tokens),
-    "What tokenization does to each sibling, with paired 95% intervals. Only the monolingual model "
-    "is ever split. Read each split against the control under it.",
+    "What splitting words and other ways of pooling their tokens do to each sibling. Only the "
+    "monolingual model is ever split. Marks are changes in the best R², and bars are paired 95% "
+    "intervals over words.",
+    advice="Read each split against the control under it.",
 )
 read_out(on_tokens, "split the target")
 read_out(on_tokens, "split the cue")
@@ -204,8 +207,10 @@ narrowed = narrowed.sort_values(["language", "pooled"]).drop(columns="pooled")
 run.figure(
     "gap_on_whole_words",
     plots.intervals(narrowed, "{language}: {model}", "Change in the gap", "source", "condition"),
-    "How the gap between siblings changes when only whole words are scored, with paired 95% "
-    "intervals. Left of zero, cutting accounts for some of the penalty.",
+    "How the gap in best R² between siblings changes when only the words that both keep whole "
+    "are scored. Marks are the changes, and bars are paired 95% intervals over words.",
+    advice="Left of zero, cutting accounts for some of the penalty.",
+    source="measured",
 )
 
 # %%
@@ -276,8 +281,9 @@ on_attention = intervene(nudges)
 run.figure(
     "intervening_on_attention",
     plots.effects(on_attention),
-    "What blocking or boosting attention does to each sibling, with paired 95% intervals. Read "
-    "each “cue” row against the “other” row under it, which is its control.",
+    "What blocking or boosting the attention to a word does to each sibling. Marks are changes "
+    "in the best R², and bars are paired 95% intervals over words.",
+    advice="Read each “cue” row against the “other” row under it, which is its control.",
 )
 read_out(on_attention, "block cue, all layers")
 read_out(on_attention, "boost cue")
@@ -322,9 +328,10 @@ gaps = tried[(tried.quantity == "gap") & ~tried.condition.str.startswith("block"
 run.figure(
     "gap_closed",
     plots.gap_closed(gaps),
-    "What each change does to the gap between siblings, as a percentage of the plain gap, "
-    "with paired 95% intervals. At −100% a penalty is gone. Blocking the cue is left out, since it "
-    "closes the gap by ruining both models. The next figure shows who gains and who is harmed.",
+    "What each intervention does to the gap in best R² between siblings. Marks are changes as a "
+    "percentage of the plain gap, and bars are paired 95% intervals over words. Blocking the cue "
+    "is left out, since it closes the gap by ruining both models.",
+    advice="At −100% a penalty is gone. The next figure shows who gains and who is harmed.",
 )
 for code, rows in gaps.query("model == 'All pairs' and plain > 0").groupby("language"):
     most = rows.sort_values("estimate").iloc[0]
@@ -340,9 +347,10 @@ by_sibling["condition"] = by_sibling.condition.str.removesuffix(", minus control
 run.figure(
     "beyond_the_control",
     plots.intervals(by_sibling, "condition", "Change in best R²", "quantity", "language"),
-    "What each intervention does beyond its control, averaged over the pairs of siblings, with "
-    "paired 95% intervals. A remedy for the penalty would move the multilingual models to the "
-    "right, and further than their siblings.",
+    "What each intervention does beyond its control, averaged over the pairs of siblings. Marks "
+    "are changes in the best R², and bars are paired 95% intervals over words.",
+    advice="A remedy for the penalty would move the multilingual models to the right, and "
+    "further than their siblings.",
 )
 for (code, kind), rows in by_sibling.groupby(["language", "quantity"]):
     gains = "; ".join(rows.condition[rows.low > 0]) or "none"
@@ -417,7 +425,7 @@ def over_languages(values: pd.Series) -> stats.Finding:
 
 
 if shared.empty:
-    say("This profile leaves it out, since it needs real text. The profile laptop runs it.")
+    say("This profile leaves it out, since it needs real text. The profile findings has it.")
 else:
     auc = by_measure.loc["auc"].assign(bag_of_words=by_measure.own["auc_bag_of_words"])
     costs = auc.reindex(columns=[*sharing.CONDITIONS[1:], "bag_of_words"]).rsub(auc.own, axis=0)
@@ -425,14 +433,16 @@ else:
     run.figure(
         "sharing_costs",
         plots.intervals(points, "condition", "AUC lost, against a model of its own", "language"),
-        "What each kind of sharing costs, with a point for each language, as the mean over seeds. "
-        "The last two rows are the controls: a point that far right has lost all that training "
-        "gave.",
+        "What each kind of sharing costs a small model in telling a word's senses apart (AUC). "
+        "Each mark is a language's mean over seeds. The last two rows are the controls.",
+        advice="A point as far right as the controls has lost all that training gave.",
+        source=run.origin("sharing"),
     )
     order = [name for name in sharing.CONDITIONS if name in by_measure]
     means = by_measure.groupby("measure", sort=False).mean()[order]
     means = means[~means.index.str.contains("wide_start|bag_of_words|^loss$")]
-    run.table("sharing_means", means, "Each measure's mean over the languages")
+    caption = "Each measure's mean over the languages"
+    run.table("sharing_means", means, caption, run.origin("sharing"))
 
 # %%
 if len(shared):

@@ -41,7 +41,7 @@ from polyprobe.positions import subwords
 from polyprobe.typology import sampling, subword_measures, word_order
 
 # %% tags=["parameters"]
-profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
+profile = "demo"  # demo, findings, laptop, paper, or the path of your own .yml file
 language = None  # one language's code; None for all that the profile has
 out = None  # the run's folder; None for runs/<profile>
 
@@ -100,12 +100,15 @@ if len(curves):
     run.figure(
         "p_fig8_coverage",
         plots.lines(curves, "languages", "coverage", "sample"),
-        "After Tatariya et al.'s Figure 8: coverage of Grambank's word-order values as a sample "
-        "grows. Where a curve flattens, more languages add nothing new. The paper's seven had also "
-        "to have data for every task, which our candidates need not.",
+        "After Tatariya, Poelman & de Lhoneux (2025), Figure 8. The share of Grambank's "
+        "word-order values that a sample of languages covers, as it grows. The lines are two "
+        "ways of sampling from all well-described languages, and the paper's own seven.",
+        advice="Where a curve flattens, more languages add nothing new. The paper's seven had "
+        "also to have data for every task, which our candidates need not.",
+        lacks="It lacks the paper's own list of candidates, which is not published.",
     )
 else:
-    say("This profile stops at the toy case. The profile laptop downloads Grambank.")
+    say("This profile stops at the toy case. The profile findings downloads Grambank.")
 
 # %% [markdown]
 # ## Morphological complexity
@@ -206,7 +209,7 @@ packaged.rename(plots.name).rename(columns={"equal_sample": "in samples of 100"}
 ratios = run.write("type_token_ratio", run.type_token_ratio(run.languages))
 typology = pd.concat([run.write("typology", run.typology(run.languages)), ratios])
 paper = reported.reported_typology().query("language in @typology.language")
-both = pd.concat([paper, typology.assign(source="measured")])
+both = pd.concat([paper, typology.assign(source=run.origin("typology"))])
 table1 = both.pivot(index=["language", "source"], columns="measure", values="value")
 run.table(
     "p_table1_typology",
@@ -219,8 +222,11 @@ entropies = both[both.measure.isin(["hde", "roe", "so_roe"])].rename(columns={"v
 run.figure(
     "word_order_entropies",
     plots.intervals(entropies, "language", "Entropy (bits)", "source", "measure", sharex=False),
-    "Three proxies for freedom of order, with 95% intervals for ours. See whether they rank the "
-    "languages alike: where they do not, “free word order” is more than one thing.",
+    "Three proxies for freedom of word order: the entropies of head direction (HDE), of the "
+    "order of relations (ROE), and of the order of subject and object (SO-ROE). Bars are 95% "
+    "bootstrap intervals, which the paper's values lack.",
+    advice="See whether they rank the languages alike: where they do not, “free word order” is "
+    "more than one thing.",
 )
 
 # %% [markdown]

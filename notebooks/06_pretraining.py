@@ -20,7 +20,7 @@
 # **You will learn** how four encodings tell a model about order, and to write the loop that
 # pretrains one. **Time:** about 60 minutes.
 #
-# **Reads** each language's text and tokenizer. **Writes** `losses`, and stores the models.
+# **Reads** each language's text and tokenizer. **Writes** `losses`, and keeps the models.
 
 # %%
 import copy
@@ -32,13 +32,13 @@ import pandas as pd
 import torch
 
 from polyprobe import plots
-from polyprobe.book import Chapter, by_language, counted, listed, say
+from polyprobe.book import Chapter, by_language, counted, lacking, listed, say
 from polyprobe.corpora import grammar
 from polyprobe.positions import batches, pretraining, settings, subwords
 from polyprobe.positions.encodings import ENCODINGS, Relative, Rotary
 
 # %% tags=["parameters"]
-profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
+profile = "demo"  # demo, findings, laptop, paper, or the path of your own .yml file
 language = None  # one language's code; None for all that the profile has
 out = None  # the run's folder; None for runs/<profile>
 
@@ -114,9 +114,11 @@ run.figure(
     plots.heat_maps(
         cells, "encoding", "key's place", "query's place", "score", "Added to the score"
     ),
-    "In the spirit of Tatariya et al.'s Figure 1: what position adds to the attention scores "
-    "between identical tokens, with random weights. Relative and rotary positions are constant "
-    "along each diagonal: they know how far apart two tokens are, and not where.",
+    "In the spirit of Tatariya, Poelman & de Lhoneux (2025), Figure 1. Each cell is what a "
+    "positional encoding adds to the attention score between two identical tokens, with random "
+    "weights.",
+    advice="Relative and rotary positions are constant along each diagonal: they know how far "
+    "apart two tokens are, and not where.",
 )
 
 # %% [markdown]
@@ -252,9 +254,12 @@ losses = run.write("losses", run.pretrain(run.languages, run.encodings).drop(col
 run.figure(
     "p_fig2_validation_loss",
     plots.lines(losses, "step", "loss", "encoding", column="language"),
-    "After Tatariya et al.'s Figure 2: the loss on held-out text, for one training each. Look for "
-    "the point where a curve leaves the one without positions: there the model starts to use "
-    "order.",
+    "After Tatariya, Poelman & de Lhoneux (2025), Figure 2. The masked-language-modelling loss "
+    f"on held-out text, in nats, during pretraining. Each line is one model of {size.layers} "
+    "layers, with one positional encoding.",
+    advice="Look for the point where a curve leaves the one without positions: there the model "
+    "starts to use order.",
+    lacks=lacking(losses, "encoding"),
 )
 final = losses.pivot_table("loss", "language", "encoding", aggfunc="last")
 winners = final.idxmin(axis=1)
@@ -277,11 +282,13 @@ if len(both):
     run.figure(
         "loss_by_start",
         plots.lines(both, "step", "loss", "encoding", column="language", row="start"),
-        "The same training from each start. Where the curves change their order or their "
-        "distance, a ranking of encodings is about the start as much as about the encodings.",
+        "The loss on held-out text during pretraining, from a local and from a random start. "
+        "Each line is one model.",
+        advice="Where the curves change their order or their distance, a ranking of encodings is "
+        "about the start as much as about the encodings.",
     )
 else:
-    say("This profile has one start only. The profile laptop tries both, in two languages.")
+    say("This profile has one start only. The profile findings has both, in two languages.")
 ends = both.pivot_table("loss", ["encoding", "language"], "start", aggfunc="last")
 if ends.shape[1] == 2:
     for encoding, gain in (ends["random"] - ends["local"]).groupby("encoding").mean().items():

@@ -22,23 +22,25 @@
 # `baselines`, `controls`, `gates`, `phenomena`, `order_by_task`, `replications` and `sweep`.
 
 # %%
+import tempfile
+
 import numpy as np
 import pandas as pd
 import scipy.stats
 import torch
-from IPython.display import display
 
 import polyprobe as pp
 from polyprobe import plots, pretrained, stats
-from polyprobe.book import Chapter, by_language, counted, listed, say
+from polyprobe.book import Chapter, by_language, counted, lacking, listed, say
 from polyprobe.corpora import grammar
 from polyprobe.experiments import reported
 from polyprobe.experiments.order_by_task import shuffling_costs
 from polyprobe.positions import batches, heads, pretraining, settings
 from polyprobe.positions.tasks import ner, ud
+from polyprobe.positions.toy import toy_model
 
 # %% tags=["parameters"]
-profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
+profile = "demo"  # demo, findings, laptop, paper, or the path of your own .yml file
 language = None  # one language's code; None for all that the profile has
 out = None  # the run's folder; None for runs/<profile>
 
@@ -122,8 +124,8 @@ say(f"In “{' '.join(words)}”, the tags {' '.join(tags)} mark {listed(found)}
 #
 # $$\mathrm{PLL}(w) = \sum_t \log P(w_t \mid w_1, \dots, w_{t-1}, \square, w_{t+1}, \dots, w_n)$$
 #
-# The paper computes it with the library minicons. Here it is three ways, on one of this run's
-# models.
+# The paper computes it with the library minicons. Here it is three ways, on a toy model that
+# we pretrain for a second on a generated language.
 
 
 # %%
@@ -141,17 +143,15 @@ def pll(folder: str, sentence: str) -> float:
 
 
 # %%
-sentence = " ".join(gold.words[:3])  # in a generated language
-for folder in list(run.pretrained().values())[-1:]:
-    ways = {"by hand": pll(folder, sentence)}
-    for scorer in ("polyprobe", "minicons"):
-        (ways[scorer],) = pp.pseudo_log_likelihood(folder, [sentence], scorer=scorer)
-    if np.isnan(ways["polyprobe"]):
-        say("This model has never seen some of those letters, so the sentence gets no score.")
-        continue
-    np.testing.assert_allclose(list(ways.values()), ways["by hand"], rtol=1e-4)
-    each = listed(f"{value:.3f} ({way})" for way, value in ways.items())
-    say(f"The pseudo-log-likelihood of “{sentence}” is {each}.")
+scratch = tempfile.TemporaryDirectory()
+folder = toy_model("relative", scratch.name)
+sentence = " ".join(gold.words[:3])
+ways = {"by hand": pll(folder, sentence)}
+for scorer in ("polyprobe", "minicons"):
+    (ways[scorer],) = pp.pseudo_log_likelihood(folder, [sentence], scorer=scorer)
+np.testing.assert_allclose(list(ways.values()), ways["by hand"], rtol=1e-4)
+each = listed(f"{value:.3f} ({way})" for way, value in ways.items())
+say(f"The pseudo-log-likelihood of “{sentence}” is {each}.")
 
 # %% [markdown]
 # The paper's pairs are **MultiBLiMP**'s (Jumelet et al. 2025), in which a verb does or does not
@@ -167,8 +167,7 @@ for folder in list(run.pretrained().values())[-1:]:
 # [tutorial](../docs/tutorial.md) takes it from a sheet of items to a mixed model and a figure.
 
 # %%
-for folder in list(run.pretrained().values())[-1:]:
-    display(pp.surprisal(folder, sentence)[["word", "tokens", "surprisal"]].round(2))
+pp.surprisal(folder, sentence)[["word", "tokens", "surprisal"]].round(2)
 
 # %% [markdown]
 # ## Scores
@@ -262,9 +261,11 @@ beside = reported.main_metric(controls.query("control != 'untrained' or name in 
 run.figure(
     "scores_and_controls",
     plots.scores_by_task(reported.as_table6(scores.query("encoding in @shown")), beside),
-    "One encoding's scores beside their controls. To pass its gate, the filled mark must lie "
-    "far enough to the right of both its hollow, untrained twin and the grey bar. Where minimal "
-    "pairs are generated from a treebank, these are the pairs of agreement.",
+    "One encoding's test scores beside their controls. Filled marks are pretrained models, with "
+    "one standard deviation over seeds. Hollow marks are their untrained twins, and grey bars "
+    "the best baseline. Where minimal pairs are generated from a treebank, these are the pairs "
+    "of agreement.",
+    advice="To pass its gate, the filled mark must lie far enough to the right of both.",
 )
 
 # %% [markdown]
@@ -287,10 +288,13 @@ theirs = reported.reported_scores()
 run.figure(
     "p_fig3_scores",
     plots.scores_by_task(ours),
-    "After Tatariya et al.'s Figure 3, from this run: test scores, ± one standard deviation over "
-    f"seeds, after a {run.settings.pretraining.start} start. The distance from the black mark "
-    "to the others is the cost of removing positions. A task is marked if at most half of the "
-    f"models with {kinds} positions pass their gates. Each panel has its own scale.",
+    "After Tatariya, Poelman & de Lhoneux (2025), Figure 3. Test scores of models of "
+    f"{run.settings.model.layers} layers, by positional encoding, after a "
+    f"{run.settings.pretraining.start} start. Marks are means over seeds, and bars one standard "
+    f"deviation. “Gate not passed” marks a task on which at most half of the models with {kinds} "
+    "positions clearly beat an untrained model and a baseline. Each panel has its own scale.",
+    advice="The distance from the black mark to the others is the cost of removing positions.",
+    lacks=lacking(ours, "task", "encoding"),
 )
 cells = 100 * ours.pivot(index=["task", "language"], columns="encoding", values="value")
 cells = cells.reindex(columns=["none", "relative", "zeroed"])
@@ -314,8 +318,10 @@ if "ud" in zeroed.index:
 run.figure(
     "p_fig3_scores_paper",
     plots.scores_by_task(theirs),
-    "The same figure from the paper's own Table 6. Parsing collapses without positions, and topics "
-    "lose far less. Mind that each panel has its own scale.",
+    "Tatariya, Poelman & de Lhoneux (2025), Figure 3, redrawn from their Table 6. Test scores by "
+    "positional encoding. Marks are means over seeds, and bars one standard deviation. Each "
+    "panel has its own scale.",
+    advice="Parsing collapses without positions, and topics lose far less.",
 )
 
 # %% [markdown]
@@ -326,7 +332,9 @@ run.figure(
 # in error; we use them as printed.
 
 # %%
-both = pd.concat([ours, theirs[theirs.language.isin(ours.language)]])
+both = pd.concat(
+    [ours.assign(source=run.origin("scores")), theirs[theirs.language.isin(ours.language)]]
+)
 both["score"] = both.value.map("{:.2f}".format) + both.sd.map(" ± {:.2f}".format).where(
     both.sd >= 0, ""
 )
@@ -359,7 +367,7 @@ run.table(
 # %%
 by_task = shuffling_costs(run.write("order_by_task", run.order_by_task(run.tasks, run.languages)))
 if by_task.empty:
-    say("This needs task data in a real language. The profile laptop has seven.")
+    say("This needs task data in a real language. The profile findings has seven.")
 else:
     conditions = ["intact", "shuffled", "baseline"]
     shown = by_task.melt(["language", "task"], conditions, "condition", "estimate")
@@ -368,8 +376,10 @@ else:
         plots.intervals(
             shown, "language", "Score (%)", "condition", "task", zero=None, sharex=False
         ),
-        f"Output layers on the frozen {run.settings.order_by_task.model}, as means over seeds. "
-        "A task needs order if its shuffled score falls far toward its baseline, or below it.",
+        f"Test scores of output layers on the frozen {run.settings.order_by_task.model}, on "
+        "intact and on shuffled words, beside the best baseline. Marks are means over seeds.",
+        advice="A task needs order if its shuffled score falls far toward its baseline, or below "
+        "it.",
     )
 for task, rows in by_task.groupby("task", sort=False):
     passed = rows[rows.passed].set_index("language")
@@ -390,7 +400,7 @@ for task, rows in by_task.groupby("task", sort=False):
 # two words whose order the treebank shows to be fixed. The pairs are balanced, so that the shorter
 # sentence wins half, and so does the word that is commoner in the treebank. (Our baselines count
 # tokens in other text, so they can stray from half.) No person has checked them, so any published
-# sets that the profile names stand beside them. `laptop` has MultiBLiMP for English and Turkish
+# sets that the profile names stand beside them. `findings` has MultiBLiMP for English and Turkish
 # only, BL2MP for Basque, CLAMS for Hebrew and TurBLiMP for Turkish.
 #
 # The two kinds are never pooled. Without positions, two sentences that differ only in order are a
@@ -413,9 +423,10 @@ shown[["low", "high"]] = np.reshape([interval(whole) for whole in shown.itertupl
 run.figure(
     "minimal_pairs_by_set",
     plots.intervals(shown, "{language}, {set}", "Accuracy", "name", zero=0.5),
-    "Each set of minimal pairs, with 95% intervals: over its phenomena if it has five or more, and "
-    "otherwise over its pairs. A model has learnt grammar only where it lies to the right of the "
-    "counts of single tokens (unigram) and of pairs of tokens (bigram).",
+    "Accuracy on each set of minimal pairs, for each positional encoding and for counts of "
+    "single tokens (unigram) and of pairs of tokens (bigram). Bars are 95% intervals: over a "
+    "set's phenomena if it has five or more, and otherwise over its pairs.",
+    advice="A model has learnt grammar only where it lies to the right of both counts.",
 )
 
 # %%
@@ -458,7 +469,7 @@ replications = run.write("replications", run.replicate(run.replicated, again.see
 las = replications.query("metric == 'las'")
 first = las[las.pretraining_seed == run.settings.pretraining.seed]
 if las.empty:
-    say("This profile pretrains each model once. The profile laptop repeats two languages.")
+    say("This profile pretrains each model once. The profile findings repeats two languages.")
 else:
     by_start = first.pivot_table("value", ["language", "start"], "encoding")
     run.table("las_by_start", by_start, "LAS from each start")
@@ -492,33 +503,42 @@ codes = reported.reported_typology().language.unique()
 say(f"The paper's languages are {listed(f'{plots.name(code)} ({code})' for code in codes)}.")
 
 
-def against(figure: str, what: str, measures: list[str]) -> None:
-    sources = [("", "this run", ours, typology)]
-    sources += [("_paper", "the paper’s tables", theirs, reported.reported_typology())]
+def against(figure: str, number: int, what: str, measures: list[str]) -> None:
+    cited = f"Tatariya, Poelman & de Lhoneux (2025), Figure {number}"
+    sources = [("", f"After {cited}", ours, typology)]
+    redrawn = f"{cited}, redrawn from their Tables 1 and 6"
+    sources += [("_paper", redrawn, theirs, reported.reported_typology())]
     for suffix, source, scores, proxies in sources:
         run.figure(
             figure + suffix,
             plots.scores_by_proxy(scores, proxies, measures),
-            f"Scores against {what}, from {source}. A language's code is above its points. See "
-            "whether the gap to the black marks narrows toward the right.",
+            f"{source}. Test scores against {what}. Marks are means over seeds for each positional "
+            "encoding, and bars one standard deviation. A language's code stands above its marks.",
+            advice="See whether the gap to the black marks narrows toward the right.",
+            lacks=lacking(scores[scores.language.isin(proxies.language)], "task", "encoding"),
         )
 
 
-against("p_fig4_morphology", "accessor variety and MATTR (Figure 4)", ["av", "mattr"])
+variety = "the subwords' accessor variety (AV) and moving-average type-token ratio (MATTR)"
+against("p_fig4_morphology", 4, variety, ["av", "mattr"])
 
 # %%
-against("p_fig5_efficiency", "efficiency η (Figure 5)", ["eta"])
+against("p_fig5_efficiency", 5, "how evenly a subword's successors are used (η)", ["eta"])
 
 # %%
-against("p_fig6_word_order", "word order (Figure 6)", ["hde", "so_roe"])
+entropy = "the entropy of head direction (HDE), and of the order of subject and object (SO-ROE)"
+against("p_fig6_word_order", 6, entropy, ["hde", "so_roe"])
 
 # %%
 run.figure(
     "p_fig9_fertility",
     plots.scores_by_proxy(ours[ours.task == "ud"], typology, ["fertility"]),
-    "After Figure 9: parsing against subwords per word, from this run only, since the paper prints "
-    "no fertilities. If the upper marks fall, a narrowing gap may just mean a harder language, as "
-    "the paper points out.",
+    "After Tatariya, Poelman & de Lhoneux (2025), Figure 9. Parsing scores against fertility, "
+    "the number of subwords in a word. Marks are means over seeds for each positional encoding, "
+    "and bars one standard deviation. A language's code stands above its marks.",
+    advice="The paper prints no fertilities, so we cannot redraw its own. If the upper marks "
+    "fall, a narrowing gap may just mean a harder language, as the paper points out.",
+    lacks=lacking(ours[ours.task == "ud"], "encoding"),
 )
 
 # %% [markdown]
@@ -564,9 +584,11 @@ if run.dials:
 run.figure(
     "parse_with_and_without",
     plots.parses(parses),
-    "One test sentence of fixed-nocase (the first with seven words and three nouns), parsed "
-    "without and with positions. Arrows point from heads, and errors are dashed and bold. A bag of "
-    "words shows neither which noun is the subject, nor to which noun a determiner belongs.",
+    "One test sentence of the generated language fixed-nocase (the first with seven words and "
+    "three nouns), parsed without and with positions. Arrows point from heads, and errors are "
+    "dashed and bold.",
+    advice="A bag of words shows neither which noun is the subject, nor to which noun a "
+    "determiner belongs.",
 )
 
 # %%
@@ -579,8 +601,10 @@ run.figure(
     plots.lines(
         curves.rename(dials).reset_index(), "setting", "cost", None, labels, 0, column="dial"
     ),
-    "The cost of removing positions in generated languages, with its range over seeds. Case makes "
-    "positions needless; freedom makes them useless. Either way the cost should fall.",
+    "The LAS that parsers of generated languages lose without positions, as order is freed or "
+    "case is added. Lines are means over seeds, and bands their range.",
+    advice="Case makes positions needless; freedom makes them useless. Either way the cost "
+    "should fall.",
 )
 for dial, cost in (100 * curves.cost).groupby("dial"):
     change = f"{cost.iloc[0]:z.0f} to {counted(cost.iloc[-1], 'point')}"

@@ -22,6 +22,7 @@
 # `word_parser`, `probing`, `word_probing`, and their checks, controls and gates.
 
 # %%
+import tempfile
 from itertools import permutations
 
 import numpy as np
@@ -31,14 +32,15 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from polyprobe import plots, pretrained, stats
-from polyprobe.book import Chapter, by_language, counted, listed, say
+from polyprobe.book import Chapter, by_language, counted, lacking, listed, say
 from polyprobe.corpora import conllu, grammar
 from polyprobe.experiments.word_parser import position_costs
 from polyprobe.positions import frozen, probing, subwords
+from polyprobe.positions.toy import toy_model
 from polyprobe.typology import word_order
 
 # %% tags=["parameters"]
-profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
+profile = "demo"  # demo, findings, laptop, paper, or the path of your own .yml file
 language = None  # one language's code; None for all that the profile has
 out = None  # the run's folder; None for runs/<profile>
 
@@ -176,8 +178,11 @@ real = costs[~costs.generated.astype(bool)]
 run.figure(
     "tradeoff_by_language",
     plots.order_cost_by_language(real if len(real) else costs),
-    "What shuffling costs each language, with its morphology (filled) and without it (hollow). "
-    "Where morphology stands in for order, the filled mark lies near zero, well left of the other.",
+    "The points that each language loses when its words are shuffled, with its morphology "
+    "(filled marks) and without it (hollow marks). Languages are ordered by their case marking, "
+    "which runs from 0 to 1.",
+    advice="Where morphology stands in for order, the filled mark lies near zero, well left of "
+    "the other.",
 )
 with_case = (real if len(real) else costs).query("case > 0.5")
 for cell, rows in with_case.groupby(["instrument", "measure"], sort=False):
@@ -228,8 +233,9 @@ if len(own):
     run.figure(
         "word_parser_costs",
         plots.cost_by_case(own.dropna(subset="case").reset_index()),
-        "What the word parser loses without positions, against case marking. Each mark is a "
-        "treebank. Under the trade-off hypothesis the marks fall toward the right on word forms, "
+        "The LAS points that a parser on frozen word vectors loses without positions, against "
+        "case marking. Each mark is a treebank, and each panel a kind of input.",
+        advice="Under the trade-off hypothesis the marks fall toward the right on word forms, "
         "and less so on lemmas.",
     )
     say(
@@ -290,8 +296,10 @@ means = pd.DataFrame(
 run.figure(
     "loss_by_arc",
     plots.intervals(means, "arcs", "LAS points lost without positions", "languages"),
-    "Which arcs need positions: the mean over languages. Five or more get 95% intervals, which "
-    "ignore kinship. See whether nsubj and obj lose less than the rest where there is case.",
+    "The LAS points that a parser of tags and features loses without positions, by an arc's "
+    "relation and length. Marks are means over languages. Five or more get 95% intervals, which "
+    "ignore kinship.",
+    advice="See whether nsubj and obj lose less than the rest where there is case.",
 )
 by_kind = means.pivot(index="arcs", columns="languages", values="estimate") if len(means) else means
 if by_kind.shape[1] == 2 and len(by_kind := by_kind.filter(like="relation", axis=0).dropna()):
@@ -368,8 +376,8 @@ for sentence, swapped in probing.bigram_shift(trees)[:4]:
 # ### One probe, step by step
 #
 # A sentence's vector is the mean of its tokens' vectors. A logistic regression learns from some
-# sentences and is tested on others. We borrow one of this run's models to check the package; it
-# need not know this toy language for that.
+# sentences and is tested on others. We check the package on toy models, which we pretrain for a
+# second on this generated language.
 
 
 # %%
@@ -389,17 +397,18 @@ def accuracy(folder: str, train: list, test: list) -> float:
 
 
 # %%
-models = run.pretrained()  # each encoding's folder, for one language
+scratch = tempfile.TemporaryDirectory()
+models = {encoding: toy_model(encoding, scratch.name) for encoding in ("none", "relative")}
+folder = models["relative"]
 short = [tree for tree in trees if len(tree.words) <= 7]
 train = short[::2]
 test = short[1::2]
-for folder in list(models.values())[-1:]:
-    by_hand = accuracy(folder, probing.bigram_shift(train), probing.bigram_shift(test))
-    model = pretrained.load_model(folder)
-    tokenizer = subwords.read_tokenizer(folder)
-    packaged = probing.probe(model, tokenizer, train, test)[-1]
-    assert abs(by_hand - packaged["accuracy"]) < 0.05  # rounding may tip a sentence or two
-    say(f"Last layer: {by_hand:.3f} step by step, and {packaged['accuracy']:.3f} from the package.")
+by_hand = accuracy(folder, probing.bigram_shift(train), probing.bigram_shift(test))
+model = pretrained.load_model(folder)
+tokenizer = subwords.read_tokenizer(folder)
+packaged = probing.probe(model, tokenizer, train, test)[-1]
+assert abs(by_hand - packaged["accuracy"]) < 0.05  # rounding may tip a sentence or two
+say(f"Last layer: {by_hand:.3f} step by step, and {packaged['accuracy']:.3f} from the package.")
 
 # %% [markdown]
 # ### Without positions, this probe is at chance by construction
@@ -412,7 +421,7 @@ for folder in list(models.values())[-1:]:
 # %%
 swap = [("bado mize pula gavi", False), ("bado pula mize gavi", True)]
 moved = {encoding: np.ptp(features(models[encoding], swap), axis=0).max() for encoding in models}
-assert moved.get("none", 0) < 1e-4
+assert moved["none"] < 1e-4
 pd.Series(moved, dtype=float).round(4).to_frame("largest change in the mean vector")
 
 # %% [markdown]
@@ -425,8 +434,11 @@ shifts = shifts.assign(low=shifts.accuracy - margin, high=shifts.accuracy + marg
 run.figure(
     "p_fig7_bigram_shift",
     plots.lines(shifts, "layer", "accuracy", "encoding", level=0.5, column="language"),
-    "After Tatariya et al.'s Figure 7: the probe's accuracy by layer, with 95% intervals over test "
-    "sentences. Only a band wholly above the dashed line shows knowledge of order.",
+    "After Tatariya, Poelman & de Lhoneux (2025), Figure 7. The accuracy of a probe that tells "
+    "whether two neighbouring words were swapped (Bigram Shift), by layer and positional "
+    "encoding. Bands are 95% intervals over test sentences, and the dashed line is chance.",
+    advice="Only a band wholly above the dashed line shows knowledge of order.",
+    lacks=lacking(shifts, "encoding"),
 )
 
 # %% [markdown]
@@ -442,7 +454,8 @@ words = run.write("word_probing", run.probe_words(run.languages, run.encodings))
 run.figure(
     "word_out_of_place",
     plots.lines(words, "layer", "accuracy", "encoding", level=0.5, column="language"),
-    "Can a probe tell from one word's vector that it was swapped? Accuracy by layer.",
+    "The accuracy of a probe that tells from one word's vector whether the word was swapped, by "
+    "layer and positional encoding. The dashed line is chance.",
 )
 
 # %% [markdown]
@@ -461,7 +474,8 @@ gates = run.write("probe_gates", stats.gates(last, controls))
 run.figure(
     "probe_controls",
     plots.scores_by_task(last, controls),
-    "Both probes on the last layer, beside their controls. Hollow marks are untrained models.",
+    "The accuracy of both probes on the last layer. Filled marks are pretrained models, hollow "
+    "marks untrained ones, and grey bars the best baseline.",
 )
 
 # %% [markdown]
@@ -504,9 +518,10 @@ run.figure(
     plots.intervals(
         means, "asked", "Subject told from object after shuffling (%)", "words", zero=50
     ),
-    "Who did what to whom, once the words are shuffled: the mean over languages. Five or more get "
-    "95% intervals, which ignore kinship. Guessing gives 50%. Where case stands in for order, the "
-    "mark with morphology lies well to the right of the one without.",
+    "How often subject is told from object once the words are shuffled. Marks are means over "
+    "languages. Five or more get 95% intervals, which ignore kinship. Guessing gives 50%.",
+    advice="Where case stands in for order, the mark with morphology lies well to the right of "
+    "the one without.",
 )
 
 # %%

@@ -28,16 +28,17 @@ import scipy.special
 import scipy.stats
 
 from polyprobe import evidence, plots, stats
-from polyprobe.book import Chapter, counted, listed, ranging, say
+from polyprobe.book import Chapter, counted, listed, ranging, say, standing
 from polyprobe.evidence import answers, audit
 from polyprobe.evidence.judge import NO_DATA, papers_value
 from polyprobe.evidence.models import OVER_WORDS, comparable
 from polyprobe.evidence.treebanks import with_checks
+from polyprobe.experiments.measuring import once
 from polyprobe.experiments.order_by_task import shuffling_costs
 from polyprobe.stats import Finding, try_fit
 
 # %% tags=["parameters"]
-profile = "demo"  # demo, laptop, paper, or the path of your own .yml file
+profile = "demo"  # demo, findings, laptop, paper, or the path of your own .yml file
 language = None  # one language's code; None for all that the profile has
 out = None  # the run's folder; None for runs/<profile>
 
@@ -140,6 +141,12 @@ say(
 # %%
 judge = evidence.Judge(run)
 
+
+def origin(table: str) -> str:
+    """Whether a table was measured here, or holds stored results."""
+    return plots.name(run.origin(table))
+
+
 # %% [markdown]
 # ## The first study
 #
@@ -222,8 +229,10 @@ if len(shown):
     run.figure(
         "penalty_by_language",
         plots.intervals(shown, "models", "Effect on R²", column="language"),
-        "The effect of being multilingual, with 95% intervals. The paper reports the first point.",
+        "The effect of being multilingual on a layer's R², in three versions of a mixed model. "
+        "Marks are estimates, and bars are 95% intervals.",
         source=penalty.source,
+        advice="The paper reports the first point.",
     )
     first = shown.language.iloc[0]
     each = listed(f"{penalties[first, version]} {version}" for version in versions)
@@ -248,7 +257,7 @@ for code in codes:
 # %%
 gaps = []
 for _, row in run.read("natural_text").sort_values("low").iterrows():
-    data = f"measured here: {row.words} words in {plots.name(row.language)}"
+    data = f"{origin('natural_text')}: {row.words} words in {plots.name(row.language)}"
     gaps.append(Finding.of(row, source=data, test=OVER_WORDS))
     say(f"The language's own model leads by {gaps[-1]} ({data}).")
 judge(
@@ -395,7 +404,8 @@ splits = []
 for code, rows in changes.query("condition == 'split the cue'").groupby("language", sort=False):
     checks = {f"for {row.model}": Finding.of(row) for _, row in rows.iterrows()}
     mean = checks.pop("for All pairs")
-    data = f"measured here: {counted(len(checks), 'pair')} of siblings on {rows.stimuli.iloc[0]}"
+    siblings = f"{counted(len(checks), 'pair')} of siblings on {rows.stimuli.iloc[0]}"
+    data = f"{origin('interventions')}: {siblings}"
     for _, row in whole[whole.language == code].iterrows():
         checks["on words that both keep whole"] = Finding.of(row)
     about = {"source": data, "test": OVER_WORDS, "illustration": code in models.model_labelled}
@@ -442,7 +452,7 @@ for _, row in whole.drop_duplicates("language", keep="last").iterrows():
 # %%
 sharing = evidence.SharingScores(run)
 if not run.codes("sharing"):
-    say("This profile leaves that experiment out. The profile laptop runs it.")
+    say("This profile leaves that experiment out. The profile findings has it.")
 where = {"heading": "Which kind of sharing costs?"}
 spared = {
     "with the shared vocabulary's target whole": sharing.lead("matched_vocabulary", "whole_target")
@@ -545,7 +555,7 @@ def parsing_minus(task: str, measure: str, gated: bool = True) -> Finding:
         return NO_DATA
     leads = (wide.ud - wide[task]).reset_index(name="lead")
     _, finding = stats.across("language", "lead ~ 1", MEAN, leads)
-    return replace(finding, source=f"measured here: {counted(len(wide), 'language')}")
+    return replace(finding, source=f"{origin('order_by_task')}: {counted(len(wide), 'language')}")
 
 
 lead = (parsing.cost - languages.points("topic").cost).to_frame("lead")
@@ -660,7 +670,8 @@ if judge.is_tested("positions.tradeoff"):
     slopes = pd.DataFrame(slopes).T[["estimate", "low", "high", "p"]].rename_axis("proxy")
     slopes["p, after Holm"] = stats.holm(slopes.p)
     slopes["under 0.05"] = np.where(slopes["p, after Holm"] < 0.05, "yes", "no")
-    run.table("word_parser_slopes", slopes, "Change in the parser's cost, per SD of each proxy")
+    caption = "Change in the parser's cost, per SD of each proxy"
+    run.table("word_parser_slopes", slopes, caption, run.origin("word_parser"))
     falling = (slopes["under 0.05"] == "yes") & (slopes.estimate < 0)
     for kind, own in {"morphology": falling[:3], "freedom of order": falling[3:]}.items():
         found = listed(own.index[own]) or "none of them"
@@ -726,13 +737,18 @@ def power(source: str, slope: float, languages: int) -> float:
 
 # %%
 real = slopes if languages.has_real else slopes[slopes.source == "paper"]
+ours = {"source": {"measured": run.origin("scores")}}
 if languages.has_scores and len(real):
     run.figure(
         "interaction_slopes",
-        plots.intervals(real, "measure", "Change in the cost in parsing, per SD", "source"),
-        "How the cost of removing positions changes with each proxy, with 95% intervals that are "
-        "not corrected for the number of tests. So one can leave out zero here, and hold it once "
-        "widened for the verdict above. A trade-off lies left of zero.",
+        plots.intervals(
+            real.replace(ours), "measure", "Change in the cost in parsing, per SD", "source"
+        ),
+        "How the LAS that a pretrained model loses without positions changes with each proxy. "
+        "Marks are slopes over languages, and bars are 95% intervals that are not corrected for "
+        "the number of tests.",
+        advice="So one can leave out zero here, and hold it once widened for the verdict above. "
+        "A trade-off lies left of zero.",
     )
     sources = real.source[real.measure == "so_roe"]
     curves = pd.DataFrame(
@@ -742,10 +758,13 @@ if languages.has_scores and len(real):
     labels = ("True slope (LAS points per SD)", "Power")
     run.figure(
         "power",
-        plots.lines(curves, "slope", "power", "source", labels, 0.8),
-        "The chance that seven languages show a slope of a given size, in one uncorrected test.",
+        plots.lines(curves.replace(ours), "slope", "power", "source", labels, 0.8),
+        "The chance that seven languages show a slope of a given size, in one uncorrected test. "
+        "Lines are from simulations, and the dashed one marks a chance of 0.8.",
     )
-    for source, least in curves[curves.power >= 0.8].groupby("source").slope.min().items():
+    for source, least in (
+        curves[curves.power >= 0.8].replace(ours).groupby("source").slope.min().items()
+    ):
         say(
             f"With this scatter, seven languages would show a slope of {counted(least, 'point')} "
             "per SD four times in five. A smaller one would often be missed.",
@@ -828,6 +847,54 @@ for id, (measure, purpose) in tasks.items():
 answers.answer_positions(judge, languages, treebanks)
 
 # %% [markdown]
+# ## What you added
+#
+# A profile that `extends: findings` can add a treebank, a language or a model. The tests above are
+# then fitted with it among ours. But one more observation seldom moves a verdict, so a verdict says
+# little about it. Here is where it stands by itself.
+
+# %%
+new = run.added
+lines = []
+for _, row in models.siblings.query(
+    "model in @new or sibling in @new or language in @new"
+).iterrows():
+    reading = "There is a clear gap." if row.low > 0 or row.high < 0 else "There is no clear gap."
+    lines.append(
+        f"{row.model}: in {plots.name(row.language)}, its best R² minus that of {row.sibling} is "
+        f"{Finding.of(row):.2f}. {reading}"
+    )
+for code, rows in once(run.read("best_r2")).groupby("language", sort=False):
+    theirs = rows.model if code in new else new
+    lines += standing(
+        rows.set_index("model").r2, theirs, f"its best R² in {plots.name(code)}", ".2f"
+    )
+natural = run.read("natural_text").set_index("language").estimate
+lines += standing(natural, new, "its own model's lead in R² on natural text", ".2f")
+pretrained_cost = parsing.query("source == 'measured'").droplevel("source").cost
+LOST = "loses without positions, in LAS points,"
+lines += standing(pretrained_cost, new, f"what our small pretrained model {LOST}", ".1f")
+described = treebanks.real.set_index("language")
+word_parser = treebanks.parsed.set_index("language").filter(described.index, axis=0)
+lines += standing(word_parser.cost, new, f"what the parser on word vectors {LOST}", ".1f")
+lines += standing(described.case, new, "its case marking", ".2f")
+for code in described.index.intersection(new):
+    tested = "in" if code in set(parsed.language) else "not in"
+    lines.append(f"{plots.name(code)} is {tested} the test of whether the need follows morphology.")
+if new:
+    figures = [
+        "sibling_gaps",
+        "d_fig1_best_r2",
+        "natural_text",
+        "p_fig3_scores",
+        "word_parser_costs",
+    ]
+    said = "\n".join(lines) or f"This run has no result for {listed(map(plots.name, new))}."
+    run.answer("added", "What you added.", said, figures)
+else:
+    say("This profile adds nothing to findings.")
+
+# %% [markdown]
 # ## Exercises
 #
 # The answers are for the demo, which is the default `profile`.
@@ -882,12 +949,16 @@ if len(aic):
     caption = "Change in AIC from the baseline. A dash marks a fit that lacks data on attention"
     run.table("aic", aic, caption, source=penalty.source)
     by_ml = aic.assign(estimate=aic["as described (ML)"])[["added", "estimate"]].dropna()
+    unfitted = listed(f"“{row}”" for row in audit.ADDED if row not in set(by_ml.added))
     run.figure(
         "d_fig3_aic",
         plots.intervals(by_ml, "added", "Change in AIC from the baseline (ML)"),
-        "After Trott & Rivière's Figure 3, with ML fits and the predictors that their text "
-        "describes. Further left is a better account of R². CI is centered isotropy.",
+        "After Trott & Rivière (2026), Figure 3. Each mark is the change in AIC when predictors "
+        "are added to a mixed model of a layer's R² by depth and size, fitted by maximum "
+        "likelihood. CI is centered isotropy.",
         source=penalty.source,
+        advice="Further left is a better account of R².",
+        lacks=unfitted and f"For want of data, it lacks the paper's rows {unfitted}.",
     )
     for _, row in aic[aic.added == "Tokens"].iterrows():
         say(

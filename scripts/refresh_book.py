@@ -1,4 +1,4 @@
-"""Copy a run's outputs into the checkout: `python scripts/refresh_book.py runs/laptop`."""
+"""Copy a run's outputs into the checkout: `python scripts/refresh_book.py runs/findings`."""
 
 import json
 import shutil
@@ -9,12 +9,15 @@ import jupytext
 import nbformat
 from jupytext.config import load_jupytext_config
 
-from polyprobe.book import contents
+from polyprobe.book import contents, records
 from polyprobe.io.files import read_json
 
 TABLES = ["claims", "claim_checks", "natural_text", "whole_words", "scores", "controls", "gates"]
 TABLES += ["losses", "phenomena", "tradeoff", "treebanks", "sharing"]
 TABLES += ["order_by_task", "word_parser", "word_parser_samples"]
+# Of a notebook's record, what the site and `polyprobe figures` read. The rest has local paths.
+RECORDED = ["format", "notebook", "page", "chosen", "figures", "notes_on_figures", "answers"]
+RECORDED += ["jobs", "stored_tables"]
 ROOT = Path(__file__).resolve().parents[1]
 
 
@@ -46,6 +49,9 @@ def with_outputs(source: Path, executed: Path) -> nbformat.NotebookNode:
 
 
 def main(run: Path) -> None:
+    provenance = read_json(run / "provenance.json")
+    if provenance["source"] != "findings":
+        sys.exit(f"{run} is a run of {provenance['profile']}. The book is that of findings.")
     sources = [part.source for part in contents.CHAPTERS.values()]
     books = {
         source: with_outputs(source, run / "notebooks" / f"{source.stem}.ipynb")
@@ -60,7 +66,13 @@ def main(run: Path) -> None:
     for path in [*(run / "figures").iterdir(), *(run / f"results/{name}.csv" for name in TABLES)]:
         if path.is_file():
             shutil.copy(path, figures)
-    provenance = read_json(run / "provenance.json")
+    for name in ("methods.md", "references.bib"):
+        shutil.copy(run / name, figures)
+    shutil.copytree(run / "records/figures", figures / "records/figures")
+    for path, record in records.notebook_records(run).items():
+        if record.get("notebook") in contents.CHAPTERS and not record["chosen"]:
+            kept = json.dumps({key: record[key] for key in RECORDED}, ensure_ascii=False)
+            (figures / "records" / path.name).write_text(kept + "\n", "utf-8")
     provenance["data"] = {k: v for k, v in provenance["data"].items() if not Path(k).is_absolute()}
     (figures / "provenance.json").write_text(json.dumps(provenance, indent=1) + "\n", "utf-8")
 

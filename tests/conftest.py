@@ -61,7 +61,7 @@ positions:
 def pytest_collection_modifyitems(items):
     """With `-n`, tests that share a whole run go to one process, so that it is made once."""
     for item in items:
-        for run in {"demo", "published"} & set(item.fixturenames):
+        for run in {"demo", "published", "real"} & set(item.fixturenames):
             item.add_marker(pytest.mark.xdist_group(run))
 
 
@@ -136,6 +136,7 @@ def make_pairs(word, *sentences, cues=("", "")):
 def assert_table6_holds(figures, scores):
     """Look each cell up by its labels: pandas' unstack(sort=False) can put them in wrong rows."""
     shown = pd.read_csv(figures / "p_table6_scores.csv", dtype=str)
+    shown = shown.replace({"source": {"stored": "measured"}})
     shown = shown.set_index(["language", "source", "encoding"])
     expected = {
         (row.language, "paper", row.encoding, row.task): row.value

@@ -17,8 +17,11 @@ def parse(path):
     return BeautifulSoup(path.read_text("utf-8"), "html.parser")
 
 
-def faults(folder, *paths):
-    """`paths` are those of this machine, which no page may show."""
+def faults(folder, *paths, book=False):
+    """`paths` are those of this machine, which no page may show.
+
+    The committed book's pages are alike in every site, so they are read only if `book` says so.
+    """
     found, read = [], cache(parse)
     reached = [(folder / "report.html").resolve()]
     for path in reached:  # which grows
@@ -30,6 +33,8 @@ def faults(folder, *paths):
             target = (path.parent / unquote(file)).resolve() if file else path
             if not target.is_file() or not target.is_relative_to(folder.resolve()):
                 problems.append(f"a dead link, {link}")
+            elif target.parent.name == "committed-book" and not book:
+                continue
             elif section and not read(target).find(id=[section, unquote(section)]):
                 problems.append(f"no section {link}")
             elif target.suffix == ".html" and target not in reached:

@@ -23,7 +23,7 @@ PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 
 
 @pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.stem)
-def test_a_pair_is_in_sync_and_holds_clean_outputs_of_laptop(source):
+def test_a_pair_is_in_sync_and_holds_clean_outputs_of_findings(source):
     executed = jupytext.read(source.with_suffix(".ipynb"))
     ours, theirs = (
         [(c.cell_type, c.source, c.metadata.get("tags", [])) for c in n.cells]
@@ -35,7 +35,7 @@ def test_a_pair_is_in_sync_and_holds_clean_outputs_of_laptop(source):
     text = " ".join(
         o.get("text", "") + str({**o.get("data", {}), "image/png": ""}) for o in outputs
     )
-    assert "profile **laptop**" in text
+    assert "profile **findings**" in text
     assert not re.search(r"/(home|root|tmp|work|Users)/|Warning|it/s| at 0x|np\.float", text)
 
 
@@ -65,7 +65,7 @@ def test_each_committed_claim_names_a_heading_that_exists():
 
 
 def test_the_book_is_whole_and_small():
-    files = [*(ROOT / "notebooks").glob("*.ipynb"), *(ROOT / "figures").iterdir()]
+    files = [*(ROOT / "notebooks").glob("*.ipynb"), *(ROOT / "figures").rglob("*.*")]
     assert len(SOURCES) == 9 and sum(path.stat().st_size for path in files) < 15e6
     pictures = [path for path in files if path.suffix == ".png"]
     assert pictures and all(
@@ -73,9 +73,16 @@ def test_the_book_is_whole_and_small():
     )
 
 
-def test_no_committed_table_holds_an_object_or_a_path():
-    for path in (ROOT / "figures").glob("*.csv"):
+def test_no_committed_table_or_record_holds_an_object_or_a_path():
+    for path in [p for kind in ("csv", "json", "md") for p in ROOT.glob(f"figures/**/*.{kind}")]:
         assert not re.search(r" at 0x|/(home|root|tmp|work)/", path.read_text("utf-8")), path
+
+
+def test_no_committed_figure_is_redrawn_from_rows_of_other_peoples_data():
+    recipes = {path.stem: path.read_text("utf-8") for path in ROOT.glob("figures/records/*/*.json")}
+    assert recipes.keys() == {path.stem for path in ROOT.glob("figures/*.png")}
+    assert [n for n, text in recipes.items() if re.search('"(relatedness|sentence1)"', text)] == []
+    assert max(map(len, recipes.values())) < 100_000
 
 
 def test_table_6_holds_our_scores_and_the_papers():
@@ -115,7 +122,10 @@ def test_the_wheel_carries_what_a_run_needs(tmp_path):
         "from polyprobe.book import contents; from polyprobe import profile\n"
         "files = [part.source for part in contents.CHAPTERS.values()]\n"
         "assert all('site/polyprobe' in str(file) and file.is_file() for file in files)\n"
-        "assert len(pp.read_pairs('demo-es')) == 120 and profile.load_profile('paper').positions"
+        "assert len(pp.read_pairs('demo-es')) == 120 and profile.load_profile('paper').positions\n"
+        "from polyprobe.run import Run; assert len(Run('findings').parse_words('hu'))\n"
+        "from polyprobe.book.committed import book_pages; assert len(book_pages()) == 9\n"
+        "from polyprobe.cli import main; assert not main('figures findings --figure power'.split())"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     templates = [path.name for path in (ROOT / "lib/polyprobe/book/templates").glob("*.[hc]*")]

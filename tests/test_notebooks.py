@@ -125,8 +125,8 @@ def test_the_demo_leaves_every_table_figure_and_record(demo):
 def test_the_demos_site_is_whole_and_says_what_each_study_found(demo):
     assert reader.faults(demo, demo.parents[1], ROOT, sys.prefix, Path.home() / ".cache") == []
     assert len(list(demo.glob("notebooks/*.html"))) == 9
-    front = reader.parse(demo / "report.html")
-    assert [len(s.select("h2, img")) for s in front.select(".studies section")] == [2, 2]
+    front = reader.parse(demo / "report.html").find(id="Your-run")
+    assert [len(s.select("h3, img")) for s in front.select(".studies section")] == [2, 2]
     assert "neither support nor contradict" in front.select_one(".notice").text
     # A link lacks its section if a claim names a heading that has since been reworded.
     ninth = reader.parse(demo / "notebooks/09_mixed_models.html")
@@ -135,7 +135,6 @@ def test_the_demos_site_is_whole_and_says_what_each_study_found(demo):
         result = heading.find_all_next("a", string="Back to the claims")
         back = next(link for link in result[:2] if link["href"] == f"../report.html#{row['id']}")
         assert row.a.text in back.find_parent(class_="said").text
-    assert len(front.select(".committed tbody tr")) >= 10
     third = reader.parse(demo / "notebooks/03_capacity.html")
     assert len(third.select('a[href$="glossary.html#isotropy"]')) == 1
     assert third.select('a[href="../figures/d_fig2b_attention.csv"]')

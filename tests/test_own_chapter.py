@@ -49,9 +49,9 @@ def test_own_notebooks_join_the_site_and_a_failing_one_loses_nothing(study, tmp_
     assert page.select("img") and page.select('a[href="../figures/optimism.pdf"]')
     assert reader.faults(folder, tmp_path) == []
 
-    front = reader.parse(folder / "report.html")
+    front = reader.parse(folder / "report.html").find(id="Your-run")
     assert front.select('a[href="notebooks/optimism.html"]')
-    assert front.h1.text == "How well does mono tell word senses apart?"
+    assert front.h3.text == "How well does mono tell word senses apart?"
     assert f"R² = {best.r2[0]:.2f}" in front.select_one(".studies").text
     assert not front.select(".claims")
 
@@ -87,7 +87,7 @@ def test_a_notebook_run_by_hand_keeps_earlier_values_and_its_caption_stays_text(
     assert polyprobe_here("report", run.folder).returncode == 0
     for page in ("report.html", "notebooks/mine.html"):
         shown = reader.parse(run.folder / page)
-        assert caption in shown.text and not shown.select("script")
+        assert caption in shown.text and not shown.select("main script")
 
 
 def test_a_profile_that_changes_nothing_is_its_base(tmp_path):

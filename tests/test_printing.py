@@ -5,7 +5,7 @@ from itertools import product
 
 import pandas as pd
 import pytest
-from conftest import TINY, open_run, write
+from conftest import ROOT, TINY, open_run, write
 from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.t2CharStringPen import T2CharStringPen
 from matplotlib import font_manager
@@ -13,10 +13,11 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from polyprobe import plots
-from polyprobe.book import Chapter
+from polyprobe.book import Chapter, lacking
 from polyprobe.cli import main
 from polyprobe.plots import printing
-from polyprobe.plots.style import Panels, Sheet, style
+from polyprobe.plots.style import ADDED, Panels, Sheet, mark, style
+from polyprobe.run import Run
 
 LOSSES = pd.DataFrame(
     product(["en", "nan", "tr"], ["none", "relative"], [1, 2]),
@@ -44,7 +45,9 @@ def redraw(run, *options):
 def test_a_figure_is_redrawn_for_print(run, monkeypatch, capsys, width, centimetres, stamp):
     saved, save = [], Figure.savefig
     monkeypatch.setattr(Figure, "savefig", lambda f, *a, **k: (saved.append(f), save(f, *a, **k)))
-    assert redraw(run, "--width", width, "--stamp", stamp) == 0 and not capsys.readouterr().err
+    assert redraw(run, "--width", width, "--stamp", stamp) == 0
+    (note,) = capsys.readouterr().err.splitlines()
+    assert "lacks the figures p_fig8_coverage" in note and "d_fig" not in note
     pdf = (run.folder / f"print/{width}/p_fig2_loss.pdf").read_bytes()
     points = float(re.search(rb"/MediaBox \[ 0 0 (\S+)", pdf)[1])
     assert points / 72 * 2.54 == pytest.approx(centimetres, abs=0.01)
@@ -145,6 +148,7 @@ def test_a_users_own_figure_is_pointed_to(run, capsys):
 def test_the_lines_of_a_figure_are_in_its_table():
     models = pd.DataFrame({"language": ["en", "de"], "size": 8.0, "r2": 0.3, "low": 0.2})
     models = models.assign(high=0.4, source="measured", kind="monolingual", family="BERT")
+    models["model"] = "BERT"
     best = plots.best_r2_by_size(models, pd.Series({"en": 0.66})).table
     assert list(best.human_agreement.fillna(-1)) == [0.66, -1]
     assert list(best.millions_of_parameters) == [100, 100]
@@ -169,6 +173,61 @@ def test_what_cannot_be_redrawn_is_named(run, capsys):
 def test_figures_of_other_settings_are_not_dropped_in_silence(run, capsys):
     write(run.folder / "records/05.json", '{"stamps": {"free-case": "other"}}')
     assert redraw(run) == 0 and "notebook 05 were made under other" in capsys.readouterr().err
+
+
+def test_a_caption_for_print_has_no_advice_and_says_what_is_lacking(run, capsys):
+    lacks = lacking(LOSSES, "encoding")
+    assert lacks.endswith(
+        "absolute positions for Basque, English, Hebrew, Hungarian, Italian, Tamil and Turkish."
+    )
+    assert (
+        "no positions and relative positions for Basque, Hebrew, Hungarian, Italian and Tamil"
+        in lacks
+    )
+    drawing = plots.lines(LOSSES, "step", "loss", "encoding")
+    notebook = Chapter("06", run.source, None, str(run.folder))
+    notebook.figure("p_fig2_loss", drawing, "The loss.", advice="Look closely.", lacks=lacks)
+    assert redraw(run) == 0 and f"p_fig2_loss is incomplete. {lacks}" in capsys.readouterr().err
+    latex = (run.folder / "print/page/p_fig2_loss.tex").read_text()
+    assert f"\\caption{{The loss. {lacks}}}" in latex
+
+
+@pytest.mark.slow
+def test_the_committed_figures_are_redrawn_with_no_run_and_no_download(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setattr("socket.socket.connect", None)
+    monkeypatch.setattr("polyprobe.io.sources.fetch", None)
+    assert main(["figures", "findings"]) == 0
+    captions = {p.stem: p.read_text() for p in tmp_path.glob("runs/findings/print/page/*.tex")}
+    assert captions.keys() == {path.stem for path in ROOT.glob("figures/[dp]_fig*.png")}
+    for figure, caption in captions.items():
+        authors = "Trott" if figure.startswith("d") else "Tatariya"
+        assert re.search(rf"{authors}[^.]*Figure {figure[5]}", caption), figure
+        assert not re.search("See whether|Look|Compare|Further left|Mind", caption), figure
+    assert "“Attention”" in captions["d_fig3_aic"].partition("lacks")[2]
+    assert "d_fig3_aic is incomplete" in capsys.readouterr().err
+    Run("findings").claim_folder()  # a run can follow
+
+
+def test_what_a_reader_added_is_named_and_marked_in_print_too():
+    parsers = pd.DataFrame({"language": ["en", "fi"], "case": [0, 1], "passed": True})
+    parsers = parsers.assign(cost=[30, 20], lemma_cost=30, random_cost=25)
+    rows = pd.DataFrame({"model": ["BERT (0.3), mBERT (0.1)", "BERT cased"], "estimate": 1})
+    for drawing, code, label in [
+        (plots.cost_by_case(parsers), "fi", "Finnish"),
+        (plots.intervals(rows, "model", "x"), "BERT", "BERT (0.3), mBERT (0.1)"),
+    ]:
+        assert mark(drawing.figure, [code, "absent"]) == [code]
+        figure, _ = printing.follow(printing.recipe(drawing.figure, "", [code]))
+        figure.draw_without_rendering()
+        shown = {
+            text.get_text(): text.get_color() for text in figure.findobj(Text) if text.get_visible()
+        }
+        assert [text for text, color in shown.items() if color == ADDED] == [label]
+        assert "English" not in shown
 
 
 def test_a_recipe_draws_the_same_numbers():

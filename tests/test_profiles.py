@@ -98,7 +98,7 @@ def test_a_profile_overrides_another_and_finds_files_beside_itself(tmp_path):
         ("positions:\n  sharing: {languages: [ue]}", "row 2.*no language ue.*free-case"),
         ("positions:\n  replications: {languages: [ue]}", "row 2.*no language ue"),
         ("extends: laptop\npositions: {tradeoff: {again: [ue]}}", "row 2.*no language ue.*wo, zh"),
-        ("extends: desktop", "Valid names: base, demo, laptop, paper"),
+        ("extends: desktop", "Valid names: base, demo, findings, laptop, paper"),
         ("a: 1\na: 2", "not valid YAML"),
         ("- demo", "key: value"),
         ("format: 2", "format"),

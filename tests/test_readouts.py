@@ -192,7 +192,9 @@ def test_natural_text_from_a_profile(tmp_path, tiny_bert, decoder, pairs, in_pro
     own = {"model": {"name": str(decoder), "readout": "repeat"}, "stimuli": "a.csv"}
     natural = {"languages": {"xx": own}, "multilingual": str(tiny_bert), "window": 3}
     run = study(tmp_path, pairs, ["xx"], natural_text=natural)
-    assert [unit.kind for unit in list_jobs(run, choose("02,03"))] == ["natural"] * 2
+    assert [unit.kind for unit in list_jobs(run, choose("02,03"))] == ["natural"] * 2 + [
+        "natural_gap"
+    ]
     assert run.measure().empty
     (row,) = run.compare_on_natural_text().itertuples()
     cut = pairs.assign(window_tokens=3)

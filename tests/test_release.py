@@ -12,11 +12,12 @@ from release import observe
 from ruamel.yaml import YAML
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
-from polyprobe.book.contents import choose, list_jobs
+from polyprobe.book.contents import CHAPTERS, choose, list_jobs
 from polyprobe.book.records import stale_records
 from polyprobe.book.results import Results
 from polyprobe.book.tables import read_csv
 from polyprobe.io import sources
+from polyprobe.io.files import write_json
 from polyprobe.positions import encoder  # noqa: F401  (registers our models)
 from polyprobe.run import Run
 
@@ -150,6 +151,19 @@ def test_all_training_is_reused_and_every_table_read(recorded):
         read, fresh = Results(run).read(name)
         assert fresh or table.empty, name
         pd.testing.assert_frame_equal(read[list(table)], table, check_dtype=bool(len(table)))
+
+
+def test_a_laptop_folder_of_release_0_4_0_is_not_out_of_date(tmp_path):
+    """The checksums are those that its code gives, with the commits that laptop now pins."""
+    results = Results(Run("laptop", out=str(tmp_path)))
+    assert results.holds("natural_text", "de", "5187e41bbbf4d8cf")
+    assert results.holds("treebanks", "hu", "a58ef993d5b75d62")
+    assert results.settings() == "89ae5a25c5881035"  # on which a user's own tables rest
+    record = {"covers": list(CHAPTERS["03"].tables), "stamps": {"de": "0405c4541e5b1246"}}
+    write_json(tmp_path / "records/03.de.json", record)
+    assert not stale_records(results)
+    write_json(tmp_path / "records/03.de.json", record | {"stamps": {"de": "other"}})
+    assert stale_records(results)
 
 
 def test_every_pretrained_model_loads(recorded):

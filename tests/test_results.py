@@ -86,7 +86,7 @@ def test_after_the_stimuli_change_nothing_old_passes_for_new(tmp_path, tiny_bert
     assert not [*run.folder.glob("results/*.csv"), *run.folder.glob("figures/*.*")]
     assert len(read_csv(run.folder / "results/pairs/en.csv")) == 24
     assert "other settings" in reader.parse(run.folder / "notebooks/01_datasets.html").text
-    assert not reader.parse(run.folder / "report.html").select("img")
+    assert not reader.parse(run.folder / "report.html").select("#Your-run img")
     distances = second.write("distances", second.measure(table="distances"))
     assert set(read_csv(run.folder / "results/pairs/en.csv").pair) == set(distances.pair)
 

@@ -11,8 +11,7 @@ from polyprobe import pretrained
 from polyprobe.book.abridging import abridged
 from polyprobe.experiments import mixtures, sharing
 from polyprobe.io.files import write_json
-from polyprobe.jobs.job import with_needs
-from polyprobe.jobs.job import RESULT
+from polyprobe.jobs.job import RESULT, with_needs
 from polyprobe.positions import pretraining, subwords, training
 
 PROFILE = """

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import reader
 from bs4 import BeautifulSoup
-from conftest import TINY, open_run, write
+from conftest import ROOT, TINY, open_run, write
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from polyprobe import plots
@@ -63,7 +63,7 @@ def front_page(run, *claims):
     """The claims go in as they are, so that a column can be missing."""
     write_csv(pd.DataFrame(claims), run.folder / "results/claims.csv")
     with patch("polyprobe.book.site.read_table", return_value=pd.DataFrame(claims)):
-        return reader.parse(write_report(run.folder))
+        return reader.parse(write_report(run.folder)).find(id="Your-run")
 
 
 def test_pages_are_built_in_an_environment_that_borrows_its_packages(run):
@@ -94,7 +94,7 @@ def test_the_books_own_text_makes_a_site_that_can_be_moved(run, tmp_path):
         assert [link and link["href"] for link in links] == [before, after]
         contents = [link.text for link in page.select('nav.contents a[href^="#"]')]
         assert contents == [heading.text for heading in page.select("h2, h3")] != []
-        assert page.select('a[href="../report.html"]') and not page.select("script")
+        assert page.select('a[href="../report.html#Your-run"]') and len(page.select("script")) == 1
     assert len(pages) == 9 and reader.parse(pages[2]).select("math mfrac")
 
 
@@ -168,14 +168,42 @@ def test_an_illustration_neither_supports_nor_contradicts(run, marked):
     assert "supported" not in page.text and "contradicted" not in page.text
 
 
+def test_any_site_opens_on_the_committed_book_whose_claims_lead_to_their_tests_and_back(run):
+    front = reader.parse(write_report(run.folder))
+    assert [part["id"] for part in front.select(".part")] == ["The-real-study", "Your-run"]
+    book = front.find(id="The-real-study")
+    assert [len(s.select("h3, img")) for s in book.select(".studies section")] == [2, 2]
+    assert "not your run" in book.select_one(".whose").text and "measured here" not in book.text
+    assert all(
+        "committed-book/09" in a["href"] and "#" in a["href"] for a in book.select(".claims a")
+    )
+    ninth = reader.parse(run.folder / "committed-book/09_mixed_models.html")
+    assert len(book.select("tr[id]")) >= 10
+    for row in book.select("tr[id]"):
+        heading = ninth.find(id=row.a["href"].partition("#")[2])
+        back = heading.find_next("a", href=f"../report.html#{row['id']}")
+        assert row.a.text in back.find_parent(class_="said").text
+    for path in run.folder.glob("committed-book/*.html"):
+        assert "not from your run" in reader.parse(path).select_one(".whose").text
+    assert "stored results" in (run.folder / "committed-book/methods.md").read_text()
+    assert reader.faults(run.folder, ROOT, book=True) == []
+
+
+def test_an_edited_file_of_the_book_is_kept(run):
+    write_report(run.folder)
+    write(run.folder / "committed-book/claims.csv", "Mine.")
+    write_report(run.folder)
+    assert [path.read_text() for path in run.folder.glob("results/earlier/*/*")] == ["Mine."]
+
+
 def test_an_answer_stands_above_the_first_of_its_figures_that_exists(run):
     notebook = Chapter("06", run.source, None, str(run.folder))
     for name in ("third", "second"):
         drawing = plots.intervals(pd.DataFrame({"x": ["a"], "estimate": 1}), "x", "")
         notebook.figure(name, drawing, f"The {name} figure, of one dot.")
     notebook.answer("positions", "Is it so?", "For <i>x</i>, yes.", ["first", "second", "third"])
-    shown = front_page(run).select_one("main")
-    assert shown.h1.text == "Is it so?" and "For <i>x</i>, yes." in shown.text
+    shown = front_page(run)
+    assert shown.h3.text == "Is it so?" and "For <i>x</i>, yes." in shown.text
     assert shown.img["alt"].startswith("The second") and reader.faults(run.folder) == []
 
     store(run, "06_pretraining", "# Six")

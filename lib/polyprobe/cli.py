@@ -49,7 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     score = commands.add_parser("score", help="R² by layer for your own stimuli, as CSV")
     pairs = commands.add_parser("pairs", help="accuracy on minimal pairs, by phenomenon, as CSV")
     words = commands.add_parser("surprisal", help="each word's surprisal, as CSV")
-    figures = commands.add_parser("figures", help="redraw a run's figures, for print")
+    figures = commands.add_parser("figures", help="redraw a run's or the book's figures, for print")
 
     report = commands.add_parser("report", help="build a run's site again, and compute nothing")
     report.add_argument("folder", metavar="FOLDER", help="the run's, such as runs/demo")
@@ -84,7 +84,10 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--start", metavar="TOKEN", help="what a causal model reads first")
     for command in (run, fetch, rehearse, figures):
         command.add_argument(
-            "profile", nargs="?", default="demo", help="demo, laptop, paper or a .yml file"
+            "profile",
+            nargs="?",
+            default="demo",
+            help="demo, findings, laptop, paper or a .yml file",
         )
         command.add_argument(
             "--out", metavar="DIR", help="the run's folder (default: runs/PROFILE)"
@@ -95,8 +98,8 @@ def _parser() -> argparse.ArgumentParser:
     for command in (run, rehearse):
         command.add_argument("--executor", choices=["local", "slurm"], default="local")
     rehearse.add_argument("--steps", type=int, default=25, help="of each training (default: 25)")
-    run.add_argument("--force", action="store_true", help="compute stored jobs again")
-    run.add_argument("--dry-run", action="store_true", help="list the jobs, done and to do")
+    run.add_argument("--force", action="store_true", help="compute every job afresh")
+    run.add_argument("--dry-run", action="store_true", help="list the jobs: stored, done and to do")
     score.add_argument(
         "stimuli", help="a sheet, a data set's file or folder, or a name such as raw-c"
     )

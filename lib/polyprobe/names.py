@@ -7,11 +7,12 @@ import pandas as pd
 from polyprobe.io.files import DATA
 from polyprobe.positions.tasks import TASKS
 
-SOURCES = {
+OWN_SOURCES = {
     "measured": "measured here",
-    "published": "authors' measurements",
-    "paper": "paper's tables",
+    "stored": "stored results",
+    "partly stored": "partly stored results",
 }
+SOURCES = OWN_SOURCES | {"published": "authors' measurements", "paper": "paper's tables"}
 NAMES = SOURCES | {
     **pd.read_csv(DATA / "languages.csv", index_col="code", keep_default_na=False)["name"],
     "case": "Case marking",

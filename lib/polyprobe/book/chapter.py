@@ -15,7 +15,7 @@ from IPython import get_ipython
 from IPython.display import HTML, Image, Markdown, display
 
 from polyprobe import names
-from polyprobe.book import earlier, exhibits, records, tables
+from polyprobe.book import additions, earlier, exhibits, origins, records, tables
 from polyprobe.book.asides import Asides
 from polyprobe.book.contents import CHAPTERS, OWNER, STUDIES, STUDY, TABLES, Notebook, list_steps
 from polyprobe.book.results import Basis, Results
@@ -29,13 +29,16 @@ from polyprobe.jobs.job import Job, with_needs
 from polyprobe.jobs.store import Outcome
 from polyprobe.jobs.unchanged import Changed
 from polyprobe.plots.printing import recipe
-from polyprobe.plots.style import Drawing
+from polyprobe.plots.style import CALLS, Drawing, mark
 from polyprobe.run import Run
 from polyprobe.stats.r_session import r_problem, r_versions
 
 # Names a file in which `polyprobe run` passes on its options, and the jobs that it tried in vain.
 COMMAND = "POLYPROBE_COMMAND"
 PARAMETERS = ("profile", "language", "out")
+# What a notebook's record holds, beside what it has skipped or warned of.
+SECTIONS = "figures notes_on_figures tables answers written origins jobs stored_tables".split()
+REUSES = "It takes slow jobs from the project's stored results, and says so where it does."
 
 
 class Chapter(Run):
@@ -61,7 +64,9 @@ class Chapter(Run):
             self.store = replace(self.store, since=self._command["since"])
             self.failed = {key: Outcome(*how) for key, how in self._command["failed"].items()}
         self.results = Results(self)
+        self.companions = additions.companions(self, self.notebook)
         self._asides = Asides()
+        self._origins = origins.Origins()
         self.claim_folder()
         self._retire()
         self._open_record()
@@ -73,13 +78,31 @@ class Chapter(Run):
 
     def _repr_markdown_(self) -> str:
         codes = self.codes(self.notebook.study)
-        are_few = self.chosen or len(codes) <= 12
-        languages = as_text(listed(map(names.name, codes))) if are_few else "all its languages"
-        return f"The outputs below come from profile **{as_text(self.name)}** ({languages})."
+        languages = (
+            listed(map(names.name, codes)) if len(codes) <= 12 else f"{len(codes)} languages"
+        )
+        said = (
+            f"The outputs below come from profile **{as_text(self.name)}** ({as_text(languages)})."
+        )
+        return f"{said} {REUSES}" if self.profile.reuse_results else said
 
-    def finish(self, steps: Iterable[Step]) -> list[tuple[Row, Job]]:
-        done = super().finish(steps)
+    @property
+    def added(self) -> list[str]:
+        """The languages and models that the profile adds to `findings`."""
+        return additions.added(self, self.notebook.study)
+
+    def origin(self, *tables: str) -> str:
+        """Whether these tables are `measured` in this run, `stored` or `partly stored`."""
+        return origins.as_source(origins.of_tables(self.folder, tables))
+
+    def finish(self, steps: Iterable[Step], whole: bool = False) -> list[tuple[Row, Job]]:
+        done = super().finish(steps, whole)
         jobs = [job for _, job in done]
+        origin = dict.fromkeys(jobs, "stored") | dict.fromkeys(
+            self.store.own_jobs(jobs), "measured"
+        )
+        self._shown["jobs"] |= {job.key: [job.kind, origin[job]] for job in origin}
+        self._origins.add({origin[job] for job in jobs})
         records.record_provenance(self, jobs)
         for given in inputs_behind(Step({}, job) for job in jobs):
             self._basis.inputs[given.reference] = asdict(given)
@@ -95,12 +118,16 @@ class Chapter(Run):
         self._asides.add(opening, what, why)
 
     def answer(self, study: str, question: str, sentence: str, figure: Names = ()) -> None:
-        """Show a study's answer, and put it on the front page above the first `figure` drawn."""
-        require_one_of("study", study, STUDIES)
+        """Show a study's answer, and put it on the front page above the first `figure` drawn.
+
+        What a reader has "added" is answered in the same way, with a line for each thing.
+        """
+        require_one_of("study", study, [*STUDIES, "added"])
         answer = {"question": question, "sentence": sentence, "figures": several(figure, ())}
         self._shown["answers"][study] = answer
         self._save_record()
-        say(sentence, question)
+        for number, line in enumerate(sentence.splitlines()):
+            say(line, "" if number else question)
 
     def export_pairs(self) -> None:
         for sentence in records.export_pairs(self):
@@ -115,6 +142,7 @@ class Chapter(Run):
             self._refuse_changed_inputs(table)
             languages = self.codes(STUDY[table])
         copy = self.results.write(table, frame, languages, self._basis)
+        self._shown["origins"][table] = self._origins.of_new_table(table in TABLES)
         if copy and not self._command:  # which names such copies itself, and off the page
             say(f"The earlier {table}.csv is kept as {copy.relative_to(self.folder)}.")
         if table in self._basis.tables:
@@ -140,6 +168,10 @@ class Chapter(Run):
         """Any notebook's table. If rows are missing or out of date, say what to run."""
         frame, fresh = self.results.read(table)
         self._note_reading(table)
+        behind = origins.of_tables(self.folder, [table])
+        self._origins.add(behind)
+        if "stored" in behind:
+            self._shown["stored_tables"][table] = True
         if table not in TABLES:
             if not fresh:
                 self.skip(f"{table}.csv", "It is out of date, or was edited. Run its notebook.")
@@ -167,13 +199,16 @@ class Chapter(Run):
         name: str,
         drawing: Any,
         caption: str = "",
-        source: str = "measured",
+        source: str = "",
         *,
         data: pd.DataFrame | None = None,
+        advice: str = "",
+        lacks: str = "",
     ) -> None:
         """Save any matplotlib figure as PDF and PNG, beside its `data`, and show it.
 
-        A drawing from `polyprobe.plots` brings its data along.
+        A drawing from `polyprobe.plots` brings its data along. The `caption` must stand alone in
+        print, where `advice` on reading the figure is left out. `lacks` says what is missing in it.
         """
         require_plain_name("figure", name)
         if drawing is None:
@@ -183,7 +218,15 @@ class Chapter(Run):
             data = tables.flattened(data)
         elif isinstance(drawing, Drawing):
             data = drawing.table
+        source = source or origins.as_source(self._origins.so_far)
         origin = exhibits.origin_of(pd.DataFrame() if data is None else data, source, self.name)
+        marked = mark(figure, self.added) if figure in CALLS else []
+        if marked:
+            caption += (
+                f" Added to polyprobe's study, and in bold red: {listed(map(names.name, marked))}."
+            )
+        caption = f"{caption} {lacks}".strip()
+        self._shown["notes_on_figures"][self._within(name)] = {"lacks": lacks, "marked": marked}
         picture = exhibits.render(figure, origin)
         if picture.lacking:
             why = f"No font here has {picture.lacking}, which are drawn as boxes. Install one."
@@ -192,19 +235,18 @@ class Chapter(Run):
         if data is not None:
             files["csv"] = self._as_csv(data)
         place = self._save("figures", name, caption, files)
-        write_text(self.folder / f"records/{place}.json", recipe(figure, origin) or "{}")
+        write_text(self.folder / f"records/{place}.json", recipe(figure, origin, marked) or "{}")
         display(Image(picture.png, width=round(90 * figure.get_figwidth()), alt=caption or name))
-        self._caption(caption or name, place, *list(files)[1:])
+        self._caption(f"{caption or name} {advice}", place, *list(files)[1:])
 
-    def table(
-        self, name: str, frame: pd.DataFrame, caption: str = "", source: str = "measured"
-    ) -> None:
+    def table(self, name: str, frame: pd.DataFrame, caption: str = "", source: str = "") -> None:
         """Save as CSV and LaTeX, and show it under its caption."""
         require_plain_name("table", name)
         if frame.empty:
             return self.skip(f"table {name}", "This run has no data for it.")
         is_pivoted = isinstance(frame, pd.DataFrame) and any(frame.index.names)
         frame = tables.flattened(exhibits.in_words(frame) if is_pivoted else frame)
+        source = source or origins.as_source(self._origins.so_far)
         caption = f"{caption or name} ({exhibits.origin_of(frame, source, self.name)}.)"
         files = {"csv": self._as_csv(frame), "tex": exhibits.as_latex(frame, name, caption)}
         self._caption(caption, self._save("tables", name, caption, {**files}), "csv", "tex")
@@ -234,12 +276,15 @@ class Chapter(Run):
         codes = versions.keys() & {"", *self.chosen} if self.chosen else versions
         self._basis.tables[table] = {code: versions[code] for code in codes}
 
+    def _within(self, name: str) -> str:
+        return Path("+".join(self.chosen), name).as_posix()
+
     def _as_csv(self, frame: pd.DataFrame) -> str:
         return as_csv(frame if "profile" in frame else frame.assign(profile=self.name))
 
     def _save(self, kind: str, name: str, caption: str, files: dict[str, bytes | str]) -> str:
         """Record a figure or a table, and give its files' place in the run, without the suffix."""
-        within = Path("+".join(self.chosen), name).as_posix()
+        within = self._within(name)
         self._shown[kind][within] = caption
         self._save_record()
         paths = {self.folder / f"figures/{within}.{suffix}": files[suffix] for suffix in files}
@@ -278,7 +323,7 @@ class Chapter(Run):
         self._basis = Basis(self.notebook.number)
         if self.notebook.is_own and "stamps" in before:
             self._basis = Basis.of(before["stamps"][""])
-        self._shown: dict[str, Row] = {"figures": {}, "tables": {}, "answers": {}, "written": {}}
+        self._shown: dict[str, Row] = {section: {} for section in SECTIONS}
         self._used: dict[str, Row] = before.get("used", {"models": {}, "data": {}, "jobs": {}})
         self._save_record()
 

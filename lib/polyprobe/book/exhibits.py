@@ -11,7 +11,7 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 from polyprobe.errors import InputError
-from polyprobe.names import SOURCES, name
+from polyprobe.names import OWN_SOURCES, SOURCES, name
 from polyprobe.plots.printing import TYPESET
 from polyprobe.plots.style import CALLS, find_fonts, lay_out, sign, style
 
@@ -76,6 +76,8 @@ def _files(figure: Figure, **options: Any) -> tuple[bytes, bytes]:
 def origin_of(table: pd.DataFrame, source: str, profile: str) -> str:
     """The profile, whose numbers these are, and the stimuli."""
     sources = [s for s in table.get("source", [source]) if s in SOURCES] or [source]
+    if source in OWN_SOURCES:  # our tables say `measured`, whether the job was stored or computed
+        sources = [source if s == "measured" else s for s in sources]
     stimuli = dict.fromkeys(s for s in table.get("stimuli", ()) if isinstance(s, str))
     stimuli = stimuli if len(stimuli) <= 8 else {}  # a user's column of sentences, and no data sets
     return "; ".join(

@@ -13,6 +13,7 @@ from polyprobe.book.usage import Usage
 from polyprobe.book.wording import as_text, listed
 from polyprobe.experiments.steps import Row
 from polyprobe.io.files import digest, write_text
+from polyprobe.jobs import stored_results
 
 # A file's first line. Its checksum of the rest tells our text from a user's edits.
 SIGNATURES = {
@@ -37,6 +38,7 @@ def write_methods(folder: Path) -> None:
     }
     paragraphs = ["# Methods", _preface(run)]
     if any(sections.values()):
+        sections["What was computed"] = _computed(run)
         sections["Software"] = _software(run, cite)
         sections["References"] = _references(cite)
     else:
@@ -56,6 +58,20 @@ def _preface(run: Usage) -> str:
     if run.has_own_notebooks:
         preface += " **You must describe the analyses in your own notebooks.**"
     return preface
+
+
+def _computed(run: Usage) -> list[str]:
+    if not run.has_stored_results:
+        return run.account
+    made_with = stored_results.index()["made_with"]
+    versions = listed(
+        f"{name} {made_with[name]}" for name in ("polyprobe", "torch", "transformers")
+    )
+    return [
+        *run.account,
+        f"polyprobe's developers computed the stored results on a CPU, with {versions}, and with "
+        "the data, models and settings described above.",
+    ]
 
 
 def _tests(run: Usage, cite: Citations) -> list[str]:

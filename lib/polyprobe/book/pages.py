@@ -16,8 +16,9 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 from polyprobe.book import earlier, exhibits
 from polyprobe.book.contents import CHAPTERS, OWNER, Notebook
 from polyprobe.book.prose import TERMS, Heading, Prose
+from polyprobe.book.records import account
 from polyprobe.book.tables import read_csv
-from polyprobe.book.wording import as_text
+from polyprobe.book.wording import as_text, listed
 from polyprobe.experiments.steps import Row
 
 PAPERMILLS = {"injected-parameters", "papermill-error-cell-tag"}
@@ -31,8 +32,9 @@ OURS = {notebook.stem: notebook for notebook in CHAPTERS.values()}
 class Page:
     part: Notebook
     languages: str  # as in its file's name: "en+es", or "" for all
-    path: Path
+    path: Path  # in the run's folder
     notebook: NotebookNode
+    record: Row
     without: str = ""  # the languages that have been run since
     is_executed: bool = True  # or else it is made from the notebook's record
     body: str = ""
@@ -45,6 +47,13 @@ class Page:
     @property
     def stale(self) -> bool:
         return self.notebook.metadata.get("polyprobe", {}).get("stale", False)
+
+    @property
+    def account(self) -> list[str]:
+        """Which of the results on the page were computed, and which are stored ones."""
+        stored = listed(self.record.get("stored_tables", ()))
+        read = [f"It reads tables that hold stored results: {stored}."] if stored else []
+        return account([self.record]) + read
 
     @property
     def parameters(self) -> Row:
@@ -62,14 +71,14 @@ def read_pages(folder: Path, records: list[Row]) -> list[Page]:
     pages = {}
     for file in (folder / "notebooks").glob("[!.]*.ipynb"):
         with suppress(ValueError, nbformat.ValidationError):  # a damaged one gets no page
-            pages[file.stem] = _page(folder, file.stem, nbformat.read(file, 4), by_page)
+            pages[file.stem] = _page(file.stem, nbformat.read(file, 4), by_page)
     for stem, record in by_page.items():
         has_exhibits = any(record.get(kind) for kind in ("figures", "tables", "written"))
         if has_exhibits and (stem not in pages or pages[stem].stale):
-            pages[stem] = _page(folder, stem, _from_record(folder, record), by_page)
+            pages[stem] = _page(stem, _from_record(folder, record), by_page)
             pages[stem].is_executed = False
     in_order = sorted(pages.values(), key=lambda p: (p.part.is_own, p.part.stem, p.languages))
-    _render(in_order)
+    render(in_order)
     return in_order
 
 
@@ -81,7 +90,7 @@ def later_languages(record: Row, records: list[Row]) -> list[str]:
     return sorted({code for other in runs for code in other["chosen"]} - set(record["stamps"]))
 
 
-def _page(folder: Path, stem: str, notebook: NotebookNode, records: dict[str, Row]) -> Page:
+def _page(stem: str, notebook: NotebookNode, records: dict[str, Row]) -> Page:
     record = records.get(stem, {})
     first, _, languages = stem.partition(".")
     part = OURS.get(first)
@@ -89,7 +98,7 @@ def _page(folder: Path, stem: str, notebook: NotebookNode, records: dict[str, Ro
         languages = "+".join(record.get("chosen", ()))
         part = Notebook(stem.removesuffix(f".{languages}"))
     without = ", ".join(later_languages(record, list(records.values())))
-    return Page(part, languages, folder / "notebooks" / f"{stem}.html", notebook, without)
+    return Page(part, languages, Path("notebooks", f"{stem}.html"), notebook, record, without)
 
 
 def _from_record(folder: Path, record: Row) -> NotebookNode:
@@ -119,7 +128,7 @@ def _from_record(folder: Path, record: Row) -> NotebookNode:
     return new_notebook(cells=[title, shown])
 
 
-def _render(pages: list[Page]) -> None:
+def render(pages: list[Page]) -> None:
     # A virtual environment that borrows its base's nbconvert does not see its templates.
     borrowed = f"{sys.base_prefix}/share/jupyter/nbconvert/templates"
     exporter = HTMLExporter(

@@ -5,13 +5,14 @@ import time
 from collections import Counter
 from dataclasses import replace
 
-from polyprobe.book import earlier, records
-from polyprobe.book.contents import OWNER, Notebook, choose, list_jobs
+from polyprobe.book import checking, earlier, records
+from polyprobe.book.contents import OWNER, Notebook, asked_jobs, choose
 from polyprobe.book.executing import execute_notebooks
 from polyprobe.book.results import Results
 from polyprobe.book.site import write_report
 from polyprobe.disambiguation.stimuli import DATASETS, references
 from polyprobe.errors import InputError
+from polyprobe.experiments.workspace import by_activity
 from polyprobe.io import sources
 from polyprobe.io.files import write_json
 from polyprobe.io.sheets import check_file
@@ -32,7 +33,7 @@ def run_profile(run: Run, only: str | None, executor: str, force: bool, dry_run:
         print(f"{problem}\nEverything else will run.", file=sys.stderr, flush=True)
     run.executor = executor
     run.store = replace(run.store, since=time.time() if force else 0)
-    jobs = list_jobs(run, notebooks)
+    jobs = asked_jobs(run, notebooks)
     if dry_run:
         _tell_what_is_done(run, jobs)
         return 0
@@ -42,7 +43,7 @@ def run_profile(run: Run, only: str | None, executor: str, force: bool, dry_run:
 
         require_slurm()
     run.claim_folder("notebooks/0[1-9]_*")
-    check_inputs(run, notebooks, jobs)
+    check_inputs(run, notebooks, run.store.own_jobs(jobs))
     # Before the work too, so that a run that is cut short keeps its models' commits.
     records.record_provenance(run, jobs)
     outcomes = run.compute(jobs)
@@ -56,15 +57,23 @@ def run_profile(run: Run, only: str | None, executor: str, force: bool, dry_run:
             path.unlink(missing_ok=True)
     file = f"run{'+'.join(['', *run.chosen])}.json"
     write_json(run.folder / "records" / file, {"format": 1, "notes": run.told["notes"], **record})
-    print(f"Report: {write_report(run.folder)}")
+    report = write_report(run.folder)
+    if len(distances := checking.distances(run.folder)):
+        print(checking.HEADING, distances.to_string(index=False, float_format="%.2g"), sep="\n")
+    print(f"Report: {report}")
     return status
 
 
 def _tell_what_is_done(run: Run, jobs: list[Job]) -> None:
-    done = list(map(run.store.is_done, jobs))
-    for job, is_done in zip(jobs, done, strict=True):
-        print(f"{'done' if is_done else 'to do':6} {job}")
-    print(f"{len(jobs)} jobs: {sum(done)} done, {len(jobs) - sum(done)} to do.")
+    states = {
+        job: "done" if run.store.is_done(job) else "to do" for job in run.store.own_jobs(jobs)
+    }
+    states = {job: "stored" for job in jobs if job not in states} | states
+    for job, state in states.items():
+        print(f"{state:6} {job}")
+    counts = Counter(states.values())
+    stored = f"{counts['stored']} stored, " if counts["stored"] else ""
+    print(f"{len(states)} jobs: {stored}{counts['done']} done, {counts['to do']} to do.")
 
 
 def _refresh_book(run: Run, notebooks: list[Notebook]) -> dict[str, str]:
@@ -128,11 +137,17 @@ def summarise(outcomes: dict[Job, Outcome]) -> dict[str, dict[str, str]]:
         s: {} for s in ("computed", "reused", "skipped", "failed")
     }
     counts: Counter[str] = Counter()
-    for job, (status, reason) in outcomes.items():
-        status = "failed" if status == "refused" else status
-        reasons[status][str(job)] = reason
+    for job, outcome in outcomes.items():
+        status = {"refused": "failed", "stored": "reused"}.get(outcome.status, outcome.status)
+        reasons[status][str(job)] = outcome.reason
         counts[status] += 1
     print(f"Jobs: {', '.join(f'{counts[status]} {status}' for status in reasons)}.", flush=True)
+    if stored := [job.kind for job, outcome in outcomes.items() if outcome.status == "stored"]:
+        print(
+            f"Of those reused, {len(stored)} are polyprobe's stored results, and were not computed "
+            f"here: {by_activity(stored)}.",
+            flush=True,
+        )
     return {status: reasons[status] for status in ("skipped", "failed")}
 
 

@@ -17,7 +17,7 @@ from polyprobe.book.wording import listed
 from polyprobe.errors import InputError
 from polyprobe.experiments.entries import rated_pairs
 from polyprobe.experiments.steps import Row
-from polyprobe.experiments.workspace import Workspace
+from polyprobe.experiments.workspace import Workspace, by_activity
 from polyprobe.io.columns import set_apart
 from polyprobe.io.delimited import as_csv
 from polyprobe.io.files import digest, read_json, write_json, write_text
@@ -25,6 +25,10 @@ from polyprobe.jobs.job import Job, inputs, with_needs
 from polyprobe.jobs.store import locked
 
 FORMAT = 1
+ACCOUNT = {
+    "measured": "Jobs computed in this run's folder",
+    "stored": "Jobs taken from polyprobe's stored results, and not computed in this run",
+}
 LIBRARIES = "torch transformers tokenizers numpy pandas scikit-learn pymer4 minicons"
 
 
@@ -53,6 +57,18 @@ def notebook_records(folder: Path) -> dict[Path, Row]:
 
 def merged(records: Iterable[Row], section: str) -> Row:
     return {key: value for record in records for key, value in record.get(section, {}).items()}
+
+
+def account(records: Iterable[Row]) -> list[str]:
+    """In sentences, which of these notebooks' jobs were computed, and which were stored."""
+    kinds = defaultdict(list)
+    for kind, origin in merged(records, "jobs").values():
+        kinds[origin].append(kind)
+    return [
+        f"{opening}: {by_activity(kinds[origin])}."
+        for origin, opening in ACCOUNT.items()
+        if origin in kinds
+    ]
 
 
 def has_dependents(folder: Path) -> bool:
@@ -168,11 +184,14 @@ def record_provenance(run: Workspace, jobs: list[Job], **sections: Row) -> None:
     versions |= {name: metadata.version(name) for name in LIBRARIES.split()}
     versions |= {"python": platform.python_version(), "system": platform.platform(terse=True)}
     new: dict[str, Row] = {"versions": versions, "models": {}, "data": {}, "units": {}}
+    asked = set(jobs)
     for job in with_needs(jobs):
         for given in inputs(job.arguments):
             new["models" if given.is_model else "data"][given.reference] = given.fingerprint
         if run.store.is_done(job):
             new["units"][str(job)] = {"key": job.key, "seconds": run.store.manifest(job)["seconds"]}
+        elif job in asked and run.store.is_stored(job):
+            new["units"][str(job)] = {"key": job.key, "stored": True}
     seeds: Row = {"sampling_and_bootstrap": 0}
     if run.profile.positions:
         seeds |= {"pretraining": run.settings.pretraining.seed, "finetuning": run.seeds}

@@ -2,7 +2,6 @@
 
 import io
 import sys
-from collections.abc import Container
 from pathlib import Path
 
 from polyprobe.book import earlier, records
@@ -10,6 +9,8 @@ from polyprobe.book.contents import PAPERS_FIGURES
 from polyprobe.book.fonts import choose_font, has_postscript_outlines
 from polyprobe.book.results import Results
 from polyprobe.errors import InputError, require_one_of
+from polyprobe.experiments.steps import Row
+from polyprobe.io.files import BOOK_FILES
 from polyprobe.plots.printing import as_float, print_figure, read_width
 from polyprobe.plots.style import FONT, SMALL_TEXT
 from polyprobe.run import Run
@@ -25,7 +26,10 @@ def redraw(
     font: str | None = None,
     font_size: float | None = None,
 ) -> int:
-    """`polyprobe figures`: these figures or the papers' for print, from what a run has stored."""
+    """`polyprobe figures`: these figures or the papers' for print, from what a run has recorded.
+
+    Where `findings` has not been run, they are the committed book's.
+    """
     folder_name, inches = read_width(width)
     family = FONT if font is None else choose_font(font)
     points = SMALL_TEXT if font_size is None else font_size
@@ -37,13 +41,22 @@ def redraw(
             "viewer or a publisher's check may refuse that, so use a .ttf if there is one."
         )
 
-    outdated = records.stale_records(Results(run))
+    is_book = run.source == "findings" and not records.notebook_records(run.folder)
+    home = BOOK_FILES if is_book else run.folder
+    outdated = {} if is_book else records.stale_records(Results(run))
+    current = [
+        each for path, each in records.notebook_records(home).items() if path not in outdated
+    ]
+    captions = _captions(run, current, names)
+    if is_book:
+        run.claim_folder()
+        _tell("Note: these are the committed book's figures, drawn from its stored results.")
     lacking = []
     own = []
-    for name, caption in _captions(run, outdated, names).items():
+    for name, caption in captions.items():
         page = io.BytesIO()
         try:
-            recipe = (run.folder / "records/figures" / f"{name}.json").read_text(encoding="utf-8")
+            recipe = (home / "records/figures" / f"{name}.json").read_text(encoding="utf-8")
             if recipe == NO_RECIPE:
                 own.append(name)
                 continue
@@ -57,10 +70,17 @@ def redraw(
         earlier.save(run.folder, path, page.getvalue())
         earlier.save(run.folder, path.with_suffix(".tex"), as_float(path.name, caption, inches))
         print(path, flush=True)
+        if parts := records.merged(current, "notes_on_figures").get(name, {}).get("lacks"):
+            _tell(f"Note: {name} is incomplete. {parts}")
         if amiss:
             first_flaws = list(dict.fromkeys(amiss))[:3]
             _tell(f"Note: in {name}, {'; '.join(first_flaws)}.")
 
+    if not names and (missing := _missing(run, captions)):
+        _tell(
+            f"Note: this run lacks the figures {', '.join(missing)}. It has no data for them, or "
+            "their notebook has not been run. `polyprobe figures findings` draws ours."
+        )
     if outdated:
         stale = ", ".join(path.stem for path in outdated)
         _tell(
@@ -81,17 +101,26 @@ def redraw(
     return 1 if lacking or own else 0
 
 
-def _captions(run: Run, outdated: Container[Path], names: list[str] | None) -> dict[str, str]:
+def _missing(run: Run, captions: dict[str, str]) -> list[str]:
+    """The papers' figures that the committed book has and the run lacks, in the run's studies."""
+    book = records.merged(records.notebook_records(BOOK_FILES).values(), "figures")
+    starts = tuple(start for study, start in PAPERS_FIGURES.items() if getattr(run.profile, study))
+    drawn = {Path(name).name for name in captions}
+    return [name for name in book if name.startswith(starts) and name not in drawn]
+
+
+def _captions(run: Run, current: list[Row], names: list[str] | None) -> dict[str, str]:
     """Those of the named figures, or of the papers' if none is named."""
-    every = records.notebook_records(run.folder)
-    current = [record for path, record in every.items() if path not in outdated]
     figures = records.merged(current, "figures")
     if not names:
-        names = [name for name in figures if Path(name).name.startswith(PAPERS_FIGURES)]
+        names = [
+            name for name in figures if Path(name).name.startswith((*PAPERS_FIGURES.values(),))
+        ]
     if not names:
         raise InputError(
             f"{run.folder} has none of the papers' figures under the profile {run.name}. "
-            "Use `polyprobe run` first, or name the run's profile and its folder (--out)."
+            "Use `polyprobe run` first, or name the run's profile and its folder (--out). "
+            "`polyprobe figures findings` draws the committed book's, and needs no run."
         )
     for name in names:
         require_one_of("figure", name, figures)

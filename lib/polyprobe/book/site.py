@@ -15,17 +15,18 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader
 from pygments.formatters import HtmlFormatter
 
-from polyprobe.book import earlier, records
+from polyprobe.book import checking, records
+from polyprobe.book.committed import book_pages, copy_book
 from polyprobe.book.contents import CHAPTERS, OWNER, STUDIES
 from polyprobe.book.methods import write_methods
-from polyprobe.book.pages import find_section, later_languages, read_pages, reading_order
+from polyprobe.book.pages import Page, find_section, later_languages, read_pages, reading_order
 from polyprobe.book.prose import GLOSSARY, Prose
 from polyprobe.book.results import read_table, whole_tables
 from polyprobe.book.tables import read_csv
 from polyprobe.errors import InputError
 from polyprobe.experiments import ownership
 from polyprobe.experiments.steps import Row
-from polyprobe.io.files import ROOT, read_json, write_text
+from polyprobe.io.files import BOOK_FILES, ROOT, read_json, write_text
 from polyprobe.jobs.store import locked
 from polyprobe.names import SOURCES
 from polyprobe.stats.claims import ILLUSTRATION, UNTESTED
@@ -34,14 +35,13 @@ from polyprobe.stats.claims import ILLUSTRATION, UNTESTED
 def write_report(folder: Path) -> Path:
     """From what is in a run's folder. Every page is written anew, since each lists the others."""
     provenance = _provenance(folder)
-    positions = provenance["settings"].get("positions") or {}
     ownership.claim(folder, None, [])
     with locked(folder / ".site.lock"):  # the last of several runs sees all their notebooks
         write_methods(folder)
         every = list(records.notebook_records(folder).values())
         pages = read_pages(folder, every)
         templates = Environment(loader=PackageLoader("polyprobe.book"), autoescape=True)
-        templates.globals |= {"profile": provenance["profile"], "pages": pages}
+        templates.globals |= {"profile": provenance["profile"], "book_folder": ownership.BOOK}
         templates.globals["colours"] = HtmlFormatter().get_token_style_defs(".highlight")
         # A folder may have been moved, or made on another machine, since a notebook ran.
         given = [page.parameters for page in pages]
@@ -52,14 +52,29 @@ def write_report(folder: Path) -> Path:
             page = templates.get_template(template).render(values)
             write_text(path, without_paths(page, folders, inputs))
 
-        for page in pages:
-            write(page.path, "page.html", page=page, chain=reading_order(pages, page.languages))
+        copy_book(folder)
+        for some in (pages, book_pages()):
+            for page in some:
+                chain = reading_order(some, page.languages)
+                values = {"page": page, "pages": some, "chain": chain, "is_book": some is not pages}
+                write(folder / page.path, "page.html", **values)
         write(folder / "glossary.html", "glossary.html", body=Prose({}).to_html(GLOSSARY))
+        committed = list(records.notebook_records(BOOK_FILES).values())
+        results = folder / "results"
         write(
             folder / "report.html",
             "report.html",
-            **_front_page(folder, every, positions.get("sweep_recipe") == "demo"),
-            section=partial(find_section, pages),
+            book=_findings(
+                BOOK_FILES, committed, read_csv(BOOK_FILES / "claims.csv"), book_pages()
+            ),
+            own=_findings(folder / "figures", every, read_table(results, "claims"), pages),
+            **{name: records.merged(every, name) for name in ("skipped", "notes", "failed")},
+            papers=STUDIES,
+            judge=OWNER["claims"].number,
+            distances=checking.distances(folder),
+            about_distances=checking.HEADING,
+            tables=sorted(whole_tables(results)),
+            earlier=[path.name for path in sorted(results.glob("earlier/[!.]*.csv"))],
             missing=[n for n in CHAPTERS if n not in {page.part.number for page in pages}],
             provenance=provenance,
             settings=json.dumps(provenance["settings"], indent=1, ensure_ascii=False),
@@ -78,31 +93,25 @@ def _provenance(folder: Path) -> Row:
         ) from None
 
 
-def _front_page(folder: Path, every: list[Row], is_demo: bool) -> Row:
-    figures = _figures(folder, every)
+def _findings(figure_files: Path, every: list[Row], claims: pd.DataFrame, pages: list[Page]) -> Row:
+    """What the front page shows of a run, or of the committed book."""
+    figures = _figures(figure_files, every)
     answers = records.merged(every, "answers")
-    rows = _claims(read_table(folder / "results", "claims"))
+    rows = _claims(claims)
     asked = [row for row in rows if row["attempted"]]
     headlines = {row["id"]: row for row in rows if row["headline"]}
     not_asked = [row for row in headlines.values() if row["id"] not in {r["id"] for r in asked}]
-    illustrates = any(row["illustration"] for row in rows)
-    # The demo only illustrates the method, so it shows the committed findings beside its own.
-    is_toy = illustrates and all(row["illustration"] for row in asked if not row["from_paper"])
-    committed = _claims(read_csv(ROOT / "figures/claims.csv")) if is_demo and is_toy else []
     return {
-        **{name: records.merged(every, name) for name in ("skipped", "notes", "failed")},
-        "papers": STUDIES,
         "answers": answers,
         "leading": {study: _first(answers[study]["figures"], figures) for study in answers},
         "figures": figures,
         "rows": asked,
         "has_claims": bool(rows),
         "not_asked": list(dict.fromkeys(row["section"].partition("#")[2] for row in not_asked)),
-        "committed": [row for row in committed if row["headline"]],
-        "illustrates": illustrates,
-        "tables": sorted(whole_tables(folder / "results")),
-        "earlier": [path.name for path in sorted(folder.glob("results/earlier/[!.]*.csv"))],
-        "judge": OWNER["claims"].number,
+        "illustrates": any(row["illustration"] for row in rows),
+        "account": records.account(every),
+        "pages": pages,
+        "section": partial(find_section, pages),
     }
 
 
@@ -111,15 +120,15 @@ def _figures(folder: Path, every: list[Row]) -> list[Row]:
     for record in every:
         later = later_languages(record, every)
         for name, caption in record.get("figures", {}).items():
-            files = {path.suffix[1:]: path for path in earlier.figure_files(folder, name)}
-            if "png" in files:
+            if (picture := folder / f"{name}.png").is_file():
                 figures[name] = {
                     "name": name,
                     "caption": caption or name,
                     "languages": ", ".join(record["chosen"]),
                     "without": ", ".join(later),
-                    "png": base64.b64encode(files["png"].read_bytes()).decode(),
-                    "files": [kind for kind in ("pdf", "csv") if kind in files],
+                    **record.get("notes_on_figures", {}).get(name, {}),
+                    "png": base64.b64encode(picture.read_bytes()).decode(),
+                    "files": [k for k in ("pdf", "csv") if (folder / f"{name}.{k}").is_file()],
                 }
     return list(figures.values())
 

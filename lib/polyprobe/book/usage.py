@@ -34,6 +34,8 @@ class Usage:
         ]
         shown = records.merged(notebooks, "figures") | records.merged(notebooks, "tables")
         self.exhibits = {Path(name).name for name in shown}
+        self.account = records.account(notebooks)
+        self.has_stored_results = bool(records.merged(notebooks, "stored"))
         self.has_own_notebooks = any(folder.glob("records/own.*"))
 
         used = [record["used"] for record in notebooks if "used" in record]

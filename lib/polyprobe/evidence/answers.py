@@ -169,7 +169,7 @@ def _on_the_tradeoff(judge: Judge) -> list[str]:
             "From a language without case to one with full case, the LAS that a parser loses "
             f"without positions changes by {slope:.1f} points ({slope.source}): "
             f"{judge.verdicts[across]}. We designed that test after a trial on the treebanks "
-            "that the profile laptop has."
+            "that the profile findings has."
         )
     if judge.is_supported(across) and not judge.is_supported(f"{across}.saved"):
         sentences.append("We cannot show that the case endings are the cause.")

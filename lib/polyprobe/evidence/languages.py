@@ -65,7 +65,8 @@ class Languages:
         findings = []
         for source, part in rows.dropna(subset=outcome).reset_index().groupby("source"):
             _, finding = across("language", formula, term, part, comparisons)
-            data = f"{name(source)}: {counted(len(part), 'language')}"
+            origin = self.run.origin("scores") if source == "measured" else source
+            data = f"{name(origin)}: {counted(len(part), 'language')}"
             finding = replace(finding, source=data, from_paper=source == "paper")
             if source == "measured":
                 gates = self.gates.assign(task=self.gates["task"].map(name))

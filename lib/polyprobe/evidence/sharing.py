@@ -6,6 +6,7 @@ import numpy as np
 
 from polyprobe.book import Chapter, counted
 from polyprobe.evidence.judge import NO_DATA
+from polyprobe.names import name
 from polyprobe.stats.claims import Finding, across
 from polyprobe.stats.controls import LEAST_LEAD
 
@@ -13,6 +14,7 @@ from polyprobe.stats.controls import LEAST_LEAD
 class SharingScores:
     def __init__(self, run: Chapter) -> None:
         self.rows = run.read("sharing")
+        self.origin = name(run.origin("sharing"))
 
     def lead(self, better: str, worse: str, measure: str = "auc", narrow: bool = False) -> Finding:
         """One condition minus another: the mean over languages, of the means over seeds."""
@@ -31,5 +33,5 @@ class SharingScores:
         has_learnt = means["auc", "own"] - control > LEAST_LEAD
         if has_learnt.mean() <= 0.5:
             finding = replace(finding, obstacle="In most languages, training gained too little.")
-        data = f"measured here: {counted(len(leads), 'language')}, width {width:g}"
+        data = f"{self.origin}: {counted(len(leads), 'language')}, width {width:g}"
         return replace(finding, source=data)

@@ -9,16 +9,28 @@ from IPython.display import display
 from polyprobe.book import Chapter, counted
 from polyprobe.evidence.judge import NO_DATA
 from polyprobe.experiments.word_parser import position_costs
+from polyprobe.names import name
 from polyprobe.stats.claims import Finding, across
 from polyprobe.stats.controls import failed_gates, order_costs
 
+NO_FAMILY = (
+    "It is in no test across treebanks, since its family of languages is unknown. Give it a "
+    "`family:` in the profile. A language without relatives is a family of its own."
+)
+
 
 class Treebanks:
-    """Tests take one real treebank of each language, and only those whose features show case."""
+    """Tests take one real treebank of each language, if its family and its case are known."""
 
     def __init__(self, run: Chapter) -> None:
         self.described = run.read("treebanks")
-        self.about = self.described.query("generated == False and repeats == '' and case >= 0")
+        self.real = self.described.query("generated == False and repeats == ''")
+        # Earlier releases wrote a treebank's own code for a family that was unknown.
+        has_family = self.real.eval("family != '' and family != language")
+        self.about = self.real[has_family & (self.real["case"] >= 0)]
+        for code in self.real["language"][~has_family]:
+            run.note(f"the treebank {code}", NO_FAMILY)
+        self.origin = name(run.origin("treebanks", "tradeoff", "word_parser"))
         self.scores = run.read("tradeoff")
         self.gates = run.read("tradeoff_gates")
         self.parsed = position_costs(run.read("word_parser"), run.read("word_parser_samples"))
@@ -53,7 +65,7 @@ class Treebanks:
             failed = failed_gates(self.gates, rows["language"], set(rows["instrument"]), ["intact"])
             finding = replace(finding, obstacle=failed)
         data = f"{counted(len(rows), 'treebank')} of {counted(families, 'family', 'families')}"
-        return replace(finding, source=f"measured here: {data}")
+        return replace(finding, source=f"{self.origin}: {data}")
 
 
 def with_checks(finding: Finding, checks: Mapping[str, Finding]) -> Finding:

@@ -19,6 +19,7 @@ from polyprobe.plots.style import (
     canvas,
     find_fonts,
     look,
+    name_points,
     plot,
     style,
     whiskers,
@@ -61,6 +62,7 @@ def best_r2_by_size(table: pd.DataFrame, ceilings: Mapping[str, float]) -> Drawi
                 markeredgecolor="white",
                 markeredgewidth=0.5,
             )
+        name_points(axes, part["model"], part["millions_of_parameters"], part["r2"])
         ceiling = part["human_agreement"].iloc[0]
         if ceiling > 0:
             axes.axhline(ceiling, color="#888888", linestyle="--", label="human agreement")
@@ -141,14 +143,18 @@ def plot_layers(measurements: Mapping[str, Any]) -> Figure:
 
 
 @plot
-def isotropy_bound(table: pd.DataFrame) -> Drawing:
+def isotropy_bound(table: pd.DataFrame) -> Any:
     table = _once(table).assign(stimuli=", ".join(table["stimuli"].unique()))
     keys = ["source", "stimuli", "kind", "input_tokens"]
     groups = table.groupby(keys, sort=False, as_index=False)["centered_isotropy"]
     summary = groups.agg(
         median="median", low=lambda v: v.quantile(0.05), high=lambda v: v.quantile(0.95)
     )
-    summary["bound"] = summary["input_tokens"] / (summary["input_tokens"] - 1)
+    return _under_the_bound(summary.eval("bound = input_tokens / (input_tokens - 1)"))
+
+
+@plot
+def _under_the_bound(summary: pd.DataFrame) -> Drawing:
     panels = Panels(summary, "source", size=(4.2, 3))
     for axes, part in panels:
         n = np.linspace(part["input_tokens"].min() - 0.3, part["input_tokens"].max() + 0.3)
@@ -163,7 +169,7 @@ def isotropy_bound(table: pd.DataFrame) -> Drawing:
 
 
 @plot
-def ratings(table: pd.DataFrame) -> Drawing:
+def ratings(table: pd.DataFrame) -> Any:
     """`table` has language, stimuli, relatedness, and `same` or the `sense` in words."""
     if "sense" not in table:
         senses = table["same"].map({True: "same sense", False: "different senses"})
@@ -175,7 +181,12 @@ def ratings(table: pd.DataFrame) -> Drawing:
             counts = np.histogram(part["relatedness"], edges)[0]
             for bar in zip(edges[:-1], edges[1:], counts, strict=True):
                 rows.append((language, stimuli, sense, *bar))
-    bars = pd.DataFrame(rows, columns=["language", "stimuli", "sense", "from", "to", "pairs"])
+    columns = ["language", "stimuli", "sense", "from", "to", "pairs"]
+    return _histograms(pd.DataFrame(rows, columns=columns))
+
+
+@plot
+def _histograms(bars: pd.DataFrame) -> Drawing:
     panels = Panels(bars, "language", sharex=False)
     for axes, part in panels:
         for sense, some in part.groupby("sense"):

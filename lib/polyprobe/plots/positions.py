@@ -8,7 +8,7 @@ import pandas as pd
 
 from polyprobe.names import name
 from polyprobe.plots.charts import intervals, shifts_in_a_row
-from polyprobe.plots.style import SHEET, Drawing, Panels, look, plot
+from polyprobe.plots.style import SHEET, Drawing, Panels, look, name_points, plot
 
 BARS = {"baseline": ("best baseline", "#bbbbbb"), "pretrained": ("frozen large model", "#D55E00")}
 INSTRUMENTS = {
@@ -155,6 +155,7 @@ def cost_by_case(parsers: pd.DataFrame) -> Drawing:
                 hollow = look(kind)
                 hollow |= {"label": "gate not passed", "markerfacecolor": "white"}
                 axes.plot(failed["case"], failed["cost"], linestyle="", **hollow)
+        name_points(axes, part["language"], part["case"], part["cost"])
         axes.set_xlim(-0.05, 1.05)
         axes.update_datalim([(0, 0)])
         axes.autoscale_view(scalex=False)

@@ -4,7 +4,7 @@ import json
 import re
 import textwrap
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import combinations, pairwise
 from typing import IO, Any, NamedTuple
 
@@ -25,6 +25,7 @@ from polyprobe.plots.style import (
     SMALL_TEXT,
     Sheet,
     find_fonts,
+    mark,
     sign,
     style,
 )
@@ -180,12 +181,12 @@ def _ticks(axis: Axis) -> list[Tick]:
     return [tick for tick in axis.get_major_ticks() if low <= tick.get_loc() <= high]
 
 
-def recipe(figure: Figure, origin: str) -> str | None:
+def recipe(figure: Figure, origin: str, marked: Sequence[str] = ()) -> str | None:
     """None for a figure that a reader drew by other means."""
     try:
         plot, args, kwargs = CALLS[figure]
         call = {"format": FORMAT, "origin": origin, "plot": plot, "args": args, "kwargs": kwargs}
-        return json.dumps(call, default=_plain, ensure_ascii=False)
+        return json.dumps(call | {"marked": marked}, default=_plain, ensure_ascii=False)
     except (KeyError, TypeError):
         return None
 
@@ -194,6 +195,7 @@ def follow(text: str) -> tuple[Figure, str]:
     """The figure, and the stamp that names its profile."""
     call = json.loads(text, object_hook=_restored)
     drawing: Any = PLOTS[call["plot"]](*call["args"], **call["kwargs"])
+    mark(drawing.figure, call.get("marked", ()))
     return drawing.figure, call["origin"]
 
 

@@ -1,6 +1,7 @@
 """The palette, and the grid of panels that every figure is drawn on."""
 
 import math
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -19,7 +20,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from polyprobe.names import name
+from polyprobe.names import OWN_SOURCES, name
 
 # Okabe & Ito's colours, which colour-blind readers can tell apart. Shapes repeat the message.
 LOOKS = {
@@ -31,7 +32,7 @@ LOOKS = {
     "relative": ("#009E73", "s"),
     "rotary": ("#7B3294", "^"),
     "zeroed": ("#56B4E9", "v"),
-    "measured": ("#333333", "o"),
+    **dict.fromkeys(OWN_SOURCES, ("#333333", "o")),
     "published": ("#CC79A7", "D"),
     "paper": ("#CC79A7", "D"),
     "with case": ("#332288", "o"),  # these two are Paul Tol's
@@ -47,6 +48,7 @@ SPARE = [  # after the first, Paul Tol's, so that none is mistaken for one of th
     ("#661100", "P"),
     ("#DDCC77", "X"),
 ]
+ADDED = "#B2182B"  # what a reader has added
 FOOTER = 0.22  # inches
 FONT = "DejaVu Sans"
 TEXT = 9.5  # points, on a screen
@@ -135,8 +137,11 @@ def plot[**P](
             return None
         with style():
             drawing = draw(table, *args, **kwargs)
-            _add_legend(drawing.figure)
-        CALLS[drawing.figure] = draw.__name__, (table, *args), kwargs  # to draw it again for print
+            # A plot may sum its rows up for another. Only that call is kept, for drawing it again
+            # for print, since the rows may be other people's data.
+            if drawing.figure not in CALLS:
+                _add_legend(drawing.figure)
+                CALLS[drawing.figure] = draw.__name__, (table, *args), kwargs
         return drawing
 
     PLOTS[draw.__name__] = styled
@@ -189,6 +194,39 @@ def sign(figure: Figure, origin: str) -> None:
     sheet = SHEET.get()
     size = 5.5 * sheet.zoom if sheet else 7.5
     figure.text(0.995, 0.008, origin, ha="right", va="bottom", size=size, color="#666666")
+
+
+def name_points(axes: Axes, codes: pd.Series, x: pd.Series, y: pd.Series) -> None:
+    """Give each point its name and an arrow, which stay hidden unless `mark` picks them."""
+    arrow = {"arrowstyle": "->", "color": ADDED, "shrinkB": 3}
+    ground = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
+    for code, across, up in zip(codes, x, y, strict=True):
+        is_right = across > x.mean()  # so the name goes to its left, and stays inside the panel
+        axes.annotate(
+            name(code),
+            (across, up),
+            (-16 if is_right else 16, -24),
+            textcoords="offset points",
+            ha="right" if is_right else "left",
+            arrowprops=arrow,
+            bbox=ground,
+            visible=False,
+        )
+
+
+def mark(figure: Figure, codes: Iterable[str]) -> list[str]:
+    """Set every label that names one of these languages or models in bold red. Give those found."""
+    for axes in figure.axes:
+        axes.get_yticklabels()  # which fills them in
+    found = []
+    for code, text in product(codes, figure.findobj(Text)):
+        # One part of a label such as "Finnish  0.93", "English: BERT" or "BERT (0.38), mBERT".
+        part = rf"(^|[,:] |\n){re.escape(name(code))}($|[,:] |\n|  | \(\d)"
+        if text.get_text() == code or re.search(part, text.get_text()):
+            is_named_point = getattr(text, "arrow_patch", None) is not None
+            text.set(color=ADDED, weight="bold", visible=is_named_point or text.get_visible())
+            found.append(code)
+    return list(dict.fromkeys(found))
 
 
 class Panels:
