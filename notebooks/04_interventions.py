@@ -299,7 +299,8 @@ read_out(on_attention, "boost cue")
 siblings = [model for model in run.models if model.label in set(on_attention.model)]
 for model in [model for model in siblings if model.language in run.stimuli][:1]:
     pairs = run.pairs(run.stimuli[model.language])
-    measure = partial(pp.measure, model.name, pairs, device=run.profile.execution.device)
+    weights = pretrained.at_revision(model.name, run.weights(model.name).fingerprint)
+    measure = partial(pp.measure, weights, pairs, device=run.profile.execution.device)
     whole_model = measure()
     by_head = whole_model.attention.groupby(["layer", "head"]).attention.mean()
     layer, head = by_head.idxmax()

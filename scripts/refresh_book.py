@@ -11,6 +11,7 @@ from jupytext.config import load_jupytext_config
 
 from polyprobe.book import contents, records
 from polyprobe.io.files import read_json
+from polyprobe.names import SOURCES
 
 TABLES = ["claims", "claim_checks", "natural_text", "whole_words", "scores", "controls", "gates"]
 TABLES += ["losses", "phenomena", "tradeoff", "treebanks", "sharing"]
@@ -68,7 +69,13 @@ def main(run: Path) -> None:
             shutil.copy(path, figures)
     for name in ("methods.md", "references.bib"):
         shutil.copy(run / name, figures)
-    shutil.copytree(run / "records/figures", figures / "records/figures")
+    (figures / "records/figures").mkdir(parents=True)
+    for path in (run / "records/figures").glob("*.json"):
+        recipe = read_json(path)
+        # Whoever prints it has not measured it.
+        recipe["origin"] = "polyprobe's committed book, " + recipe["origin"]
+        recipe["origin"] = recipe["origin"].replace(SOURCES["measured"], SOURCES["stored"])
+        (figures / "records/figures" / path.name).write_text(json.dumps(recipe) + "\n", "utf-8")
     for path, record in records.notebook_records(run).items():
         if record.get("notebook") in contents.CHAPTERS and not record["chosen"]:
             kept = json.dumps({key: record[key] for key in RECORDED}, ensure_ascii=False)

@@ -59,10 +59,10 @@ def streamed(job: Job) -> list[str]:
 def fetch_models(run: Run, jobs: Iterable[Job], more: Iterable[str] = ()) -> None:
     """Their weights go to disk, and never into memory: a login node has little."""
     models = [given for given in inputs([job.arguments for job in jobs]) if given.is_model]
-    fingerprints: dict[str, str | None] = dict.fromkeys(more)
-    fingerprints |= {model.reference: model.fingerprint for model in models}
+    # A worked example follows the hub's branch, even where the profile pins that model's commit.
+    wanted = {(name, "") for name in more} | {(m.reference, m.fingerprint) for m in models}
     missing: dict[tuple[str, str], dict[str, int]] = {}
-    for name, fingerprint in fingerprints.items():
+    for name, fingerprint in sorted(wanted):
         try:
             commit = fingerprint or pretrained.revision(name)
             exact = pretrained.at_revision(name, commit)

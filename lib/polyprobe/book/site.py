@@ -52,12 +52,13 @@ def write_report(folder: Path) -> Path:
             page = templates.get_template(template).render(values)
             write_text(path, without_paths(page, folders, inputs))
 
+        for page in pages:
+            chain = reading_order(pages, page.languages)
+            write(folder / page.path, "page.html", page=page, pages=pages, chain=chain)
         copy_book(folder)
-        for some in (pages, book_pages()):
-            for page in some:
-                chain = reading_order(some, page.languages)
-                values = {"page": page, "pages": some, "chain": chain, "is_book": some is not pages}
-                write(folder / page.path, "page.html", **values)
+        for page in book_pages():  # which hold no path of this machine
+            values = {"page": page, "pages": book_pages(), "chain": book_pages(), "is_book": True}
+            write_text(folder / page.path, templates.get_template("page.html").render(values))
         write(folder / "glossary.html", "glossary.html", body=Prose({}).to_html(GLOSSARY))
         committed = list(records.notebook_records(BOOK_FILES).values())
         results = folder / "results"

@@ -199,7 +199,6 @@ def sign(figure: Figure, origin: str) -> None:
 def name_points(axes: Axes, codes: pd.Series, x: pd.Series, y: pd.Series) -> None:
     """Give each point its name and an arrow, which stay hidden unless `mark` picks them."""
     arrow = {"arrowstyle": "->", "color": ADDED, "shrinkB": 3}
-    ground = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
     for code, across, up in zip(codes, x, y, strict=True):
         is_right = across > x.mean()  # so the name goes to its left, and stays inside the panel
         axes.annotate(
@@ -209,7 +208,6 @@ def name_points(axes: Axes, codes: pd.Series, x: pd.Series, y: pd.Series) -> Non
             textcoords="offset points",
             ha="right" if is_right else "left",
             arrowprops=arrow,
-            bbox=ground,
             visible=False,
         )
 
