@@ -889,7 +889,7 @@ if new:
         "p_fig3_scores",
         "word_parser_costs",
     ]
-    said = "\n".join(lines) or f"This run has no result for {listed(map(plots.name, new))}."
+    said = "\n".join(lines) or f"No table here has {listed(map(plots.name, new))}."
     run.answer("added", "What you added.", said, figures)
 else:
     say("This profile adds nothing to findings.")

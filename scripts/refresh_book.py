@@ -1,5 +1,7 @@
 """Copy a run's outputs into the checkout: `python scripts/refresh_book.py runs/findings`."""
 
+import base64
+import copy
 import json
 import shutil
 import sys
@@ -9,7 +11,9 @@ import jupytext
 import nbformat
 from jupytext.config import load_jupytext_config
 
-from polyprobe.book import contents, records
+from polyprobe.book import contents
+from polyprobe.book.pages import Page, render
+from polyprobe.experiments.ownership import BOOK
 from polyprobe.io.files import read_json
 from polyprobe.names import SOURCES
 
@@ -49,37 +53,58 @@ def with_outputs(source: Path, executed: Path) -> nbformat.NotebookNode:
     return book
 
 
+def as_pages(
+    books: list[tuple[contents.Notebook, nbformat.NotebookNode]], figures: Path
+) -> list[Page]:
+    """With the links that they have in any run's site, and with their pictures as files."""
+    pages = [Page(p, "", Path(f"{p.stem}.html"), copy.deepcopy(b), {}) for p, b in books]
+    outputs = [o for page in pages for cell in page.notebook.cells for o in cell.get("outputs", ())]
+    for link in [
+        link for output in outputs for link in output.get("metadata", {}).get("links", ())
+    ]:
+        link[1] = link[1].replace("figures/", f"{BOOK}/").replace("#", "#book-")
+    render(pages)
+    for picture in figures.glob("*.png"):
+        embedded = f"data:image/png;base64,{base64.b64encode(picture.read_bytes()).decode()}"
+        for page in pages:
+            page.body = page.body.replace(embedded, picture.name)
+    return pages
+
+
+def copy_records(run: Path, pages: list[Page], records: Path) -> None:
+    (records / "figures").mkdir(parents=True)
+    for page in pages:
+        (records / page.path).write_text(page.body, "utf-8")
+        file = f"{page.part.number}.json"
+        record = read_json(run / "records" / file)
+        kept = {key: record[key] for key in RECORDED} | {"headings": page.headings}
+        (records / file).write_text(json.dumps(kept) + "\n", "utf-8")
+    for path in (run / "records/figures").glob("*.json"):
+        recipe = read_json(path)
+        origin = recipe["origin"].replace(SOURCES["measured"], SOURCES["stored"])
+        recipe["origin"] = f"polyprobe's committed book, {origin}"  # for whoever prints it
+        (records / "figures" / path.name).write_text(json.dumps(recipe) + "\n", "utf-8")
+
+
 def main(run: Path) -> None:
     provenance = read_json(run / "provenance.json")
     if provenance["source"] != "findings":
         sys.exit(f"{run} is a run of {provenance['profile']}. The book is that of findings.")
-    sources = [part.source for part in contents.CHAPTERS.values()]
-    books = {
-        source: with_outputs(source, run / "notebooks" / f"{source.stem}.ipynb")
-        for source in sources
-    }
-    for source, book in books.items():
-        jupytext.write(book, source.with_suffix(".ipynb"))
+    books = [
+        (part, with_outputs(part.source, run / "notebooks" / f"{part.stem}.ipynb"))
+        for part in contents.CHAPTERS.values()
+    ]
+    for part, book in books:
+        jupytext.write(book, part.source.with_suffix(".ipynb"))
 
     figures = ROOT / "figures"
     shutil.rmtree(figures, ignore_errors=True)
     figures.mkdir()
-    for path in [*(run / "figures").iterdir(), *(run / f"results/{name}.csv" for name in TABLES)]:
+    tables = [run / f"results/{name}.csv" for name in TABLES]
+    for path in [*(run / "figures").iterdir(), *tables, run / "methods.md", run / "references.bib"]:
         if path.is_file():
             shutil.copy(path, figures)
-    for name in ("methods.md", "references.bib"):
-        shutil.copy(run / name, figures)
-    (figures / "records/figures").mkdir(parents=True)
-    for path in (run / "records/figures").glob("*.json"):
-        recipe = read_json(path)
-        # Whoever prints it has not measured it.
-        recipe["origin"] = "polyprobe's committed book, " + recipe["origin"]
-        recipe["origin"] = recipe["origin"].replace(SOURCES["measured"], SOURCES["stored"])
-        (figures / "records/figures" / path.name).write_text(json.dumps(recipe) + "\n", "utf-8")
-    for path, record in records.notebook_records(run).items():
-        if record.get("notebook") in contents.CHAPTERS and not record["chosen"]:
-            kept = json.dumps({key: record[key] for key in RECORDED}, ensure_ascii=False)
-            (figures / "records" / path.name).write_text(kept + "\n", "utf-8")
+    copy_records(run, as_pages(books, figures), figures / "records")
     provenance["data"] = {k: v for k, v in provenance["data"].items() if not Path(k).is_absolute()}
     (figures / "provenance.json").write_text(json.dumps(provenance, indent=1) + "\n", "utf-8")
 

@@ -42,7 +42,8 @@ def faults(folder, *paths, book=False):
         loaded = [tag.get("src") or tag["href"] for tag in page.select("[src], link[href]")]
         loaded += re.findall(r"(?:url\(|@import )\W*([^)'\";]+)", raw)
         loaded += re.findall(r"https?://\S+", " ".join(s.text for s in page.select("script")))
-        problems += [f"it loads {address}" for address in loaded if not address.startswith("data:")]
+        loaded = [address for address in loaded if not address.startswith("data:")]
+        problems += [f"it loads {at}" for at in loaded if not (path.parent / at).is_file()]
         for words in [picture.get("alt", "") for picture in page.select("img")]:
             if len(words.split()) < 5 or words.startswith("No description"):
                 problems.append("a picture has no description")

@@ -1,5 +1,6 @@
 """What is committed: paired notebooks with real outputs, figures, docs, and the wheel."""
 
+import base64
 import filecmp
 import os
 import re
@@ -11,6 +12,7 @@ import zipfile
 import jupytext
 import pandas as pd
 import pytest
+import reader
 from conftest import ROOT, assert_table6_holds
 from ipykernel.kernelspec import get_kernel_dict
 
@@ -37,6 +39,20 @@ def test_a_pair_is_in_sync_and_holds_clean_outputs_of_findings(source):
     )
     assert "profile **findings**" in text
     assert not re.search(r"/(home|root|tmp|work|Users)/|Warning|it/s| at 0x|np\.float", text)
+
+
+@pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.stem)
+def test_a_committed_page_has_its_notebooks_code_and_pictures(source):
+    cells = jupytext.read(source.with_suffix(".ipynb")).cells
+    code = [cell for cell in cells if cell.cell_type == "code"]
+    page = reader.parse(ROOT / f"figures/records/{source.stem}.html")
+    shown = [block.text.split() for block in page.select(".code_cell .highlight")]
+    assert shown == [cell.source.split() for cell in code]
+    pictures = [
+        o.data["image/png"] for c in code for o in c.outputs if "image/png" in o.get("data", ())
+    ]
+    files = [(ROOT / "figures" / picture["src"]).read_bytes() for picture in page.select("img")]
+    assert files == [base64.b64decode(picture) for picture in pictures]
 
 
 @pytest.mark.parametrize("saved", [".py", ".ipynb"])
@@ -74,7 +90,9 @@ def test_the_book_is_whole_and_small():
 
 
 def test_no_committed_table_or_record_holds_an_object_or_a_path():
-    for path in [p for kind in ("csv", "json", "md") for p in ROOT.glob(f"figures/**/*.{kind}")]:
+    for path in [
+        p for kind in ("csv", "json", "md", "html") for p in ROOT.glob(f"figures/**/*.{kind}")
+    ]:
         assert not re.search(r" at 0x|/(home|root|tmp|work)/", path.read_text("utf-8")), path
 
 

@@ -30,7 +30,7 @@ def added(run: Workspace, study: str | None = None) -> list[str]:
 
 def companions(run: Workspace, notebook: Notebook) -> list[str]:
     """If a language that was added is chosen, ours come along wherever they cost nothing."""
-    if set(run.codes(notebook.study)).isdisjoint({*run.chosen} & {*added(run, notebook.study)}):
+    if set(run.chosen).isdisjoint(added(run, notebook.study)):
         return []
     return [
         code

@@ -78,12 +78,9 @@ class Chapter(Run):
 
     def _repr_markdown_(self) -> str:
         codes = self.codes(self.notebook.study)
-        languages = (
-            listed(map(names.name, codes)) if len(codes) <= 12 else f"{len(codes)} languages"
-        )
-        said = (
-            f"The outputs below come from profile **{as_text(self.name)}** ({as_text(languages)})."
-        )
+        few = as_text(listed(map(names.name, codes)))
+        languages = few if len(codes) <= 12 else f"{len(codes)} languages"
+        said = f"The outputs below come from profile **{as_text(self.name)}** ({languages})."
         return f"{said} {REUSES}" if self.profile.reuse_results else said
 
     @property
@@ -98,9 +95,8 @@ class Chapter(Run):
     def finish(self, steps: Iterable[Step], whole: bool = False) -> list[tuple[Row, Job]]:
         done = super().finish(steps, whole)
         jobs = [job for _, job in done]
-        origin = dict.fromkeys(jobs, "stored") | dict.fromkeys(
-            self.store.own_jobs(jobs), "measured"
-        )
+        origin = dict.fromkeys(jobs, "stored")
+        origin |= dict.fromkeys(self.store.own_jobs(jobs), "measured")
         self._shown["jobs"] |= {job.key: [job.kind, origin[job]] for job in origin}
         self._origins.add({origin[job] for job in jobs})
         records.record_provenance(self, jobs)
@@ -221,10 +217,8 @@ class Chapter(Run):
         source = source or origins.as_source(self._origins.so_far)
         origin = exhibits.origin_of(pd.DataFrame() if data is None else data, source, self.name)
         marked = mark(figure, self.added) if figure in CALLS else []
-        if marked:
-            caption += (
-                f" Added to polyprobe's study, and in bold red: {listed(map(names.name, marked))}."
-            )
+        if in_words := listed(map(names.name, marked)):
+            caption += f" Added to polyprobe's study, and in bold red: {in_words}."
         caption = f"{caption} {lacks}".strip()
         self._shown["notes_on_figures"][self._within(name)] = {"lacks": lacks, "marked": marked}
         picture = exhibits.render(figure, origin)

@@ -29,7 +29,8 @@ def copy_notebooks(folder: Path, for_students: bool) -> None:
 
 
 def _notebook(source: Path, for_students: bool) -> NotebookNode:
-    notebook = jupytext.read(source if for_students else source.with_suffix(".ipynb"))
+    executed = source.with_suffix(".ipynb")  # which only a checkout has
+    notebook = jupytext.read(executed if executed.is_file() and not for_students else source)
     notebook.metadata.pop("jupytext", None)  # or JupyterLab would look for its other half
     for cell in notebook.cells:
         if cell.cell_type != "markdown":

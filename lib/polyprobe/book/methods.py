@@ -64,9 +64,8 @@ def _computed(run: Usage) -> list[str]:
     if not run.has_stored_results:
         return run.account
     made_with = stored_results.index()["made_with"]
-    versions = listed(
-        f"{name} {made_with[name]}" for name in ("polyprobe", "torch", "transformers")
-    )
+    libraries = ("polyprobe", "torch", "transformers")
+    versions = listed(f"{name} {made_with[name]}" for name in libraries)
     return [
         *run.account,
         f"polyprobe's developers computed the stored results on a CPU, with {versions}, and with "

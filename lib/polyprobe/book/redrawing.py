@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from polyprobe.book import earlier, records
+from polyprobe.book.committed import book_records
 from polyprobe.book.contents import PAPERS_FIGURES
 from polyprobe.book.fonts import choose_font, has_postscript_outlines
 from polyprobe.book.results import Results
@@ -15,6 +16,7 @@ from polyprobe.plots.printing import as_float, print_figure, read_width
 from polyprobe.plots.style import FONT, SMALL_TEXT
 from polyprobe.run import Run
 
+FROM_THE_BOOK = "For the committed book's, use `polyprobe figures findings --out NEW_FOLDER`."
 NO_RECIPE = "{}"  # what a notebook stores for a figure that none of our plots drew
 
 
@@ -79,7 +81,7 @@ def redraw(
     if not names and (missing := _missing(run, captions)):
         _tell(
             f"Note: this run lacks the figures {', '.join(missing)}. It has no data for them, or "
-            "their notebook has not been run. `polyprobe figures findings` draws ours."
+            f"their notebook has not been run. {FROM_THE_BOOK}"
         )
     if outdated:
         stale = ", ".join(path.stem for path in outdated)
@@ -103,7 +105,7 @@ def redraw(
 
 def _missing(run: Run, captions: dict[str, str]) -> list[str]:
     """The papers' figures that the committed book has and the run lacks, in the run's studies."""
-    book = records.merged(records.notebook_records(BOOK_FILES).values(), "figures")
+    book = records.merged(book_records(), "figures")
     starts = tuple(start for study, start in PAPERS_FIGURES.items() if getattr(run.profile, study))
     drawn = {Path(name).name for name in captions}
     return [name for name in book if name.startswith(starts) and name not in drawn]
@@ -113,14 +115,13 @@ def _captions(run: Run, current: list[Row], names: list[str] | None) -> dict[str
     """Those of the named figures, or of the papers' if none is named."""
     figures = records.merged(current, "figures")
     if not names:
-        names = [
-            name for name in figures if Path(name).name.startswith((*PAPERS_FIGURES.values(),))
-        ]
+        starts = tuple(PAPERS_FIGURES.values())
+        names = [name for name in figures if Path(name).name.startswith(starts)]
     if not names:
         raise InputError(
             f"{run.folder} has none of the papers' figures under the profile {run.name}. "
             "Use `polyprobe run` first, or name the run's profile and its folder (--out). "
-            "`polyprobe figures findings` draws the committed book's, and needs no run."
+            f"{FROM_THE_BOOK}"
         )
     for name in names:
         require_one_of("figure", name, figures)

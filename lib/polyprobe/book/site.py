@@ -16,7 +16,7 @@ from jinja2 import Environment, PackageLoader
 from pygments.formatters import HtmlFormatter
 
 from polyprobe.book import checking, records
-from polyprobe.book.committed import book_pages, copy_book
+from polyprobe.book.committed import book_pages, book_records, copy_book
 from polyprobe.book.contents import CHAPTERS, OWNER, STUDIES
 from polyprobe.book.methods import write_methods
 from polyprobe.book.pages import Page, find_section, later_languages, read_pages, reading_order
@@ -56,18 +56,16 @@ def write_report(folder: Path) -> Path:
             chain = reading_order(pages, page.languages)
             write(folder / page.path, "page.html", page=page, pages=pages, chain=chain)
         copy_book(folder)
-        for page in book_pages():  # which hold no path of this machine
-            values = {"page": page, "pages": book_pages(), "chain": book_pages(), "is_book": True}
+        book = book_pages()
+        for page in book:  # which holds no path of this machine
+            values = {"page": page, "pages": book, "chain": book, "is_book": True}
             write_text(folder / page.path, templates.get_template("page.html").render(values))
         write(folder / "glossary.html", "glossary.html", body=Prose({}).to_html(GLOSSARY))
-        committed = list(records.notebook_records(BOOK_FILES).values())
         results = folder / "results"
         write(
             folder / "report.html",
             "report.html",
-            book=_findings(
-                BOOK_FILES, committed, read_csv(BOOK_FILES / "claims.csv"), book_pages()
-            ),
+            book=_findings(BOOK_FILES, book_records(), read_csv(BOOK_FILES / "claims.csv"), book),
             own=_findings(folder / "figures", every, read_table(results, "claims"), pages),
             **{name: records.merged(every, name) for name in ("skipped", "notes", "failed")},
             papers=STUDIES,
