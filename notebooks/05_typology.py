@@ -214,7 +214,7 @@ table1 = both.pivot(index=["language", "source"], columns="measure", values="val
 run.table(
     "p_table1_typology",
     table1[both.measure.unique()],
-    "Our Table 1, beside the paper's for its languages",
+    "Our Table 1, beside the paper's for its languages. Every run computes the TTR of words",
 )
 
 # %%

@@ -854,8 +854,8 @@ answers.answer_positions(judge, languages, treebanks)
 # little about it. Here is where it stands by itself.
 
 # %%
-new = run.added
 lines = []
+new = run.added("disambiguation")
 for _, row in models.siblings.query(
     "model in @new or sibling in @new or language in @new"
 ).iterrows():
@@ -865,34 +865,34 @@ for _, row in models.siblings.query(
         f"{Finding.of(row):.2f}. {reading}"
     )
 for code, rows in once(run.read("best_r2")).groupby("language", sort=False):
-    theirs = rows.model if code in new else new
-    lines += standing(
-        rows.set_index("model").r2, theirs, f"its best R² in {plots.name(code)}", ".2f"
-    )
-natural = run.read("natural_text").set_index("language").estimate
-lines += standing(natural, new, "its own model's lead in R² on natural text", ".2f")
-pretrained_cost = parsing.query("source == 'measured'").droplevel("source").cost
-LOST = "loses without positions, in LAS points,"
-lines += standing(pretrained_cost, new, f"what our small pretrained model {LOST}", ".1f")
+    best = rows.set_index("model").r2
+    theirs = best.index if code in new else new
+    lines += standing(best, theirs, f"its best R² in {plots.name(code)}", ".2f")
+
+leads = run.read("natural_text").set_index("language").estimate
+what = "its own model's lead in R² on natural text"
+lines += standing(leads, run.added("natural_text"), what, ".2f")
+
+costs = parsing.query("source == 'measured'").droplevel("source").cost
+what = "the cost of removing positions from our small pretrained parser, in LAS points,"
+lines += standing(costs, run.added("positions"), what, ".1f")
+
+new = run.added("tradeoff")
 described = treebanks.real.set_index("language")
-word_parser = treebanks.parsed.set_index("language").filter(described.index, axis=0)
-lines += standing(word_parser.cost, new, f"what the parser on word vectors {LOST}", ".1f")
+costs = treebanks.parsed.set_index("language").cost.filter(described.index)
+what = "the cost of removing positions from the parser on word vectors, in LAS points,"
+lines += standing(costs, new, what, ".1f")
 lines += standing(described.case, new, "its case marking", ".2f")
 for code in described.index.intersection(new):
     tested = "in" if code in set(parsed.language) else "not in"
     lines.append(f"{plots.name(code)} is {tested} the test of whether the need follows morphology.")
-if new:
-    figures = [
-        "sibling_gaps",
-        "d_fig1_best_r2",
-        "natural_text",
-        "p_fig3_scores",
-        "word_parser_costs",
-    ]
-    said = "\n".join(lines) or f"No table here has {listed(map(plots.name, new))}."
-    run.answer("added", "What you added.", said, figures)
+
+# %%
+figures = ["sibling_gaps", "d_fig1_best_r2", "natural_text", "p_fig3_scores", "word_parser_costs"]
+if lines:
+    run.answer("added", "What you added.", "\n".join(lines), figures)
 else:
-    say("This profile adds nothing to findings.")
+    say("This run has no results for anything that its profile adds to findings.")
 
 # %% [markdown]
 # ## Exercises

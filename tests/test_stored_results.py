@@ -13,6 +13,7 @@ from conftest import ROOT, TINY, open_run, polyprobe_here, real_file, real_model
 
 from polyprobe import plots, pretrained
 from polyprobe.book import Chapter, checking, records
+from polyprobe.book.additions import added
 from polyprobe.book.contents import asked_jobs, choose, list_jobs
 from polyprobe.book.site import write_report
 from polyprobe.io import sources
@@ -114,6 +115,19 @@ def test_a_pinned_commit_asks_no_hub_and_gives_way_to_a_folders_own(tmp_path, mo
     assert run.weights("a/b").fingerprint == "c" * 40
     write_json(run.folder / "provenance.json", {"models": {"a/b": "d" * 40}})
     assert run.only([]).weights("a/b").fingerprint == "d" * 40
+
+
+def test_a_job_that_any_notebook_has_computed_is_not_called_stored():
+    both = [{"jobs": {"key": ["text", origin]}} for origin in ("measured", "stored")]
+    for order in (both, both[::-1]):
+        assert records.account(order) == ["Jobs computed in this run's folder: preparing text (1)."]
+
+
+def test_a_language_is_added_only_to_the_study_that_lacked_it(tmp_path):
+    text = "extends: findings\npositions: {languages: {es: {text: es.txt}}}\n"
+    run = open_run(tmp_path, text + "disambiguation: {add_models: [{name: a/b, language: en}]}")
+    studies = ["disambiguation", "natural_text", "positions", "tradeoff"]
+    assert [added(run, study) for study in studies] == [["b"], [], ["es"], []]
 
 
 def test_findings_is_laptop_with_stored_results():

@@ -12,18 +12,19 @@ from polyprobe.names import name
 from polyprobe.profile import Profile, load_profile
 
 
-def added(run: Workspace, study: str | None = None) -> list[str]:
+def added(run: Workspace, study: str | None) -> list[str]:
     """The codes of the languages and the labels of the models that `findings` lacks.
 
-    `study` is as in a profile's `languages`. One of ours with other data counts as added.
+    `study` is as in a profile's `languages`, since a language can be new to one study and ours in
+    another. One of ours with other data counts as added.
     """
-    if not run.profile.reuse_results:
+    if not study or not run.profile.reuse_results:
         return []
     names = [
         key
         for part, entries in _entries(run.profile).items()
         for key, entry in entries.items()
-        if part in (study or part) and entry != _ours()[part].get(key)
+        if part in study and entry != _ours()[part].get(key)
     ]
     return list(dict.fromkeys(names))
 

@@ -67,6 +67,7 @@ class Chapter(Run):
         self.companions = additions.companions(self, self.notebook)
         self._asides = Asides()
         self._origins = origins.Origins()
+        self._study = self.notebook.study  # that of the latest table, which the next figure shows
         self.claim_folder()
         self._retire()
         self._open_record()
@@ -83,10 +84,10 @@ class Chapter(Run):
         said = f"The outputs below come from profile **{as_text(self.name)}** ({languages})."
         return f"{said} {REUSES}" if self.profile.reuse_results else said
 
-    @property
-    def added(self) -> list[str]:
-        """The languages and models that the profile adds to `findings`."""
-        return additions.added(self, self.notebook.study)
+    def added(self, study: str) -> list[str]:
+        """What the profile adds to `findings` in "disambiguation", "natural_text", "positions" or
+        "tradeoff": the codes of languages, and the labels of models."""
+        return additions.added(self, study)
 
     def origin(self, *tables: str) -> str:
         """Whether these tables are `measured` in this run, `stored` or `partly stored`."""
@@ -136,6 +137,7 @@ class Chapter(Run):
         languages = []
         if table in TABLES:
             self._refuse_changed_inputs(table)
+            self._study = STUDY[table]
             languages = self.codes(STUDY[table])
         copy = self.results.write(table, frame, languages, self._basis)
         self._shown["origins"][table] = self._origins.of_new_table(table in TABLES)
@@ -215,8 +217,9 @@ class Chapter(Run):
         elif isinstance(drawing, Drawing):
             data = drawing.table
         source = source or origins.as_source(self._origins.so_far)
+        self._origins.close()
         origin = exhibits.origin_of(pd.DataFrame() if data is None else data, source, self.name)
-        marked = mark(figure, self.added) if figure in CALLS else []
+        marked = mark(figure, additions.added(self, self._study)) if figure in CALLS else []
         if in_words := listed(map(names.name, marked)):
             caption += f" Added to polyprobe's study, and in bold red: {in_words}."
         caption = f"{caption} {lacks}".strip()

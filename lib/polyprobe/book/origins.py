@@ -12,18 +12,22 @@ class Origins:
     def __init__(self) -> None:
         self.so_far: set[str] = set()
         self._latest: set[str] = set()
-        self._has_written = False
+        self._is_closed = False
 
     def add(self, origins: set[str]) -> None:
-        if origins and self._has_written:
+        if origins and self._is_closed:
             self._latest = set()
-            self._has_written = False
+            self._is_closed = False
         self._latest |= origins
         self.so_far |= origins
 
+    def close(self) -> None:
+        """After a table or a figure, what is asked for next belongs to another."""
+        self._is_closed = True
+
     def of_new_table(self, is_ours: bool) -> list[str]:
         """Each of our tables is written just after its jobs are asked for. A user's may mix any."""
-        self._has_written = True
+        self.close()
         return sorted(self._latest if is_ours else self.so_far)
 
 

@@ -61,9 +61,11 @@ def merged(records: Iterable[Row], section: str) -> Row:
 
 def account(records: Iterable[Row]) -> list[str]:
     """In sentences, which of these notebooks' jobs were computed, and which were stored."""
+    jobs = [(key, *job) for record in records for key, job in record.get("jobs", {}).items()]
+    computed = {key for key, _, origin in jobs if origin == "measured"}  # by any of them
     kinds = defaultdict(list)
-    for kind, origin in merged(records, "jobs").values():
-        kinds[origin].append(kind)
+    for key, kind in {key: kind for key, kind, _ in jobs}.items():
+        kinds["measured" if key in computed else "stored"].append(kind)
     return [
         f"{opening}: {by_activity(kinds[origin])}."
         for origin, opening in ACCOUNT.items()
