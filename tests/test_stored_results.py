@@ -209,7 +209,9 @@ def real(tmp_path_factory, r):
     real_file("ud/hu/train")
     folder = tmp_path_factory.mktemp("real")
     profile = write(folder / "p.yml", "extends: findings\ndisambiguation: null")
-    done = polyprobe_here("run", profile, "--out", folder / "run", "--only", "04,05,07,08,09")
+    fourth = Chapter("04", str(profile), None, str(folder / "run"))  # its other cells need models
+    fourth.write("sharing", fourth.compare_sharing())
+    done = polyprobe_here("run", profile, "--out", folder / "run", "--only", "05,07,08,09")
     assert done.returncode == 0, done.stderr
     assert "Jobs: 0 computed" in done.stdout and "stored results" in done.stdout
     return folder / "run"
@@ -218,12 +220,12 @@ def real(tmp_path_factory, r):
 @pytest.mark.slow
 def test_notebook_09_gives_the_committed_verdicts_on_the_real_tables(real):
     now, then = (
-        pd.read_csv(file, index_col=["id", "source"]).query("id.str.match('positions|sharing')")
+        pd.read_csv(file, index_col="id").filter(regex="^(positions|sharing)", axis=0)
         for file in (real / "results/claims.csv", ROOT / "figures/claims.csv")
     )
-    columns = ["run_value", "verdict", "headline"]
+    columns = ["source", "run_value", "verdict", "headline"]
     pd.testing.assert_frame_equal(now[columns], then[columns], atol=1e-3)
-    assert (now.verdict == "supported").sum() > 5 and "measured here" not in str(list(now.index))
+    assert (now.verdict == "supported").sum() > 5 and not now.source.str.contains("here").any()
     answers = (read_json(f / "records/09.json")["answers"] for f in (real, ROOT / "figures"))
     assert next(answers)["positions"] == next(answers)["positions"]
     assert not (real / "units/pretrain").exists()
