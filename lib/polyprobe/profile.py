@@ -38,19 +38,34 @@ from polyprobe.positions.tasks import FINETUNED
 
 BUILT_IN = ("base", "demo", "findings", "laptop", "paper")
 RETIRED = ("laptop-1",)  # which stored profiles may still extend
+# What null means for the experiments whose "off" is not None.
+OFF: dict[str, Any] = {
+    **dict.fromkeys(["add_models", "decoders", "encodings", "encoders", "sweep"], []),
+    **dict.fromkeys(["published", "interventions", "grambank"], False),
+    **dict.fromkeys(["replications", "mixtures"], {}),
+}
 MAX_BYTES = 2**20
 MAX_ENTRIES = 100_000
 
 
-def _beside_profile(reference: str, info: ValidationInfo) -> str:
+class _Inherited(str):
+    """Text from a file that a profile extends. If it is a path, it is relative to that file."""
+
+    folder: Path
+
+
+def _beside_profile(reference: Any, info: ValidationInfo) -> Any:
+    if not isinstance(reference, str):
+        return reference  # to be refused
     if reference.startswith((sources.PINNED, sources.HUB)) or reference in DATASETS:
         return reference
-    return str(((info.context or Path()) / os.path.expanduser(reference)).resolve())
+    folder = getattr(reference, "folder", info.context) or Path()
+    return str((folder / os.path.expanduser(reference)).resolve())
 
 
-def _model_folder(name: str, info: ValidationInfo) -> str:
+def _model_folder(name: Any, info: ValidationInfo) -> Any:
     folder = _beside_profile(name, info)
-    return folder if Path(folder).is_dir() else name
+    return folder if os.path.isdir(str(folder)) else name
 
 
 def _encoding(name: str) -> str:
@@ -62,9 +77,9 @@ def _distinct(values: list[Any]) -> list[Any]:
     return list(dict.fromkeys(values))
 
 
-Reference = Annotated[str, AfterValidator(_beside_profile)]
+Reference = Annotated[str, BeforeValidator(_beside_profile)]
 References = Annotated[list[Reference], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
-ModelName = Annotated[str, AfterValidator(_model_folder)]
+ModelName = Annotated[str, BeforeValidator(_model_folder)]
 Code = Annotated[str, StringConstraints(pattern=r"^\w[\w-]*$")]  # it becomes part of file names
 Arm = Annotated[str, AfterValidator(_encoding)]  # an encoding, or an absolute model zeroed
 Commit = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{40}$")]
@@ -183,6 +198,7 @@ def _for_each_task(name: str, kind: Any, default: Any) -> Any:
 
 TaskFiles: Any = _for_each_task("TaskFiles", Splits | None, lambda task: None)
 Tasks: Any = _for_each_task("Tasks", Finetuning, lambda task: task.settings)
+EncoderTasks: Any = _for_each_task("EncoderTasks", Finetuning, lambda task: task.encoder_settings)
 
 
 class Language(TaskFiles):
@@ -190,12 +206,13 @@ class Language(TaskFiles):
     text: References = []
     minimal_pairs: Literal["generated"] | Reference | None = Field(None, union_mode="left_to_right")
     other_pairs: dict[str, Reference] = {}
+    encoders: list[ModelName] = []
     charset: str | None = Field(default=None, alias="encoding")
 
     @model_validator(mode="after")
-    def _has_text(self) -> Self:
-        if self.text and self.generated or not (self.text or self.generated or self.ud):
-            raise ValueError("give either `text:` or `ud:` to pretrain on, or else `generated:`")
+    def _has_one_text(self) -> Self:
+        if self.text and self.generated:
+            raise ValueError("give either `text:` or `generated:`")
         return self
 
     def files(self) -> list[str]:
@@ -297,7 +314,7 @@ class Sharing(Section):
 
 class Positions(Section):
     languages: dict[Code, Language] = Field(min_length=1)
-    encodings: Annotated[list[Arm], AfterValidator(_distinct)] = Field(min_length=1)
+    encodings: Annotated[list[Arm], AfterValidator(_distinct)]
     seeds: Annotated[list[NonNegativeInt], AfterValidator(_distinct)] = Field(min_length=1)
     grambank: bool
     sweep: Annotated[list[Annotated[float, Field(ge=0, le=1)]], AfterValidator(_distinct)]
@@ -306,19 +323,28 @@ class Positions(Section):
     model: Architecture
     pretraining: Pretraining
     finetuning: Tasks
+    encoders: list[ModelName] = []
+    encoder_finetuning: EncoderTasks = EncoderTasks()
+    encoder_seeds: PositiveInt | None = None  # how many of `seeds` they get; without it, all
     minimal_pairs: MinimalPairs
     probe_sentences: PositiveInt
-    word_probe_sentences: PositiveInt = 500
+    word_probe_sentences: PositiveInt | None = 500
     controls: Controls = Controls()
     replications: Replications = Replications()
-    tradeoff: Tradeoff = Tradeoff()
-    word_parser: WordParser = WordParser()
-    order_by_task: OrderByTask = OrderByTask()
+    tradeoff: Tradeoff | None = Tradeoff()
+    word_parser: WordParser | None = WordParser()
+    order_by_task: OrderByTask | None = OrderByTask()
     sharing: Sharing | None = None
     mixtures: dict[Code, Annotated[dict[Code, PositiveFloat], Field(min_length=2)]] = {}
 
     @model_validator(mode="after")
-    def _mixes_its_own(self) -> Self:
+    def _can_be_pretrained(self) -> Self:
+        for code, entry in self.languages.items():
+            if self.encodings and not (entry.text or entry.generated or entry.ud):
+                raise ValueError(
+                    f"give {code} a `text:` or `ud:` to pretrain on, or `generated:`; to pretrain "
+                    "nothing, set `encodings: []`"
+                )
         for code in [code for shares in self.mixtures.values() for code in shares]:
             require_one_of("language of a mixture", code, self.languages)
         return self
@@ -329,7 +355,12 @@ class Positions(Section):
         generated = {
             c: Treebank(generated=e.generated) for c, e in self.languages.items() if e.generated
         }
-        return generated | self.tradeoff.treebanks
+        return generated | self.tradeoff.treebanks if self.tradeoff else {}
+
+    def encoders_of(self, code: str) -> list[str]:
+        """An existing encoder knows no generated language, so those get only their own."""
+        entry = self.languages[code]
+        return _distinct([*([] if entry.generated else self.encoders), *entry.encoders])
 
     def family(self, code: str) -> str:
         """A treebank's family of languages, or "" if nobody has named it."""
@@ -354,7 +385,7 @@ class Profile(Section):
             "positions": list(self.positions.languages) if self.positions else [],
         }
         by_study["tradeoff"] = list(self.positions.treebanks) if self.positions else []
-        if self.positions and (design := self.positions.sharing):
+        if self.positions and self.positions.encodings and (design := self.positions.sharing):
             real = [code for code, entry in self.positions.languages.items() if entry.text]
             by_study["sharing"] = [code for code in real if code in (design.languages or real)]
         by_study["sharing"] = codes if len(codes := by_study.get("sharing", [])) > 1 else []
@@ -450,16 +481,36 @@ def _expanded(root: Any) -> Iterator[Any]:
             waiting += children
 
 
-def _settings(path: Path, written: Any) -> dict[str, Any]:
+def _settings(path: Path, written: Any, heirs: tuple[Path, ...] = ()) -> dict[str, Any]:
     if not isinstance(written, dict):
         raise InputError(f"{path}: a profile is made of `key: value` lines, like `extends: base`.")
     if path == profile_path("base"):
-        tasks = {name: vars(task.settings) for name, task in FINETUNED.items()}
-        return _override({"positions": {"finetuning": tasks}}, written)
-    if (base := written.pop("extends", "base")) not in BUILT_IN + RETIRED:
-        raise InputError(f"{path}: cannot extend {base!r}. Valid names: {', '.join(BUILT_IN)}.")
-    parent = profile_path(base)
-    return _override(_settings(parent, _parse(parent)), written)
+        tasks = {"finetuning": Tasks(), "encoder_finetuning": EncoderTasks()}
+        defaults = {key: section.model_dump() for key, section in tasks.items()}
+        return _override({"positions": defaults}, written)
+    base = str(written.pop("extends", "base"))
+    is_ours = base in BUILT_IN + RETIRED
+    parent = profile_path(base) if is_ours else (path.parent / os.path.expanduser(base)).resolve()
+    if not parent.is_file():
+        raise InputError(
+            f"{path}: cannot extend {base!r}. Valid names: {', '.join(BUILT_IN)}, or the path of "
+            "a .yml file."
+        )
+    if parent in (*heirs, path):
+        raise InputError(f"{path} extends {parent}, which leads back to it. Change `extends:`.")
+    inherited = _settings(parent, _parse(parent) or {}, (*heirs, path))
+    return _override(inherited if is_ours else _from_folder(inherited, parent.parent), written)
+
+
+def _from_folder(settings: Any, folder: Path) -> Any:
+    if isinstance(settings, dict):
+        return {name: _from_folder(value, folder) for name, value in settings.items()}
+    if isinstance(settings, list):
+        return [_from_folder(value, folder) for value in settings]
+    if isinstance(settings, str) and not isinstance(settings, _Inherited):
+        settings = _Inherited(settings)
+        settings.folder = folder
+    return settings
 
 
 def _override(base: Any, written: Any, key: str = "") -> Any:
@@ -478,6 +529,8 @@ def _override(base: Any, written: Any, key: str = "") -> Any:
     merged = base | {
         name: _override(base.get(name), value, name) for name, value in written.items()
     }
+    if key in ("disambiguation", "positions"):  # here null switches off, or is refused
+        return {name: OFF.get(name) if value is None else value for name, value in merged.items()}
     removable = merged if key in ("stimuli", "languages", "treebanks") else base
     return {k: v for k, v in merged.items() if v is not None or k not in removable}
 

@@ -72,9 +72,8 @@ def measure_pairs(
 
 @remembered(1)  # a model's interventions come one after another
 def _load(model: Input, device: str, precision: str) -> tuple[Network, Tokenizer]:
-    name = pretrained.at_revision(model.reference, model.fingerprint)
-    network = measurement.load_encoder(name, device, precision)
-    return network, pretrained.load_tokenizer(name)
+    network = measurement.load_encoder(model.name, device, precision)
+    return network, pretrained.load_tokenizer(model.name)
 
 
 @remembered(4)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polyprobe import names, pretrained
+from polyprobe import names
 from polyprobe.disambiguation.interventions import ON_TOKENS, ON_VECTORS, Intervention
 from polyprobe.disambiguation.stimuli import DATASETS
 from polyprobe.experiments.entries import (
@@ -72,7 +72,7 @@ def measure_changed(
     """An intervention that needs a forward pass of its own."""
     change = Intervention(name, dose, None if layers == "all" else layers, heads=heads)
     if like:
-        change = replace(change, like=pretrained.at_revision(like.reference, like.fingerprint))
+        change = replace(change, like=like.name)
     measured = measure_pairs(
         model, read_stimuli(stimuli)[0], change, readout, precision, window, execution
     )

@@ -53,8 +53,8 @@ class LanguageJobs:
         main = language.minimal_pairs
         self.pair_sets: dict[str, Input | Job] = {}
         # Without a text, the treebank's training sentences are the text, and so give no pairs.
-        from_treebank = not language.text
-        texts = language.text or [language.ud.train]
+        from_treebank = bool(language.ud and settings.encodings and not language.text)
+        texts = [language.ud.train] if from_treebank else language.text
         for_pairs = {
             split: file
             for split, file in (self.trees or {}).items()
@@ -119,10 +119,7 @@ class LanguageJobs:
         return training.finetune_model(title, model, zeroed, task, files, settings, seed)
 
     def limits(self, task: str) -> Finetuning:
-        """Only those settings of a task that choose its examples."""
-        settings = vars(getattr(self.settings.finetuning, task))
-        choosing = ("max_train", "max_dev", "max_test", "drop_repeats")
-        return Finetuning(1, 1, 1, 1, **{name: settings[name] for name in choosing})
+        return limits_of(getattr(self.settings.finetuning, task))
 
     def pairs(self, encoding: str, name: str) -> Job:
         model = self.model(encoding)
@@ -149,10 +146,16 @@ class LanguageJobs:
         return training.word_probe(title, model, self.trees, self.settings.word_probe_sentences)
 
 
+def limits_of(settings: Finetuning) -> Finetuning:
+    """Only those settings of a task that choose its examples."""
+    choosing = ("max_train", "max_dev", "max_test", "drop_repeats")
+    return Finetuning(1, 1, 1, 1, **{name: getattr(settings, name) for name in choosing})
+
+
 def language_jobs(run: Workspace, code: str) -> LanguageJobs:
     require_one_of("language", code, run.profile.languages("positions"))
     entry = run.settings.languages[code]
-    if not entry.text and not entry.generated:
+    if code in run.pretrained_languages and not entry.text and not entry.generated:
         why = (
             "The profile names no text, so its models learn from its treebank's training sentences."
         )
@@ -193,7 +196,8 @@ def _papers_files() -> str:
 
 
 def text_jobs(run: Workspace, languages: Names = None) -> list[Step]:
-    return [Step({"language": each.code}, each.text) for each in languages_of(run, languages)]
+    every = languages_of(run, several(languages, run.pretrained_languages))
+    return [Step({"language": each.code}, each.text) for each in every]
 
 
 def finetuning_steps(

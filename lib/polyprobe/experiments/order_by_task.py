@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from polyprobe import pretrained
 from polyprobe.devices import choose_device
 from polyprobe.errors import require_one_of
 from polyprobe.experiments.languages import language_jobs
@@ -59,8 +58,7 @@ def train_heads(
 def _frozen(model: Input, device: str, at_the_top: bool) -> "Frozen":
     from polyprobe.positions.frozen import Frozen
 
-    name = pretrained.at_revision(model.reference, model.fingerprint)
-    return Frozen(name, choose_device(device), at_the_top)
+    return Frozen(model.name, choose_device(device), at_the_top)
 
 
 # The list of jobs.
@@ -73,7 +71,8 @@ def order_jobs(
     every = [language_jobs(run, code) for code in several(languages, run.languages)]
     real = [each for each in every if not run.settings.languages[each.code].generated]
     with_tasks = [each for each in real if each.task_files]
-    weights = run.weights(run.settings.order_by_task.model) if with_tasks else None
+    design = run.settings.order_by_task
+    weights = run.weights(design.model) if design and with_tasks else None
     if not weights:
         return []
     chosen = [int(seed) for seed in several(seeds, run.seeds)]

@@ -11,7 +11,7 @@ from polyprobe.experiments.languages import (
     languages_of,
     trained_encodings,
 )
-from polyprobe.experiments.steps import Names, Row, Step
+from polyprobe.experiments.steps import Names, Row, Step, several
 from polyprobe.experiments.workspace import Workspace
 
 PROBES = "language encoding layer accuracy sentences"
@@ -26,7 +26,7 @@ def word_probe_jobs(run: Workspace, languages: Names = None, encodings: Names = 
     return [
         Step(labels, each.word_probe(each.model(encoding)))
         for each, encoding, labels in each_model(run, languages, encodings)
-        if each.trees
+        if each.trees and run.settings.word_probe_sentences
     ]
 
 
@@ -35,7 +35,8 @@ def probe_control_jobs(
 ) -> list[Step]:
     steps = []
     task = "out_of_place"
-    for each in [each for each in languages_of(run, languages) if each.trees]:
+    every = languages_of(run, several(languages, run.pretrained_languages))
+    for each in [each for each in every if each.trees]:
         twin = each.untrained()
         for name in trained_encodings(run, encodings):
             steps.append(control_step(each, "bigram_shift", "untrained", name, twin.probe(name)))
@@ -46,7 +47,7 @@ def probe_control_jobs(
         if frozen := run.weights(run.settings.controls.pretrained):
             name = Path(frozen.reference).name
             steps.append(control_step(each, task, "pretrained", name, each.word_probe(frozen)))
-    return steps
+    return [s for s in steps if s.labels["task"] != task or run.settings.word_probe_sentences]
 
 
 def probe_sentences(

@@ -4,7 +4,7 @@ import pandas as pd
 
 from polyprobe.experiments import training
 from polyprobe.experiments.languages import languages_of
-from polyprobe.experiments.steps import Names, Step
+from polyprobe.experiments.steps import Names, Step, several
 from polyprobe.experiments.training import read_task
 from polyprobe.experiments.workspace import Workspace
 from polyprobe.typology import subword_measures
@@ -12,7 +12,7 @@ from polyprobe.typology import subword_measures
 
 def typology_jobs(run: Workspace, languages: Names = None) -> list[Step]:
     steps = []
-    for each in languages_of(run, languages):
+    for each in languages_of(run, several(languages, run.pretrained_languages)):
         lines = each.settings.corpus.typology_lines
         job = training.typology(each.code, each.text, each.tokens, lines, each.trees)
         steps.append(Step({"language": each.code}, job))

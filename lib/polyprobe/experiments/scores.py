@@ -45,7 +45,7 @@ def pair_jobs(run: Workspace, languages: Names = None, encodings: Names = None) 
 
 def phenomena_jobs(run: Workspace, languages: Names = None, encodings: Names = None) -> list[Step]:
     steps = []
-    for each in languages_of(run, languages):
+    for each in languages_of(run, several(languages, run.pretrained_languages)):
         for name in each.pair_sets:
             labels = {"language": each.code, "set": name}
             for encoding in trained_encodings(run, encodings):
@@ -61,7 +61,7 @@ def control_jobs(
     seeds = run.seeds[: run.settings.controls.untrained_seeds]
     # Untrained, a zeroed model is the model with none.
     encodings = trained_encodings(run, several(encodings, run.twinned))
-    for each in languages_of(run, languages):
+    for each in languages_of(run, several(languages, run.pretrained_languages)):
         twin = each.untrained()
         for labels, job in finetuning_steps(run, twin, tasks, encodings, seeds):
             steps.append(control_step(each, labels["task"], "untrained", labels["encoding"], job))

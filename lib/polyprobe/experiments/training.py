@@ -189,11 +189,12 @@ def finetune_model(
 ) -> Row:
     from polyprobe.positions import finetuning
     from polyprobe.positions.training import Checkpoint
+    from polyprobe.positions.zeroing import zero_positions
 
     encoder = _load(model, execution)
     tokenizer = subwords.read_tokenizer(model)
     if zeroed:
-        finetuning.zero_positions(encoder)
+        zero_positions(encoder, encoder.config.max_position_embeddings)
     splits = read_splits(task, files, settings)
     checkpoint = Checkpoint(folder / CHECKPOINT, execution.checkpoint_seconds)
     return finetuning.finetune(
@@ -240,14 +241,16 @@ def score_pair_set(
 
     network = _load(model, execution, masked_lm=True)
     tokenizer = pretrained.load_tokenizer(model)
-    return pair_accuracies(network, tokenizer, _pairs(file, settings.max_pairs), settings.scorer)
+    return pair_accuracies(
+        network, tokenizer, read_pairs(file, settings.max_pairs), settings.scorer
+    )
 
 
 @stored("counts", version=3, demand=OVER_A_CORPUS)
 def count_pairs(folder: Path, tokens: Path, file: Input | Path, max_pairs: int | None) -> Row:
     """Minimal pairs, judged by counts of the pretraining text's tokens."""
     text = subwords.Store(tokens / "train")
-    pairs = _pairs(file, max_pairs)
+    pairs = read_pairs(file, max_pairs)
     results = count_baselines(text, subwords.read_tokenizer(tokens), pairs)
     results["coin"] = {"scores": {"accuracy": 0.5}}
     return {name: result | {"items": len(pairs)} for name, result in results.items()}
@@ -259,10 +262,13 @@ def probe_bigram_shift(
 ) -> list[Row]:
     from polyprobe.positions.probing import probe
 
-    train, dev, test = read_splits("ud", files, WITHOUT_REPEATS).values()
     encoder = _load(model, execution)
-    tokenizer = subwords.read_tokenizer(model)
-    return probe(encoder, tokenizer, sample(train + dev, sentences), sample(test, sentences))
+    return probe(encoder, subwords.read_tokenizer(model), *probing_splits(files, sentences))
+
+
+def probing_splits(files: Files, sentences: int) -> tuple[list[Any], list[Any]]:
+    train, dev, test = read_splits("ud", files, WITHOUT_REPEATS).values()
+    return sample(train + dev, sentences), sample(test, sentences)
 
 
 @stored("word_probe", version=2, optional=True)
@@ -303,11 +309,10 @@ def _load(model: Path, execution: Execution, masked_lm: bool = False) -> Network
 def load_frozen(model: Input, device: str) -> "Frozen":
     from polyprobe.positions.frozen import Frozen
 
-    name = pretrained.at_revision(model.reference, model.fingerprint)
-    return Frozen(name, choose_device(device))
+    return Frozen(model.name, choose_device(device))
 
 
-def _pairs(file: Input | Path, most: int | None) -> list[MinimalPair]:
+def read_pairs(file: Input | Path, most: int | None) -> list[MinimalPair]:
     if isinstance(file, Input):
         return sample(read_task("minimal_pairs", file), most)
     return sample([MinimalPair(**pair) for pair in read_json(file / RESULT)], most)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from polyprobe import pretrained
 from polyprobe.corpora.conllu import Tree
 from polyprobe.corpora.grammar import Grammar
 from polyprobe.devices import choose_device
@@ -100,7 +99,7 @@ def _has_lemmas(trees: list[Tree]) -> bool:
 def _static_vectors(model: Input) -> "StaticVectors":
     from polyprobe.positions.word_parser import StaticVectors
 
-    return StaticVectors(pretrained.at_revision(model.reference, model.fingerprint))
+    return StaticVectors(model.name)
 
 
 # The list of jobs.
@@ -109,9 +108,8 @@ def _static_vectors(model: Input) -> "StaticVectors":
 def word_parser_jobs(run: Workspace, treebanks: Names = None, seeds: Numbers = None) -> list[Step]:
     """The generated languages are the control for real ones, and come alone only if asked for."""
     chosen = treebanks_of(run, treebanks)
-    if not chosen:
+    if not chosen or not (design := run.settings.word_parser):
         return []
-    design = run.settings.word_parser
     has_real = any(entry.files for entry in run.settings.treebanks.values())
     if not has_real and not design.model:
         return []

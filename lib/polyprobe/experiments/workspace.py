@@ -44,10 +44,10 @@ DOING = {
     ),
     **dict.fromkeys(["typology", "describe"], "Describing languages"),
     **dict.fromkeys(["pretrain", "share", "mixture"], "Pretraining small models"),
-    **dict.fromkeys(["finetune", "order_by_task"], "Fine-tuning on tasks"),
-    "minimal_pairs": "Scoring minimal pairs",
+    **dict.fromkeys(["finetune", "encoder_task", "order_by_task"], "Fine-tuning on tasks"),
+    **dict.fromkeys(["minimal_pairs", "encoder_pairs"], "Scoring minimal pairs"),
     **dict.fromkeys(["untrained", "baselines", "counts", "ceiling"], "Computing controls"),
-    **dict.fromkeys(["probe", "word_probe", "roles"], "Probing models"),
+    **dict.fromkeys(["probe", "encoder_probe", "word_probe", "roles"], "Probing models"),
     **dict.fromkeys(["parse_tags", "word_parser"], "Training parsers"),
 }
 OPENINGS = {"skipped": "Skipped", "notes": "Take care:", "stored": "Stored results for"}
@@ -121,6 +121,11 @@ class Workspace:
         return self.codes("positions")
 
     @property
+    def pretrained_languages(self) -> list[str]:
+        """Without encodings nothing is pretrained, and no text is read."""
+        return self.languages if self.encodings else []
+
+    @property
     def encodings(self) -> list[str]:
         return list(getattr(self.profile.positions, "encodings", ()))
 
@@ -135,7 +140,7 @@ class Workspace:
     @property
     def dials(self) -> list[float]:
         """The sweep belongs to no language, so a run of chosen ones leaves it alone."""
-        return [] if self.chosen else list(getattr(self.profile.positions, "sweep", ()))
+        return self.settings.sweep if self.encodings and not self.chosen else []
 
     @property
     def twinned(self) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
+from polyprobe import pretrained
 from polyprobe.io.files import digest
 
 FORMAT = 1
@@ -23,6 +24,11 @@ class Input:
     charset: str | None = None
     is_model: bool = False
     parts: tuple[str, ...] = ()  # the files behind it, where it is a folder or a name
+
+    @property
+    def name(self) -> str:
+        """For a model: the name that loads just these weights."""
+        return pretrained.at_revision(self.reference, self.fingerprint)
 
 
 class Demand(NamedTuple):

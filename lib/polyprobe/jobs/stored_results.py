@@ -21,9 +21,9 @@ FOLDER = DATA / "stored"
 FILES = {
     "intervene": "distances.parquet",
     **dict.fromkeys(["natural_gap", "share", "text", "typology", "pretrain"], RESULT),
-    **dict.fromkeys(["finetune", "baselines", "minimal_pairs", "counts", "order_by_task"], RESULT),
+    **dict.fromkeys(["finetune", "baselines", "minimal_pairs", "counts"], RESULT),
     **dict.fromkeys(["probe", "word_probe", "describe", "roles", "parse_tags"], RESULT),
-    "word_parser": RESULT,
+    **dict.fromkeys(["word_parser", "encoder_task", "encoder_pairs", "encoder_probe"], RESULT),
 }
 
 

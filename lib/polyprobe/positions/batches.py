@@ -109,8 +109,10 @@ class Pieces(NamedTuple):
 def cut(tokenizer: Tokenizer, sentences: Sequence[Sequence[str]]) -> list[Pieces]:
     """A word that yields no token, such as a soft hyphen, gets <unk>: labels stay aligned."""
     types = list({word for words in sentences for word in words})
+    name = getattr(tokenizer.model, "unk_token", None)
+    unknown = tokenizer.token_to_id(name) if name else UNKNOWN
     ids = {
-        word: pieces or [UNKNOWN]
+        word: pieces or [unknown]
         for word, pieces in zip(types, encode(tokenizer, types), strict=True)
     }
     return [
@@ -136,18 +138,23 @@ def word_vectors(
     """
     room = encoder.config.max_position_embeddings - 2
     device = encoder.device
-    rows = pad([s.ids[i : i + room] for s in batch for i in range(0, len(s.ids), room)])
+    windows = [s.ids[i : i + room] for s in batch for i in range(0, len(s.ids), room)]
+    rows = pad(windows)
+    # By place and not by id, since another model's vocabulary gives our special ids to words.
+    place = np.arange(rows.shape[1])
+    ends = np.array([[len(window) + 1] for window in windows])
     counts = np.concatenate([sentence.counts for sentence in batch])
-    places = np.flatnonzero(is_text(rows))
+    places = np.flatnonzero((place > 0) & (place < ends))
     if first:
         places = places[np.cumsum(counts) - counts]
     ids = torch.from_numpy(rows).to(device)
+    mask = torch.from_numpy(place <= ends).to(device)
     only = torch.from_numpy(places).to(device)
     if all_layers:
-        layers = encoder(ids, ids != PAD, output_hidden_states=True).hidden_states
+        layers = encoder(ids, mask, output_hidden_states=True).hidden_states
         vectors = torch.stack([layer.flatten(0, 1)[only] for layer in layers], dim=1)
     else:
-        vectors = encoder(ids, ids != PAD, only=only).last_hidden_state
+        vectors = encoder(ids, mask, only=only).last_hidden_state
     if first:
         return vectors
     word = torch.from_numpy(np.repeat(np.arange(len(counts)), counts)).to(device)

@@ -16,9 +16,11 @@ from polyprobe.positions.tasks import TASKS
 from polyprobe.positions.training import Checkpoint, Trainer
 
 
-def zero_positions(encoder: Any) -> None:
-    """Ghosh et al.'s ablation. Frozen, or fine-tuning would learn the positions again."""
-    encoder.positions.weight.requires_grad_(False).zero_()
+def cut_splits(
+    tokenizer: Tokenizer, task_name: str, splits: Mapping[str, Sequence[Any]]
+) -> dict[str, list[Pieces]]:
+    words = TASKS[task_name].words
+    return {name: cut(tokenizer, list(map(words, split))) for name, split in splits.items()}
 
 
 def finetune(
@@ -32,8 +34,7 @@ def finetune(
     piece_tokens: int | None = None,
 ) -> dict[str, Any]:
     """The test scores and predictions, the plainest baseline's, and the dev score by step."""
-    words = TASKS[task_name].words
-    pieces = {name: cut(tokenizer, list(map(words, split))) for name, split in splits.items()}
+    pieces = cut_splits(tokenizer, task_name, splits)
     how = (settings, seed, checkpoint, piece_tokens)
     return train_head(encoder, pieces, task_name, splits, *how)[0]
 

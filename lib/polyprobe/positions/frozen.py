@@ -2,7 +2,6 @@
 
 import os
 import random
-import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -29,10 +28,10 @@ from polyprobe.positions.finetuning import train_head
 from polyprobe.positions.settings import Finetuning
 from polyprobe.positions.subwords import SPECIAL
 from polyprobe.positions.tasks import TASKS
+from polyprobe.positions.zeroing import ignores_order, position_tables
 from polyprobe.typology.word_order import Clause, lemmas, sample_clauses
 
 BATCH = 32
-POSITIONS = re.compile(r"position|offsets|rel_embeddings|relative_attention_bias")
 HEAD_ONLY = Finetuning(epochs=5, batch_size=16, learning_rate=2e-3, warmup_steps=50)
 FOLDS = 5
 SHUFFLES = 2
@@ -105,16 +104,12 @@ class Frozen:
     @contextmanager
     def without_positions(self) -> Iterator[bool]:
         """Zero every table of positions meanwhile. Say whether order then makes no difference."""
-        tables = [w.data for name, w in self.network.named_parameters() if POSITIONS.search(name)]
+        tables = [table.data for table in position_tables(self.network)]
         before = [table.clone() for table in tables]
-        middle = self.network.config.vocab_size // 2  # far from the special tokens
-        ids = middle + torch.arange(self.limit, device=self.network.device)[None, :160] % 7
         try:
             for table in tables:
                 table.zero_()
-            with pretrained.running(self.network), torch.no_grad():
-                one, other = (self.network(input_ids=x)[0] for x in (ids, ids.roll(3, 1).flip(1)))
-            yield bool((one.roll(3, 1).flip(1) - other).norm() <= 1e-5 * one.norm())
+            yield ignores_order(self.network, self.limit)
         finally:
             for table, values in zip(tables, before, strict=True):
                 table.copy_(values)

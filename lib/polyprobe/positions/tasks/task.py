@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from polyprobe.positions.settings import Finetuning
 
 type Scorer = Callable[[Sequence[Any], Sequence[Any]], dict[str, float]]
+# For an encoder of base size that is well pretrained.
+FOR_ENCODERS = Finetuning(2, 16, 1e-4, warmup_steps=10, drop_repeats=True, schedule="linear")
 
 
 class Task(NamedTuple):
@@ -20,3 +22,4 @@ class Task(NamedTuple):
     items: Callable[[Any], int] = lambda example: 1  # how many answers an example is scored on
     classes: Callable[[Any], Iterable[str]] = lambda example: ()  # noqa: E731
     settings: Finetuning = Finetuning(4, 24, learning_rate=2e-3, warmup_steps=20, drop_repeats=True)
+    encoder_settings: Finetuning = FOR_ENCODERS

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from polyprobe.corpora.conllu import Parse, Tree, read_conllu, universal
 from polyprobe.positions.heads import Parser
-from polyprobe.positions.tasks.task import Task
+from polyprobe.positions.tasks.task import FOR_ENCODERS, Task
 
 
 def attachment_scores(gold: Sequence[Tree], predicted: Sequence[Parse]) -> dict[str, float]:
@@ -67,4 +68,5 @@ TASK = Task(
     attachment_scores,
     {"neighbour": neighbour_baseline, "word lookup": lookup_baseline},
     items=lambda tree: len(tree.words),
+    encoder_settings=replace(FOR_ENCODERS, epochs=4, batch_size=8, learning_rate=2e-4),
 )
