@@ -9,7 +9,7 @@ from transformers import AutoModel, AutoModelForMaskedLM, RobertaConfig, Roberta
 
 from polyprobe.positions import encoder
 from polyprobe.positions.encodings import ENCODINGS
-from polyprobe.positions.finetuning import zero_positions
+from polyprobe.positions.zeroing import zero_positions
 from polyprobe.positions.pretraining import new_model
 from polyprobe.positions.settings import Architecture
 
@@ -29,7 +29,7 @@ def model_for(encoding):
 def test_only_a_model_without_positions_is_permutation_equivariant(encoding):
     model = model_for("absolute" if encoding == "zeroed" else encoding)
     if encoding == "zeroed":
-        zero_positions(model.encoder)
+        zero_positions(model.encoder, SIZE.max_length)
         assert not model.encoder.positions.weight.requires_grad
     order = [3, 0, 6, 1, 5, 2, 4]
     gap = (model(IDS[:1, order]).logits - model(IDS[:1]).logits[:, order]).abs().max()

@@ -60,6 +60,11 @@ def _parser() -> argparse.ArgumentParser:
     copy.add_argument("--student", action="store_true", help="without outputs and answers")
     copy.set_defaults(command=_copy)
 
+    export = commands.add_parser("export", help="save one of our models for plain transformers")
+    export.add_argument("model", metavar="MODEL", help="its folder, in a run's units/pretrain/")
+    export.add_argument("folder", metavar="FOLDER", help="a new one")
+    export.set_defaults(command=_export)
+
     for command in (run, fetch, rehearse, score, pairs, words, figures):
         command.add_argument(
             "--device", help="cpu, cuda, cuda:1 or mps (default: the best there is)"
@@ -202,6 +207,15 @@ def _copy(options: argparse.Namespace) -> int:
     folder = Path(options.folder).expanduser()
     copy_notebooks(folder, options.student)
     print(f"The notebooks are in {folder}. Go there, and type: jupyter lab")
+    return 0
+
+
+def _export(options: argparse.Namespace) -> int:
+    from polyprobe.positions.exporting import export
+
+    folder = Path(options.folder).expanduser()
+    trust = ", trust_remote_code=True" * export(Path(options.model).expanduser(), folder)
+    print(f"Load it with: AutoModelForMaskedLM.from_pretrained({str(folder)!r}{trust})")
     return 0
 
 

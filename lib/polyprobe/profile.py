@@ -36,7 +36,7 @@ from polyprobe.positions.encodings import ENCODINGS
 from polyprobe.positions.settings import Architecture, Finetuning, Pretraining, Start
 from polyprobe.positions.tasks import FINETUNED
 
-BUILT_IN = ("base", "demo", "findings", "laptop", "paper")
+BUILT_IN = ("base", "demo", "findings", "laptop", "paper", "paper-extended")
 RETIRED = ("laptop-1",)  # which stored profiles may still extend
 # What null means for the experiments whose "off" is not None.
 OFF: dict[str, Any] = {

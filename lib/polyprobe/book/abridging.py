@@ -76,7 +76,8 @@ def shape(job: Job) -> tuple[object, ...]:
         job.kind,
         job.arguments.get("task"),
         (len(job.needs), job.arguments.get("every") == 0) if job.kind == "share" else (),
-        isinstance(job.arguments.get("model"), Input),
+        isinstance(model := job.arguments.get("model"), Input),
+        model if job.kind.startswith("encoder") else None,
         *[
             (m["size"], m.arguments.get("encoding", "") * trains)
             for m in chain
@@ -96,8 +97,8 @@ def abridged(job: Job, steps: int, real: Store) -> Job:
             return job.changed(max_lines=min(job["max_lines"], LINES))
         case kind if kind in PRETRAININGS:
             return job.changed(settings=replace(job["settings"], steps=steps, evaluate_every=steps))
-        case "finetune" | "ceiling":
-            name = "settings" if job.kind == "finetune" else "limits"
+        case "finetune" | "encoder_task" | "ceiling":
+            name = "limits" if job.kind == "ceiling" else "settings"
             most = {
                 "max_train": steps * job[name].batch_size,
                 "max_dev": EXAMPLES,
@@ -105,10 +106,10 @@ def abridged(job: Job, steps: int, real: Store) -> Job:
             }
             most = {key: min(getattr(job[name], key) or n, n) for key, n in most.items()}
             return job.changed(**{name: replace(job[name], epochs=1, **most)})
-        case "minimal_pairs":
+        case "minimal_pairs" | "encoder_pairs":
             most = {"max_pairs": min(job["settings"].max_pairs or EXAMPLES, EXAMPLES)}
             return job.changed(settings=job["settings"].model_copy(update=most))
-        case "probe" | "word_probe":
+        case "probe" | "encoder_probe" | "word_probe":
             return job.changed(sentences=min(job["sentences"], EXAMPLES))
     return job.changed(epochs=1) if "epochs" in job.arguments else job
 
@@ -129,14 +130,16 @@ def amount(job: Job, *stores: Store) -> float:
             return min(amount(job["text"], *stores), job["lines"])
         case kind if kind in PRETRAININGS:
             return job["settings"].steps
-        case "finetune" | "ceiling":
-            limits = job["settings" if job.kind == "finetune" else "limits"]
+        case "finetune" | "encoder_task" | "ceiling":
+            limits = job["limits" if job.kind == "ceiling" else "settings"]
             return limits.epochs * len(read_splits(job["task"], job["files"], limits)["train"])
-        case "minimal_pairs":  # generated pairs are not counted until they are made
+        case (
+            "minimal_pairs" | "encoder_pairs"
+        ):  # generated pairs are not counted until they are made
             is_file = isinstance(job["file"], Input)
             pairs = len(read_task("minimal_pairs", job["file"])) if is_file else 500
             return min(pairs, job["settings"].max_pairs or pairs)
-        case "probe" | "word_probe":
+        case "probe" | "encoder_probe" | "word_probe":
             train, dev, test = map(len, read_splits("ud", job["files"]).values())
             return min(train + dev, job["sentences"]) + min(test, job["sentences"])
     return job.arguments.get("epochs", 1)

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections import Counter
+from contextvars import copy_context
 from dataclasses import replace
 
 from polyprobe.book import checking, earlier, records
@@ -33,11 +34,11 @@ def run_profile(run: Run, only: str | None, executor: str, force: bool, dry_run:
         print(f"{problem}\nEverything else will run.", file=sys.stderr, flush=True)
     run.executor = executor
     run.store = replace(run.store, since=time.time() if force else 0)
-    jobs = asked_jobs(run, notebooks)
     if dry_run:
-        _tell_what_is_done(run, jobs)
+        copy_context().run(_tell_what_is_done, run.only(run.chosen), notebooks)
         return 0
 
+    jobs = asked_jobs(run, notebooks)
     if executor == "slurm":
         from polyprobe.jobs.slurm import require_slurm
 
@@ -64,7 +65,9 @@ def run_profile(run: Run, only: str | None, executor: str, force: bool, dry_run:
     return status
 
 
-def _tell_what_is_done(run: Run, jobs: list[Job]) -> None:
+def _tell_what_is_done(run: Run, notebooks: list[Notebook]) -> None:
+    sources.MAY_ASK_HUB.set(False)
+    jobs = asked_jobs(run, notebooks)
     states = {
         job: "done" if run.store.is_done(job) else "to do" for job in run.store.own_jobs(jobs)
     }

@@ -21,6 +21,7 @@ from polyprobe.io import sources
 from polyprobe.io.files import digest, write_json
 from polyprobe.jobs.job import FORMAT, Input, Job, describe
 from polyprobe.jobs.store import locked
+from polyprobe.positions.edits import edited
 from polyprobe.positions.encodings import ENCODINGS
 from polyprobe.positions.settings import Finetuning, Start
 from polyprobe.positions.tasks import FINETUNED, TASKS
@@ -104,7 +105,7 @@ class LanguageJobs:
         # Where a start changes nothing, one model serves for both.
         start = self.recipe.start if ENCODINGS[encoding].has_local_start else "random"
         title = f"{self.code} {encoding}{self._variant}"
-        code = ENCODINGS[encoding].edited
+        code = edited(ENCODINGS[encoding])
         shape = (self.tokens, encoding, self.settings.model)
         if self._trained:
             return training.pretrain_model(title, *shape, replace(self.recipe, start=start), code)

@@ -13,6 +13,7 @@ from polyprobe.experiments.workspace import Workspace
 from polyprobe.jobs.execution import Execution
 from polyprobe.jobs.job import Demand, stored
 from polyprobe.positions import subwords
+from polyprobe.positions.edits import edited
 from polyprobe.positions.encodings import ENCODINGS
 from polyprobe.positions.settings import Architecture, Pretraining
 
@@ -54,7 +55,7 @@ def mixture_jobs(run: Workspace, mixtures: Names = None) -> list[Step]:
         texts = [language_jobs(run, code).text for code in every[name]]
         vocabulary = train_vocabulary(name, texts, corpus.vocabulary, shares)
         for encoding in [e for e in run.encodings if e != "zeroed"]:
-            how = (run.settings.model, run.settings.pretraining, ENCODINGS[encoding].edited)
+            how = (run.settings.model, run.settings.pretraining, edited(ENCODINGS[encoding]))
             job = pretrain_mixture(f"{name} {encoding}", texts, shares, vocabulary, encoding, *how)
             steps.append(Step({"mixture": name, "encoding": encoding}, job))
     return steps

@@ -1,8 +1,10 @@
 """Which tasks need order? New heads on a frozen model, on intact and on shuffled words."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from polyprobe.devices import choose_device
@@ -16,17 +18,17 @@ from polyprobe.jobs.job import Input, stored
 from polyprobe.jobs.unchanged import remembered
 from polyprobe.positions.settings import Finetuning
 from polyprobe.positions.tasks import FINETUNED, TASKS
-from polyprobe.stats.controls import gate_margin
+from polyprobe.typology.word_order import shuffled
 
 if TYPE_CHECKING:
     from polyprobe.positions.frozen import Frozen
 
-ORDER_BY_TASK = "language task condition seed value items"
+ORDER_BY_TASK = "language task condition seed value items baseline"
 
 # The stored function.
 
 
-@stored("order_by_task", optional=True)
+@stored("order_by_task", version=2, optional=True)
 def train_heads(
     folder: Path,
     model: Input,
@@ -43,15 +45,27 @@ def train_heads(
     frozen = _frozen(model, execution.device, task == "topic")
     rows = []
     for condition in ("intact", "shuffled"):
-        vectors = frozen.task_vectors(task, splits, shuffle=condition == "shuffled")
+        is_shuffled = condition == "shuffled"
+        vectors = frozen.task_vectors(task, splits, shuffle=is_shuffled)
+        baseline = _best_baseline(task, splits, is_shuffled)
         for seed in seeds:
             value = frozen.score_head(task, splits, vectors, seed)[metric]
-            rows.append({"condition": condition, "seed": seed, "value": value})
-    baselines = TASKS[task].baselines.values()
-    best = max(method(splits["train"], splits["test"])[metric] for method in baselines)
-    rows.append({"condition": "baseline", "seed": 0, "value": best})
+            rows.append(
+                {"condition": condition, "seed": seed, "value": value, "baseline": baseline}
+            )
+    best = rows[0]["baseline"]
+    rows.append({"condition": "baseline", "seed": 0, "value": best, "baseline": best})
     items = sum(map(TASKS[task].items, splits["test"]))
     return [row | {"items": items} for row in rows]
+
+
+def _best_baseline(task: str, splits: Mapping[str, list[Any]], is_shuffled: bool) -> float:
+    """Only the baselines for parsing know the order of the words, which they then lose too."""
+    parts = [splits["train"], splits["test"]]
+    if is_shuffled and task == "ud":
+        rng = np.random.default_rng(0)
+        parts = [[shuffled(t, rng.permutation(len(t.words)).tolist()) for t in p] for p in parts]
+    return max(method(*parts)[TASKS[task].metric] for method in TASKS[task].baselines.values())
 
 
 @remembered(1)
@@ -92,24 +106,8 @@ def order_jobs(
 def order_by_task(
     run: Workspace, tasks: Names = None, languages: Names = None, seeds: Numbers = None
 ) -> pd.DataFrame:
-    """Each task's main metric: `intact`, `shuffled`, and its best trivial `baseline`."""
-    return run.frame(order_jobs(run, tasks, languages, seeds), list, ORDER_BY_TASK)
+    """Each task's main metric: `intact`, `shuffled`, and its best trivial `baseline`.
 
-
-def shuffling_costs(scores: pd.DataFrame) -> pd.DataFrame:
-    """A row for each language and task, in points, as means over seeds.
-
-    `lost` is `intact` minus `shuffled`. A head has `passed` its gate if `intact` clearly beats the
-    `baseline`. Only then is there a `share`: the percentage of that lead which shuffling takes.
+    The column `baseline` has what the best trivial method scores on words in the row's order.
     """
-    cell = ["language", "task"]
-    conditions = ["intact", "shuffled", "baseline"]
-    table = scores.pivot_table("value", cell, "condition", sort=False).reindex(columns=conditions)
-    intact = scores[scores["condition"] == "intact"].groupby(cell)
-    seed_variance = (intact["value"].var() / intact.size()).fillna(0).reindex(table.index)
-    items = intact["items"].first().reindex(table.index)
-    lead = table["intact"] - table["baseline"]
-    passed = lead > gate_margin(table["intact"], table["baseline"], items, seed_variance)
-    lost = table["intact"] - table["shuffled"]
-    in_points = 100 * table.assign(lost=lost, share=(lost / lead).where(passed))
-    return in_points.assign(passed=passed).rename_axis(columns=None).reset_index()
+    return run.frame(order_jobs(run, tasks, languages, seeds), list, ORDER_BY_TASK)

@@ -16,11 +16,12 @@ from polyprobe import names, pretrained
 from polyprobe.errors import InputError, Unavailable, require_one_of
 from polyprobe.experiments import ownership
 from polyprobe.experiments.steps import Row, Step, language_codes
+from polyprobe.io import sources
 from polyprobe.io.files import NOTEBOOKS, ROOT, read_json
 from polyprobe.jobs import stored_results
 from polyprobe.jobs.job import Input, Job, with_needs
 from polyprobe.jobs.store import Outcome, Store
-from polyprobe.positions.encodings import RELEASED
+from polyprobe.positions.edits import RELEASED
 from polyprobe.positions.tasks import FINETUNED
 from polyprobe.profile import (
     BUILT_IN,
@@ -200,7 +201,7 @@ class Workspace:
             # Another process may move the cache's branch before this run has recorded it.
             revision = self.once(("commit", wanted), lambda: revision)
         # A folder that comes from another machine knows what it measured.
-        revision = revision or recorded
+        revision = revision or recorded or ("" if sources.MAY_ASK_HUB.get() else sources.UNASKED)
         return Input(name, revision, is_model=True) if revision else None
 
     def compute(self, jobs: Iterable[Job], whole: bool = False) -> dict[Job, Outcome]:

@@ -10,6 +10,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -43,6 +44,9 @@ PATIENCE_SECONDS = 1800
 LONGEST_WAIT = 60.0
 PASSING = (408, 429, 500, 502, 503, 504)
 WEIGHTS = ("model.safetensors", "pytorch_model.bin")  # in the order that transformers tries
+# A dry run lists its jobs without the hub. A revision that it does not know then has this name.
+MAY_ASK_HUB = ContextVar("may_ask_hub", default=True)
+UNASKED = "unknown"
 log = logging.getLogger(__name__)
 
 
@@ -154,6 +158,8 @@ def _hub_revision(repository: str) -> str:
     """The revision first seen here, so that an edit upstream cannot change a study midway."""
     note = cache_folder() / "hub-revisions" / repository
     if not note.is_file():
+        if not MAY_ASK_HUB.get():
+            return UNASKED
         try:
             write_text(note, str(HfApi().dataset_info(repository).sha))
         except Exception as error:  # the hub's client has no common class for network errors

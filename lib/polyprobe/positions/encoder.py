@@ -115,6 +115,7 @@ class Layer(nn.Module):
 class Encoder(PreTrainedModel):
     config_class = EncoderConfig
     base_model_prefix = "encoder"
+    _input_embed_layer = "words"
 
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__(config)
@@ -154,6 +155,7 @@ class Encoder(PreTrainedModel):
 class EncoderForMaskedLM(PreTrainedModel):
     config_class = EncoderConfig
     base_model_prefix = "encoder"
+    accepts_loss_kwargs = False  # so that transformers' Trainer itself averages over batches
 
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__(config)
@@ -164,13 +166,22 @@ class EncoderForMaskedLM(PreTrainedModel):
         self.post_init()
 
     def forward(
-        self, input_ids: Tensor, attention_mask: Tensor | None = None, **options: Any
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        labels: Tensor | None = None,
+        **options: Any,
     ) -> MaskedLMOutput:
+        """As in RoBERTa, the loss is the mean over the tokens whose label is not -100."""
         output = self.encoder(input_ids, attention_mask, **options)
         x = self.head(output.last_hidden_state)
         logits = F.linear(x, self.encoder.words.weight, self.word_bias)  # tied to the input
+        loss = None if labels is None else F.cross_entropy(logits.flatten(0, -2), labels.flatten())
         return MaskedLMOutput(
-            logits=logits, hidden_states=output.hidden_states, attentions=output.attentions
+            loss=loss,
+            logits=logits,
+            hidden_states=output.hidden_states,
+            attentions=output.attentions,
         )
 
 

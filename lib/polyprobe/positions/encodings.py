@@ -1,26 +1,15 @@
 """The positional encodings. Each is one class, which holds all that is particular to it.
 
+`polyprobe export` copies this file, so it imports nothing of ours.
 Shapes: B sentences, T tokens, D width, H heads of d dimensions each.
 """
 
-import ast
-import inspect
-from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from polyprobe.io.files import digest
-
 ENCODINGS: dict[str, "Encoding"] = {}
-# The checksums of our own encodings' code. While they match, models that users have stored count.
-RELEASED = {
-    "none": "c05dd24d2ae29c0a",
-    "absolute": "17b1cdec23cbdf85",
-    "relative": "300837f7b43dd7a6",
-    "rotary": "dfd08689b9b4610a",
-}
 OFFSETS = (-1, 1, -2, 2)  # where a local start makes the first four heads look
 
 
@@ -57,16 +46,6 @@ class Encoding:
     @property
     def has_local_start(self) -> bool:
         return type(self).start_locally is not Encoding.start_locally
-
-    @cached_property
-    def edited(self) -> str:
-        """The class's checksum if it is new or has changed, which then is part of a model's key."""
-        code = ast.parse(inspect.getsource(type(self)))
-        for node in ast.walk(code):  # comments and docstrings change no model
-            if isinstance(node, ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
-                del node.body[0]
-        checksum = digest(ast.unparse(code))
-        return "" if checksum == RELEASED.get(self.name) else checksum
 
 
 class NoPositions(Encoding, name="none"):

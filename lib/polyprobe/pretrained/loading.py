@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import chdir, contextmanager, nullcontext, suppress
 from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from huggingface_hub import constants
 
@@ -29,16 +29,13 @@ from polyprobe.pretrained.names import (
 )
 from polyprobe.pretrained.networks import is_causal, quietly
 
-if TYPE_CHECKING:  # importing transformers takes seconds
-    pass
-
-
 # Checkpoints carry these, and no forward pass reads them: constants that are now computed, the
 # pooler, and what is left of DeBERTa's and ELECTRA's pretraining.
 IDLE = re.compile(
     r"pooler|embeddings_project\.|\._weight$"
     r"|(_ids|inv_freq|masked_bias|causal_mask|\.(attn|attention)\.bias)$"
 )
+UNREAD = re.compile(r"pooler|^decoder\.")
 # These kernels take neither fp32 nor the masks of our own making.
 NARROW_KERNELS = re.compile(r"flash|flex|paged")
 
@@ -143,7 +140,8 @@ def load_model(
     precision: str = "fp32",
     **options: Any,
 ) -> Network:
-    """The bare network, or with its head as a masked or a causal language model.
+    """The bare network (of an encoder-decoder, its encoder), or
+    with its head as a masked or a causal language model.
 
     With `device=None`, a loaded model stays where it is, and any other goes to the best device.
     """
@@ -165,7 +163,7 @@ def load_model(
         kind = "a whole encoder"
         loader = transformers.AutoModel
     with_head = masked_lm or causal_lm
-    if (config := load_config(model)).is_encoder_decoder:
+    if (config := load_config(model)).is_encoder_decoder and with_head:
         raise Unavailable(f"{model} is an encoder-decoder. Name {kind}.")
     if type(config) not in loader._model_mapping:
         raise Unavailable(
@@ -192,10 +190,12 @@ def load_model(
             network, report = loader.from_pretrained(
                 **arguments, dtype=PRECISIONS[precision], output_loading_info=True, **options
             )
-        # No measure reads the pooler, and most checkpoints lack one.
-        if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+        # No measure reads the pooler or an encoder's decoder, and many checkpoints lack them.
+        if missing := sorted(key for key in report["missing_keys"] if not UNREAD.search(key)):
             raise Unavailable(f"{model} has no weights for {missing[0]}. Name {kind}.")
         _refuse_if_changed(model, network, report["unexpected_keys"])
+    if not with_head and hasattr(network, "encoder") and hasattr(network, "decoder"):
+        network = network.get_encoder()
     network.eval().to(place)
     for part in network.modules():
         if isinstance(part, transformers.PreTrainedModel):

@@ -4,13 +4,10 @@ import math
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from polyprobe.errors import Unavailable, first_line
 from polyprobe.pretrained.names import Network, Tokenizer, raise_known_cause
-
-if TYPE_CHECKING:  # importing transformers takes seconds
-    pass
 
 
 def is_causal(network: Network) -> bool:
