@@ -52,7 +52,7 @@ def main(folder: Path) -> None:
     jobs = [job for job in asked_jobs(run, choose(None)) if job.kind in stored_results.FILES]
     entries = {}
     for job in sorted(jobs, key=str):
-        entry: dict[str, Any] = {"job": str(job), "version": job.stored.version}
+        entry: dict[str, Any] = {"job": str(job), "version": job.version}
         if run.store.is_done(job):
             store(job, run)
             entries[job.key] = entry | {"seconds": run.store.manifest(job)["seconds"]}

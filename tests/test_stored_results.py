@@ -37,7 +37,7 @@ def ours(tmp_path, monkeypatch, in_process):
     for job in list_jobs(run, choose("07")):
         if job.kind in stored_results.FILES and run.store.is_done(job):
             SCRIPT["store"](job, run)
-            index["jobs"][job.key] = {"job": str(job), "version": job.stored.version}
+            index["jobs"][job.key] = {"job": str(job), "version": job.version}
     return run
 
 

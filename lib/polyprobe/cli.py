@@ -280,7 +280,9 @@ def _score(options: argparse.Namespace) -> int:
             best = f"R² = {side.r2:.3f} on {side.pairs} pairs, in its best layer"
             print(f"{model}, with the cue {side.cue} the target: {best}.", file=sys.stderr)
         if out:
-            items.append(set_apart(measured.items, ["model"]).assign(model=model))
+            items.append(
+                set_apart(measured.items, ["model"]).round({"distance": 9}).assign(model=model)
+            )
             write_csv(pd.concat(items), out)
     return options.status
 
@@ -344,5 +346,5 @@ def _surprisal(options: argparse.Namespace) -> int:
     for number, (model, table) in enumerate(_each_model(options, work)):
         table = set_apart(table, ["model"]).round({"surprisal": 4})
         table.insert(0, "model", model)
-        print(as_csv(table, header=not number, float_format="%.15g"), end="", flush=True)
+        print(as_csv(table, header=not number), end="", flush=True)
     return options.status

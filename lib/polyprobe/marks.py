@@ -26,11 +26,15 @@ _SEGMENTING_SPACE = regex.compile(
     rf"|(?<!\p{{Hangul}}) (?=[{_CHINESE_OR_JAPANESE}{_WIDE_PUNCTUATION}])"
 )
 ZERO_WIDTH_SPACE = "\u200b"
-_JUDGMENT_SIGNS = "*∗＊?？#＃%％✓"
-_JUDGMENT = regex.compile(rf"[{_JUDGMENT_SIGNS}\s{ZERO_WIDTH_SPACE}]*")
+_JUDGMENT_SIGNS = "*∗＊?？✓"
+_SIGNS_IN_DOUBT = "#＃%％"  # a judgment to a linguist, and text to anyone else
+_JUDGMENT = rf"[{_JUDGMENT_SIGNS}\s{ZERO_WIDTH_SPACE}]"
+_IN_DOUBT = rf"[{_SIGNS_IN_DOUBT}](?!\d)"
 _BRACKET = r"\[\[(?!\[)|\]\]|\{\{(?!\{)|\}\}"
-_ESCAPED = rf"\\(?:\[\[|\]\]|\{{\{{|\}}\}})|^\\[{_JUDGMENT_SIGNS}]"
-_NAME = regex.compile(r"(\p{L}[\p{L}\p{M}\p{N}_]*):(?!\s)")
+_ESCAPED = rf"\\(?:\[\[|\]\]|\{{\{{|\}}\}})|^\\[{_JUDGMENT_SIGNS}{_SIGNS_IN_DOUBT}]"
+# Not a colon behind a backslash, nor one inside a number such as 10:30.
+_DIVIDING_COLON = regex.compile(r"(?<!\\)(?!(?<=\d):\d):")
+_NAME = regex.compile(r"(\p{L}[\p{L}\p{M}\p{N}_+-]*):(?![\s/])")
 _OPENED_BY = {"]]": "[[", "}}": "{{"}
 _NOT_CLOSED = (
     "A mark is not closed, or stands inside another. Write [[region]] or {{cue}}. "
@@ -78,16 +82,19 @@ def is_spaced(characters: str) -> bool:
     return not _WITHOUT_SPACES.search(characters)
 
 
-def parse(typed: str, *, from_corpus: bool = False, keep_spaces: bool = False) -> Sentence:
+def parse(
+    typed: str, *, from_corpus: bool = False, keep_spaces: bool = False, is_bad: bool = False
+) -> Sentence:
     """Take the marks out, and note where they stood.
 
     Text `from_corpus` was typed by no linguist: it has marks, and all else in it is text.
     `keep_spaces` is for a model that was trained on text with spaces between all its words.
+    Where a sentence `is_bad`, as in a minimal pair, a # or a % before it is a judgment too.
     """
     typed = tidy_lines(typed)
     if not from_corpus:
         _refuse_control_characters(typed)
-        typed = _JUDGMENT.sub("", typed, count=1)
+        typed = _without_judgment(typed, is_bad)
     text, regions, cues = _without_brackets(typed, from_corpus)
 
     unread = _needless_spaces(text)
@@ -109,7 +116,7 @@ def parse(typed: str, *, from_corpus: bool = False, keep_spaces: bool = False) -
         if not inside.strip():
             raise InputError(
                 "A mark is empty. Put a word inside it, or take it out. To mark a word that ends "
-                "in a colon, give the region a name: [[verb:said:]]."
+                r"in a colon, write [[said\:]]."
             )
         return start + len(inside) - len(inside.lstrip()), start + len(inside.rstrip())
 
@@ -121,10 +128,10 @@ def parse(typed: str, *, from_corpus: bool = False, keep_spaces: bool = False) -
     )
 
 
-def parse_at(where: str, typed: str, *, keep_spaces: bool = False) -> Sentence:
+def parse_at(where: str, typed: str, **options: bool) -> Sentence:
     """As `parse`, with the file and the row in any refusal."""
     try:
-        return parse(typed, keep_spaces=keep_spaces)
+        return parse(typed, **options)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
 
@@ -135,6 +142,32 @@ def _refuse_control_characters(typed: str) -> None:
             f"The sentence holds the control character {control[0]!r}. Delete it, or name the "
             "file's encoding."
         )
+
+
+def _without_judgment(typed: str, is_bad: bool) -> str:
+    signs = f"{_JUDGMENT}|{_IN_DOUBT}" if is_bad else _JUDGMENT
+    typed = regex.sub(f"^(?:{signs})*", "", typed)
+    if regex.match(_IN_DOUBT, typed):
+        raise InputError(
+            f"The {typed[0]} in {typed[:30]!r} could be a judgment, or text. If it is text, put a "
+            f"backslash before it: \\{typed[:12]}. If it is a judgment, delete it or write *."
+        )
+    return typed
+
+
+def _split_off_name(inside: str) -> tuple[str, str]:
+    """A region's name, if it has one, and the text with which it starts."""
+    colon = _DIVIDING_COLON.search(inside)
+    if not colon:
+        return "", inside
+    name = inside[: colon.start()]
+    if not _NAME.match(inside):
+        raise InputError(
+            f"In [[{inside[:60]}]], the colon could end a region's name, or be text. A name is one "
+            "word that starts with a letter, with no space after its colon: [[main_verb:fell]]. "
+            f"If it is text, put a backslash before it: [[{name[:60]}\\:…]]."
+        )
+    return name, inside[colon.end() :]
 
 
 def _without_brackets(typed: str, from_corpus: bool) -> tuple[str, list[Region], list[Span]]:
@@ -157,11 +190,10 @@ def _without_brackets(typed: str, from_corpus: bool) -> tuple[str, list[Region],
             cues.append((opened.pop("{{"), len(text)))
         else:
             opened[sign] = len(text)
-        if sign == "[[":
-            named = None if from_corpus else _NAME.match(following)
-            name = named[1] if named else ""
-            following = following[named.end() :] if named else following
-        text += following
+        if sign == "[[" and not from_corpus:
+            name, following = _split_off_name(following)
+        is_marked = "[[" in opened and not from_corpus
+        text += following.replace("\\:", ":") if is_marked else following
     if opened:
         raise InputError(_NOT_CLOSED)
     return text, regions, cues
@@ -178,5 +210,9 @@ def _segmenting_spaces(text: str, unread: set[int]) -> set[int]:
     invisible = {place for place, letter in enumerate(text) if letter == ZERO_WIDTH_SPACE}
     places = sorted(set(range(len(text))) - unread - invisible)
     seen = "".join(text[place] for place in places)
-    segmenting = {space.start() for space in _SEGMENTING_SPACE.finditer(seen)}
+    # A Chinese or Japanese word has about two characters.
+    theirs = regex.findall(rf"[{_CHINESE_OR_JAPANESE}]{{1,2}}", seen)
+    others = regex.findall(rf"[\p{{L}}--[{_CHINESE_OR_JAPANESE}]]+", seen, regex.V1)
+    spaces = _SEGMENTING_SPACE.finditer(seen) if len(theirs) > len(others) else ()
+    segmenting = {space.start() for space in spaces}
     return invisible | {places[at] for at in segmenting | _needless_spaces(seen)}

@@ -13,8 +13,11 @@ OWN_SOURCES = {
     "partly stored": "partly stored results",
 }
 SOURCES = OWN_SOURCES | {"published": "authors' measurements", "paper": "paper's tables"}
+LANGUAGES = dict(
+    pd.read_csv(DATA / "languages.csv", index_col="code", keep_default_na=False)["name"]
+)
 NAMES = SOURCES | {
-    **pd.read_csv(DATA / "languages.csv", index_col="code", keep_default_na=False)["name"],
+    **LANGUAGES,
     "case": "Case marking",
     **{key: task.label for key, task in TASKS.items()},
     "hde": "HDE",

@@ -228,6 +228,7 @@ class Corpus(Section):
     typology_lines: PositiveInt
     hold_out_tests: bool = False  # the profiles turn it on; a key leaves out what is at its default
     share_lines: bool = True
+    keep_old_text: bool = False  # and with it the models that release 0.4.0 trained on it
 
 
 class MinimalPairs(Section):

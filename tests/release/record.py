@@ -48,7 +48,21 @@ positions:
   probe_sentences: 60
   replications: {seeds: [1]}
   tradeoff: {train: 40, test: 20, epochs: 1}
+add_notebooks: [mine.py]
 execution: {checkpoint_seconds: 0, device: cpu, workers: 1}
+"""
+OWN_NOTEBOOK = """# %%
+from matplotlib.figure import Figure
+
+from polyprobe.book import Chapter
+
+run = Chapter("mine")
+best = run.read("best_r2")
+run.write("best_r2", best.assign(optimism=best.r2 - best.cross_validated))
+layers = run.write("my_layers", run.measure()[["language", "model", "layer", "r2"]])
+figure = Figure((1, 1))
+figure.subplots().plot(layers.r2)
+run.figure("my_figure", figure, "The R² of each layer of both models.", data=layers)
 """
 
 
@@ -94,6 +108,7 @@ def main(archive):
     save_bert("multi", [w for w in words if w not in {pairs.word[0], *pairs.cue1}])
     Path("profile").mkdir()
     Path("profile/small.yml").write_text(PROFILE)
+    Path("profile/mine.py").write_text(OWN_NOTEBOOK, encoding="utf-8")
     command = [sys.executable, "-m", "polyprobe", "run", "profile/small.yml", "--out", "run"]
     subprocess.run(command, check=True)
     run = Run("profile/small.yml", out="run")
@@ -117,8 +132,10 @@ def main(archive):
         "listings": observe.listings(),
     }
     Path("recorded.json").write_text(json.dumps(recorded))
-    for bulky in "scratch run/notebooks run/figures run/logs halfway/logs".split():
-        shutil.rmtree(bulky)
+    for bulky in "scratch run/notebooks run/committed-book run/logs halfway/logs".split():
+        shutil.rmtree(bulky, ignore_errors=True)
+    for figure in set(Path("run/figures").iterdir()) - set(Path("run/figures").glob("my_*")):
+        figure.unlink()
     Path("run/report.html").unlink()
     provenance = Path("run/provenance.json")
     provenance.write_text(provenance.read_text().replace(os.getcwd(), "."))

@@ -242,10 +242,12 @@ class Chapter(Run):
         if frame.empty:
             return self.skip(f"table {name}", "This run has no data for it.")
         is_pivoted = isinstance(frame, pd.DataFrame) and any(frame.index.names)
-        frame = tables.flattened(exhibits.in_words(frame) if is_pivoted else frame)
+        frame = tables.flattened(
+            exhibits.in_words(frame) if is_pivoted and not self.notebook.is_own else frame
+        )
         source = source or origins.as_source(self._origins.so_far)
         caption = f"{caption or name} ({exhibits.origin_of(frame, source, self.name)}.)"
-        files = {"csv": self._as_csv(frame), "tex": exhibits.as_latex(frame, name, caption)}
+        files = {"csv": self._as_csv(frame), "tex": exhibits.as_latex(frame, caption)}
         self._caption(caption, self._save("tables", name, caption, {**files}), "csv", "tex")
         display(HTML(exhibits.as_html(frame)))
 

@@ -5,14 +5,14 @@ import warnings
 from typing import Any, NamedTuple
 
 import matplotlib
-import numpy as np
 import pandas as pd
 from matplotlib import pyplot
 from matplotlib.figure import Figure
+from pandas.api import types
 
 from polyprobe.errors import InputError
-from polyprobe.names import OWN_SOURCES, SOURCES, name
-from polyprobe.plots.printing import TYPESET
+from polyprobe.names import LANGUAGES, OWN_SOURCES, SOURCES, name
+from polyprobe.plots.printing import escaped
 from polyprobe.plots.style import CALLS, find_fonts, lay_out, sign, style
 
 DPI = 130
@@ -85,11 +85,25 @@ def origin_of(table: pd.DataFrame, source: str, profile: str) -> str:
     )
 
 
-def as_latex(frame: pd.DataFrame, label: str, caption: str) -> str:
-    styled = frame.style.hide().set_uuid(label).format(precision=3, na_rep="--", escape="latex")
-    latex = styled.format_index(escape="latex", axis=1).to_latex(hrules=True)
-    latex = latex.translate({ord(symbol): f"${tex}$" for symbol, tex in TYPESET.items()})
-    return f"% {' '.join(caption.split())}\n{latex}"
+def as_latex(frame: pd.DataFrame, caption: str) -> str:
+    def cell(value: Any) -> str:
+        if pd.isna(value) is True:
+            return "--"
+        text = escaped(_number(value) if isinstance(value, float) else str(value))
+        return "{}" + text if text.startswith(("*", "[")) else text  # or \\ would take the sign
+
+    header, *rows = (
+        " & ".join(map(cell, row)) + r" \\"
+        for row in [frame.columns, *frame.astype(object).to_numpy()]
+    )
+    sides = "".join("r" if types.is_numeric_dtype(kind) else "l" for kind in frame.dtypes)
+    lines = [
+        f"% {' '.join(caption.split())}",
+        rf"\begin{{tabular}}{{{sides}}}",
+        r"\toprule",
+        header,
+    ]
+    return "\n".join([*lines, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
 
 
 def as_html(frame: pd.DataFrame) -> str:
@@ -101,15 +115,13 @@ def as_html(frame: pd.DataFrame) -> str:
 
 
 def _number(value: float) -> str:
-    """Three decimals, or one figure where those would show a zero that is none."""
-    is_small = 1e-9 < abs(value) < 0.0005  # below that, it is an error of rounding
-    shown = np.format_float_positional(value, 1, fractional=False) if is_small else f"{value:z.3f}"
-    return shown.replace("-", "−")
+    """Three decimals, or two figures and an exponent where those would show a zero that is none."""
+    return f"{value:{'.1e' if 0 < abs(value) < 0.0005 else 'z.3f'}}".replace("-", "−")
 
 
 def in_words(wide: pd.DataFrame) -> pd.DataFrame:
-    """A pivoted table, with names in place of codes."""
-    flat = (
-        wide.rename(columns=name).rename_axis(columns=[None] * wide.columns.nlevels).reset_index()
-    )
+    """One of our pivoted tables, with names in place of our codes. `it` may also be a pronoun."""
+    are_languages = wide.columns.names == ["language"]
+    named = wide.rename(columns=lambda c: c if c in LANGUAGES and not are_languages else name(c))
+    flat = named.rename_axis(columns=[None] * wide.columns.nlevels).reset_index()
     return flat.assign(**{c: flat[c].map(name) for c in ("language", "measure") if c in flat})

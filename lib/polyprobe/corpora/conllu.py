@@ -18,7 +18,7 @@ type Parse = tuple[list[int], list[str]]  # each word's head, and its relation
 class Tree(NamedTuple):
     """A sentence's syntactic words. Heads count from 1, and 0 is the root.
 
-    The last three fields are empty if the sentence has neither lemmas nor features.
+    Without lemmas, features or a multiword token, the last three fields are empty.
     """
 
     words: list[str]
@@ -107,6 +107,8 @@ def _tree(path: Path, block: list[tuple[int, str]]) -> Tree | None:
         rooted |= climbed
     if {*lemmas, *features} - {"_"}:
         return tree._replace(lemmas=lemmas, features=features, written=written)
+    if covered:
+        return tree._replace(written=written)
     return tree if rows else None
 
 

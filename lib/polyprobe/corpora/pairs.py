@@ -111,7 +111,9 @@ def _sentences(where: str, row: Row, keep_spaces: bool) -> tuple[str, str]:
             raise InputError(f"{where}: {name} is empty. Fill or delete the row.")
         if len(row[name]) > MAX_CHARACTERS:
             raise InputError(f"{where}: {name} has over {MAX_CHARACTERS:,} characters. Shorten it.")
-    good, bad = (parse_at(where, row[name], keep_spaces=keep_spaces).text for name in SENTENCES)
+    good = parse_at(where, row["sentence_good"], keep_spaces=keep_spaces).text
+    is_bad = good[0] != row["sentence_bad"][0]  # a sign that both have is no judgment
+    bad = parse_at(where, row["sentence_bad"], keep_spaces=keep_spaces, is_bad=is_bad).text
     if good.count("*") != bad.count("*"):
         raise InputError(
             f"{where}: a star inside one sentence would be scored as text. Write both sentences "

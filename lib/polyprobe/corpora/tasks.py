@@ -15,6 +15,7 @@ from polyprobe.io.sheets import RECORDS, Columns, read_records, read_sheet, read
 WIKIANN_TAGS = ("O", "B-PER", "I-PER", "B-ORG", "I-ORG", "B-LOC", "I-LOC")
 TO_BIO = {"B": "B", "S": "B", "U": "B", "I": "I", "E": "I", "M": "I", "L": "I"}
 TAG = re.compile(r"O|[A-Z]-\S+")
+LANGUAGE_PREFIX = re.compile(r"[a-z][a-z-]{1,11}:")
 PHRASES = {"NP", "VP", "PP", "NC", "VC", "PC"}  # CoNLL-2003 tags its chunks like its entities
 
 type NumberedWord = tuple[int, str, str]  # row, word, tag
@@ -47,6 +48,10 @@ def read_entities(path: Path, charset: str | None = None) -> list[Tagged]:
             f"{path}: every word is blanked to _. Restore the words from their source."
         )
     refuse_lookalikes({str(path): (tag[2:] for sentence in sentences for tag in sentence.tags)})
+    # WikiANN's own files have the language before every word, as in it:Roma.
+    prefix = LANGUAGE_PREFIX.match(sentences[0].words[0])
+    if prefix and all(word.startswith(prefix[0]) for s in sentences for word in s.words):
+        return [Tagged([word[prefix.end() :] for word in s.words], s.tags) for s in sentences]
     return sentences
 
 

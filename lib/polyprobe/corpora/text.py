@@ -35,6 +35,7 @@ PINNED_LINES = 50_000  # no text in data/sources.csv has more
 NOT_TEXT = {".jsonl", ".json", ".csv", ".tsv", ".xlsx", ".conllu", ".xml", ".html", ".docx", ".pdf"}
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 SENTENCE_END = regex.compile(r"(?<=\w{3}[.!?])\s+(?!\p{Ll})")
+LINE_NUMBER = regex.compile(r"^ *(\d{1,15})[.):]?[\t ]+")
 # Letters and digits. A shorter sentence, such as "Thank you.", is inside many lines by chance.
 TELLING = 20
 IGNORED = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
@@ -178,7 +179,9 @@ def _files(
             with path.open("rb") as file:
                 yield str(path), stream_texts(str(path), file, place.row)
         else:
-            yield str(path), islice(_plain(path, charset), place.row, None)
+            lines = islice(_plain(path, charset), place.row, None)
+            is_bare = not is_numbered(path, charset)
+            yield str(path), lines if is_bare else (LINE_NUMBER.sub("", line) for line in lines)
 
 
 def _treebanks(
@@ -188,6 +191,15 @@ def _treebanks(
     for path in sources.locate(reference)[place.shard :]:
         trees = read_conllu(path, charset)[place.row :]
         yield str(path), (" ".join(tree.words) for tree in trees)
+
+
+def is_numbered(path: Path, charset: str | None) -> bool:
+    """Whether its lines start with a number and a tab, as Leipzig's do, or count up by one."""
+    first = islice(filter(str.strip, _plain(path, charset)), 50)
+    starts = [LINE_NUMBER.match(line) for line in first]
+    numbers = [int(start[1]) for start in starts if start]
+    have_tabs = all(start and "\t" in start[0] for start in starts)
+    return len(numbers) == len(starts) > 1 and (have_tabs or set(np.diff(numbers)) == {1})
 
 
 def _plain(path: Path, charset: str | None) -> Iterator[str]:

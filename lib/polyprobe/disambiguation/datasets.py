@@ -35,6 +35,7 @@ USES = {
     "indexes_target_token": ["indices_target_token"],
 }
 ABOUT_A_USE: dict[str, list[str]] = {"pos": [], "date": [], "grouping": []}
+ABOUT_BOTH_USES = {name + side for name in ("identifier", *ABOUT_A_USE) for side in "12"}
 JUDGMENTS = {"identifier1": [], "identifier2": [], "judgment": ["median_cleaned"]}
 ABOUT_A_JUDGMENT: dict[str, list[str]] = {"lemma": [], "annotator": [], "judgments": []}
 COMEDI = {"chinese", "english", "german", "norwegian", "russian", "spanish", "swedish"}
@@ -64,6 +65,7 @@ class Rated(NamedTuple):
     places: list[str]
     notes: list[str]
     decimal_comma: bool = False
+    numbers: Sequence[int] = ()  # each row's, in a sheet or a frame
 
 
 def mark(context: str, span: Span | None, lemma: str, file: Path, row: int) -> Use:
@@ -168,7 +170,9 @@ def graph_files(path: Path) -> list[Path]:
     if path.is_file():
         beside = [*_named(path.parent, "uses"), *_named(path.parent, "judgments", "labels")]
         return beside if [_is(file, "uses") for file in beside] == [True, False] else []
-    top = path / "data" if (path / "data").is_dir() else path  # misc/ has other annotations
+    # Beside data/, misc/ has other annotations. But `data` may also be one of the words.
+    holds_words = (path / "data").is_dir() and not _named(path / "data", "uses")
+    top = path / "data" if holds_words else path
     folders = sorted({file.parent for file in files_below(top) if _is(file, "uses")})
     if not folders:
         raise InputError(

@@ -19,6 +19,8 @@ PERSONAL = re.compile(
     r".*(email|ipaddr|latitude|longitude|(first|last|full|user|sur)name|prolific|mturk).*"
     r"|ip|(response|session|assignment|submission|student|user)id"
 )
+# These may also describe a word or a sentence, so they count only if they go with the rater.
+OF_A_PERSON = re.compile(r"age|gender|sex|.*(city|town|birth|country|postcode|zip|education).*")
 ADDRESS = r"[^\s@]+@[^\s@]+\.\w+|\d{1,3}(\.\d{1,3}){3}|([\da-fA-F]{0,4}:){4,7}[\da-fA-F]{0,4}"
 MISSING_CODES = {-1, -7, -8, -9, 9, 66, 77, 88, 96, 97, 98, 99, 777, 888, 997, 998, 999, 9999}
 MISSING_CODES |= {-code for code in MISSING_CODES if code > 9}
@@ -67,8 +69,9 @@ def number_pairs(sides: np.ndarray) -> pd.Series:
 
 def find_rater(extra: pd.DataFrame, pair: pd.Series) -> pd.Series | None:
     """The one among a user's columns that says who gave each rating."""
+    extra = _comparable(extra)
     raters = (extra[name] for name in extra if _names_raters(extra[name], pair))
-    return next((column for column in raters if column.fillna("").ne("").all()), None)
+    return next((column for column in raters if column.notna().all()), None)
 
 
 def about_raters(extra: pd.DataFrame, sides: np.ndarray) -> list[str]:
@@ -78,7 +81,7 @@ def about_raters(extra: pd.DataFrame, sides: np.ndarray) -> list[str]:
     """
     pair = number_pairs(sides)
     rater = find_rater(extra, pair)
-    extra = _in_one_order(extra, sides)
+    extra = _in_one_order(_comparable(extra), sides)
 
     def varies(column: pd.Series, within: pd.Series) -> bool:
         return column.groupby(within).nunique().max() > 1
@@ -92,12 +95,23 @@ def about_raters(extra: pd.DataFrame, sides: np.ndarray) -> list[str]:
         elif varies(column, pair):
             is_rare = 2 * column.nunique() > column.count()  # as a time is, and an id is not
             return not (is_rare if rater is None else varies(column, rater))
-        # Where each pair has one rater, a second name for the raters does not vary in a pair.
-        if rater is None or not 1 < rater.nunique() <= len(rater) / 2:
+        if rater is None or varies(column, rater):
             return False
-        return not varies(column, rater) and not varies(rater, column)
+        if OF_A_PERSON.fullmatch(_letters(column.name)):
+            return True
+        # Where a pair has one rater, what describes the rater does not vary in the pair.
+        is_telling = column.nunique() > 1 and rater.nunique() <= len(rater) / 2
+        return is_telling and (
+            rater.groupby(pair).nunique().mean() < 2 or not varies(rater, column)
+        )
 
-    return [str(name) for name in extra if could_tell(extra[name])]
+    return [name for name in extra if could_tell(extra[name])]
+
+
+def _comparable(extra: pd.DataFrame) -> pd.DataFrame:
+    """A copy in which each column is plain numbers or plain text, whatever its type was."""
+    numbers = extra.select_dtypes("number", exclude=["timedelta", "complex"])
+    return extra.astype({name: float if name in numbers else str for name in extra})
 
 
 def _names_raters(column: pd.Series, pair: pd.Series) -> bool:
@@ -124,11 +138,13 @@ def average(pairs: pd.DataFrame, sides: np.ndarray, extra: Sequence[str]) -> pd.
     merged["same"] = groups["same"].first().where(groups["same"].nunique() == 1)
     for i in (0, 1):
         merged[f"cue{i + 1}"] = [cues.get(stimulus, "") for stimulus in sides[first, i]]
-    about = _in_one_order(pairs[list(extra)], sides).groupby(pair)
-    for name in extra:
-        merged[name] = (
-            about[name].mean() if about[name].nunique().max() > 1 else about[name].first()
-        )
+    numbers = _in_one_order(_comparable(pairs[list(extra)]), sides).select_dtypes("number")
+    for name in numbers:  # all else is as in the pair's first row
+        by_pair = numbers[name].groupby(pair)
+        if by_pair.nunique().max() > 1:
+            merged[name] = by_pair.mean()
+        elif merged[name].hasnans:
+            merged[name] = by_pair.first().astype(merged[name].dtype)
     return set_apart(merged, ["ratings"]).assign(ratings=groups["relatedness"].count())
 
 
@@ -158,7 +174,8 @@ def _in_one_order(table: pd.DataFrame, sides: np.ndarray) -> pd.DataFrame:
     flipped = first != first.groupby(number_pairs(sides)).transform("first")
     swapped = table.copy()
     for name in table:
-        if name.endswith("1") and (second := f"{name[:-1]}2") in table:
-            swapped[name] = np.where(flipped, table[second], table[name])
-            swapped[second] = np.where(flipped, table[name], table[second])
+        second = f"{str(name)[:-1]}2"
+        if str(name).endswith("1") and second in table and table[name].dtype == table[second].dtype:
+            swapped[name] = table[name].mask(flipped, table[second])
+            swapped[second] = table[second].mask(flipped, table[name])
     return swapped

@@ -74,6 +74,14 @@ def locate(sentence: str, target: str, cue: str = "", from_corpus: bool = False)
     for role, marks in {"target": len(regions), "cue": len(parsed.cues)}.items():
         if marks > 1:
             raise InputError(f"Mark exactly one {role}, and put the word inside the mark.")
+    for name, (start, end) in regions:
+        # A target needs no name, so this is more likely one word, as Lehrer:innen is.
+        word = parsed.text[start:end]
+        if not name.isdigit() and ":" not in word and word.casefold() != target.casefold():
+            raise InputError(
+                f"The colon in [[{name}:{word}]] could end a name, or be part of the word. Write "
+                f"[[{word}]], or [[{name}\\:{word}]] for the whole."
+            )
     cue_span = parsed.cues[0] if parsed.cues else None
     target_span = regions[0].span if regions else _find(parsed, target, "target", "[[ ]]", cue_span)
     if cue and not cue_span:

@@ -15,6 +15,7 @@ import pandas as pd
 
 from polyprobe.disambiguation import ratings
 from polyprobe.disambiguation.datasets import (
+    ABOUT_BOTH_USES,
     COSIMLEX,
     Rated,
     gold_file,
@@ -28,7 +29,7 @@ from polyprobe.disambiguation.ratings import parse_rating
 from polyprobe.disambiguation.spans import Located, locate
 from polyprobe.errors import InputError, InputWarning, NoHeader
 from polyprobe.io import sources
-from polyprobe.io.columns import THOUSANDS, with_given_types, with_numbers
+from polyprobe.io.columns import THOUSANDS, own_columns, set_apart, typed
 from polyprobe.io.files import DATA
 from polyprobe.io.sheets import (
     MAX_CELL,
@@ -143,7 +144,7 @@ def read_pairs(
     else:
         name = "DataFrame"
         files = [as_path(source)]
-    rows, places, notes, decimal_comma = _read(name, files, encoding, columns)
+    rows, places, notes, decimal_comma, numbers = _read(name, files, encoding, columns)
     # A frame that we have read before knows its raters' agreement, and its sentences' rows.
     known = getattr(source, "attrs", {})
     pairs = _as_frame(rows)
@@ -153,12 +154,15 @@ def read_pairs(
     if unrated:
         notes.append(f"{name}: rows without a rating are left out ({unrated:,}).")
     ratings.refuse_missing_codes(pairs["relatedness"], places)
-    pairs = with_numbers(pairs, _own(pairs), files[0], decimal_comma)
+    ours = [column for column in [*BLANK, "window_tokens"] if column in pairs]
+    own = own_columns(files[0], pairs.drop(columns=ours), numbers, decimal_comma)
+    pairs = pairs[ours].join(set_apart(own, ours))
+    if "window_tokens" in ours:
+        pairs["window_tokens"] = typed(pairs["window_tokens"], decimal_comma)
     _, sides = list_stimuli(pairs, places)  # a bad row is found now, not after a model has loaded
     pairs["word"] = _one_spelling(pairs["word"], name, notes)
     pairs = _without_raters(pairs, sides, name, notes)
     pairs = pairs.dropna(subset="relatedness", ignore_index=True)
-    pairs = with_given_types(pairs, _own(pairs), files[0])
     if "agreement" in known:
         pairs.attrs.setdefault("agreement", known["agreement"])
     origins = pairs.attrs["origins"] = _Origins(known.get("origins", {}))
@@ -182,8 +186,8 @@ def _as_frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
 
 
 def _own(pairs: pd.DataFrame) -> list[str]:
-    """The user's columns."""
-    return [column for column in pairs if column not in BLANK]
+    """The user's columns that may differ between the rows of one pair, as a rater's do."""
+    return [name for name in pairs if name not in BLANK and name not in ABOUT_BOTH_USES]
 
 
 def _without_raters(
@@ -195,7 +199,9 @@ def _without_raters(
     personal = ratings.about_raters(pairs[_own(pairs)], sides)
     if personal:
         pairs = pairs.drop(columns=personal)
-        notes.append(f"{name}: columns about the raters are left out ({', '.join(personal)}).")
+        notes.append(
+            f"{name}: columns about the raters are left out ({', '.join(map(str, personal))})."
+        )
     # WiC's rows are labels, and the mean of two would be neither yes nor no.
     is_label = pairs["relatedness"] == pairs["same"].astype(float)
     are_labels = is_label.all() and rater is None and "window_tokens" in pairs
@@ -334,7 +340,8 @@ def _read(
     pairs = [_pair(row, where) for (_, row), where in zip(rows, places, strict=True)]
     written = [row["relatedness"] for _, row in rows]
     _refuse_thousands(written, places)
-    return Rated(pairs, places, [], any("," in rating for rating in written))
+    decimal_comma = any("," in rating for rating in written)
+    return Rated(pairs, places, [], decimal_comma, [number for number, _ in rows])
 
 
 def _pair(row: Row, where: str) -> dict[str, Any]:

@@ -38,7 +38,7 @@ type StimuliByLanguage = Mapping[str, str | Stimuli] | Names
 KINDS = {False: "monolingual", True: "multilingual", None: "undeclared"}
 
 
-@stored("measure", version=3, optional=True)
+@stored("measure", version=3, fixes_for_own_files=1, optional=True)
 def measure_model(
     folder: Path,
     model: Input,

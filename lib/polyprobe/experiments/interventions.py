@@ -53,7 +53,7 @@ NUDGES = (
 EFFECTS = "source stimuli language factor condition model sibling quantity plain estimate low high"
 
 
-@stored("intervene", version=3, optional=True)
+@stored("intervene", version=3, fixes_for_own_files=1, optional=True)
 def measure_changed(
     folder: Path,
     model: Input,

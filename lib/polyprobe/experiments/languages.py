@@ -2,7 +2,10 @@
 
 import codecs
 import copy
+import os
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from numbers import Integral
@@ -11,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 
 from polyprobe.corpora.grammar import Grammar, write_language
-from polyprobe.corpora.text import most_lines
+from polyprobe.corpora.text import is_numbered, most_lines
 from polyprobe.errors import InputError, require_one_of
 from polyprobe.experiments import training
 from polyprobe.experiments.steps import Names, Numbers, Row, Step, several
@@ -79,8 +82,9 @@ class LanguageJobs:
         may_share = corpus.share_lines and len(files) > 1
         # Where every line fits there is nothing to share, and the text keeps its key.
         shared = may_share and sum(most_lines(name, limit) for name in language.text) > limit
+        is_new = not corpus.keep_old_text and not from_treebank and _was_misread(files, without)
         self.text = training.split_text(
-            code, files, limit, corpus.validation_lines, without, shared, from_treebank
+            code, files, limit, corpus.validation_lines, without, shared, from_treebank, 1 + is_new
         )
         self.tokens = training.tokenize_text(
             code, self.text, corpus.vocabulary, settings.model.max_length
@@ -145,6 +149,27 @@ class LanguageJobs:
     def word_probe(self, model: Job | Input | None) -> Job:
         title = getattr(model, "title", f"{self.code} {'ceiling' if model else 'baseline'}")
         return training.word_probe(title, model, self.trees, self.settings.word_probe_sentences)
+
+
+def _was_misread(texts: list[Input], tests: tuple[tuple[str, Input], ...]) -> bool:
+    """Whether a text may have come out otherwise up to release 0.4.0. Our pinned ones did not.
+
+    Those releases kept the numbers of lines, and missed test sentences with a multiword token or
+    with a language before each word. This downloads nothing, and so cannot look into public files.
+    """
+    is_pinned = all(text.reference.startswith(sources.PINNED) for text in texts)
+    for task, file in tests:
+        if not os.path.isabs(file.reference):
+            if task == "ud" and not is_pinned:
+                return True
+        elif re.search(rb"(?m)^\d+-\d+\t|\A\W*[a-z-]+:\S", Path(file.reference).read_bytes()):
+            return True
+    plain = [
+        t for t in texts if os.path.isabs(t.reference) and not t.reference.endswith(".parquet")
+    ]
+    with suppress(InputError):  # which the job will raise
+        return any(is_numbered(Path(text.reference), text.charset) for text in plain)
+    return False
 
 
 def limits_of(settings: Finetuning) -> Finetuning:

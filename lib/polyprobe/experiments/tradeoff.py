@@ -35,7 +35,7 @@ TREEBANKS = "language family repeats generated sentences case so_roe hde roe av 
 # Stored functions. Each is optional, because a treebank may be too small for it.
 
 
-@stored("describe", version=2, optional=True, demand=LIGHT)
+@stored("describe", version=3, optional=True, demand=LIGHT)
 def describe_treebank(folder: Path, treebank: Treebank) -> Row:
     """Case marking, and the paper's proxies as far as a treebank's own text can give them."""
     trees = distinct_trees(treebank)

@@ -65,8 +65,12 @@ def split_text(
     without: tuple[tuple[str, Input], ...] = (),  # tasks, and their files whose sentences stay out
     shared: bool = False,  # whether the files share max_lines evenly, or the first take them all
     from_treebank: bool = False,
+    reading_version: int = 1,  # only for the key, so that models of the older text stay in place
 ) -> Row:
-    tests = [" ".join(TASKS[t].words(e)) for t, file in without for e in read_task(t, file)]
+    examples = [(task, example) for task, file in without for example in read_task(task, file)]
+    tests = [" ".join(TASKS[task].words(example)) for task, example in examples]
+    # Running text has `del` where a treebank's words are `de el`.
+    tests += ["".join(tree.written) for task, tree in examples if task == "ud"]
     place = Bookmark.load(folder)
     saved = time.monotonic()
     if place.taken:
@@ -117,7 +121,7 @@ def tokenize_text(folder: Path, text: Path, vocabulary: int, max_length: int) ->
         subwords.write_store(lines, tokenizer, folder / split, max_length)
 
 
-@stored("typology", demand=OVER_A_CORPUS)
+@stored("typology", fixes_for_own_files=1, demand=OVER_A_CORPUS)
 def typology(folder: Path, text: Path, tokens: Path, lines: int, trees: Files | None) -> list[Row]:
     count = read_json(text / RESULT)["lines"]
     chosen = set(np.random.default_rng(0).choice(count, min(count, lines), replace=False))
@@ -233,7 +237,7 @@ def generated_pairs(folder: Path, trees: Files) -> list[Row]:
     return [pair._asdict() for pair in pairs]
 
 
-@stored("minimal_pairs", version=3)
+@stored("minimal_pairs", version=3, fixes_for_own_files=1)
 def score_pair_set(
     folder: Path, model: Path, file: Input | Path, settings: MinimalPairs, execution: Execution
 ) -> Row:
@@ -246,7 +250,7 @@ def score_pair_set(
     )
 
 
-@stored("counts", version=3, demand=OVER_A_CORPUS)
+@stored("counts", version=3, fixes_for_own_files=1, demand=OVER_A_CORPUS)
 def count_pairs(folder: Path, tokens: Path, file: Input | Path, max_pairs: int | None) -> Row:
     """Minimal pairs, judged by counts of the pretraining text's tokens."""
     text = subwords.Store(tokens / "train")

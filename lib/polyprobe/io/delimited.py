@@ -116,11 +116,11 @@ def write_csv(frame: "pd.DataFrame", path: Path) -> None:
     write_text(path, as_csv(frame))
 
 
-def as_csv(frame: "pd.DataFrame", header: bool = True, float_format: str | None = "%.9g") -> str:
+def as_csv(frame: "pd.DataFrame", header: bool = True, float_format: str | None = None) -> str:
     """No cell and no column's name is one that a spreadsheet would run as a formula."""
     safe = frame.rename(columns=lambda name: keep_as_text(str(name)))
     for name in safe.select_dtypes(["object", "string", "category"]):
-        texts = [value for value in safe[name].unique() if isinstance(value, str)]
+        texts = {value for value in safe[name].to_numpy() if isinstance(value, str)}
         if risky := {text: keep_as_text(text) for text in texts if keep_as_text(text) != text}:
             safe[name] = safe[name].astype(object).replace(risky)
     return safe.to_csv(index=False, header=header, float_format=float_format, lineterminator="\n")

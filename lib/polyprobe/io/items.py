@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from polyprobe.errors import InputError, NoHeader
-from polyprobe.io.columns import with_given_types, with_numbers
+from polyprobe.io.columns import own_columns
 from polyprobe.io.sheets import (
     PACKED,
     RECORDS,
+    InMemory,
     Row,
     as_path,
     is_table,
@@ -84,7 +85,7 @@ def _from_table(
     if len(set(sheets)) > 1 and "sheet" not in table:
         table["sheet"] = sheets  # which may be the only thing that tells the conditions apart
     typed = list(table.pop("sentence"))
-    own = with_given_types(with_numbers(table, list(table), path), list(table), path)
+    own = own_columns(path, table, [number for number, _ in rows])
     return typed, [f"{path}, row {number}" for number, _ in rows], own
 
 
@@ -114,9 +115,8 @@ def _sheet(
     holds_numbers = bool(filled) and all(map(IDENTIFIER.fullmatch, filled))
     if columns or not holds_numbers:
         return rows
-    others = [name for name in rows[0][1] if name != "sentence"]
-    for name in others:
-        if name.casefold() == "text":
+    for name in path.frame if isinstance(path, InMemory) else rows[0][1]:
+        if str(name).casefold() == "text":
             return _sheet(path, charset, {"sentence": name})
     raise InputError(
         f"{path}, row {rows[0][0]}: the column of sentences holds only numbers or labels, such as "

@@ -48,6 +48,7 @@ class InMemory(Path):
     """A DataFrame, where a file is expected. Its rows count from 0."""
 
     frame: Any
+    unread: list[int]  # the places of the columns that are the user's own, once it has been read
 
     def is_dir(self) -> bool:
         return False
@@ -75,6 +76,9 @@ def as_path(source: Any) -> Path:
     except (TypeError, ValueError) as error:
         raise InputError(f"This is no table ({first_line(error)}). Give a DataFrame.") from error
     named = [name for name in frame.index.names if name is not None and name not in frame]
+    if frame.columns.has_duplicates:
+        twice = frame.columns[frame.columns.duplicated()][0]
+        raise InputError(f"The DataFrame has two columns named {twice}. Rename one.")
     path = InMemory("DataFrame")
     path.frame = frame.reset_index(named) if named else frame
     return path
@@ -202,12 +206,12 @@ def read_sheet(
     slips = []  # worksheets whose header lacks just one
     for grid in _readings(path, charset, max_bytes, is_header, quoted):
         almost = []
-        for number, cells in islice(grid, HEADER_WITHIN):
+        for number, cells in islice(grid, 1 if isinstance(path, InMemory) else HEADER_WITHIN):
             places = _find_columns({**required, **(optional or {})}, cells or [])
             missing = [name for name in required if name not in places]
             nearest = min(nearest, missing, key=len)
             if cells and not missing:
-                rest = _other_columns(cells, places) if others else {}
+                rest = _other_columns(path, cells, places) if others else {}
                 rows += _rows_below(path, number, cells, places, rest, grid, max_bytes, clean)
                 break
             if sum(map(bool, cells or [])) >= len(required):
@@ -276,9 +280,12 @@ def _find_columns(columns: Columns, cells: list[str]) -> dict[str, list[int]]:
     return places
 
 
-def _other_columns(header: list[str], places: dict[str, list[int]]) -> dict[str, int]:
+def _other_columns(path: Path, header: list[str], places: dict[str, list[int]]) -> dict[str, int]:
     """The named columns that were not asked for. One that has a name of ours gains `_own`."""
     taken = {i for matching in places.values() for i in matching}
+    if isinstance(path, InMemory):  # they are never turned into text
+        path.unread = [i for i in range(len(header)) if i not in taken]
+        return {}
     others = {}
     for i, cell in enumerate(header):
         if i not in taken and (name := tidy(cell[:1000])):
@@ -300,7 +307,9 @@ def _rows_below(
     for name, matching in places.items():
         if len(matching) > 1:
             raise InputError(f"{path}, row {header_row}: two columns are {name}. Rename one.")
-    width = max(i for i, cell in enumerate(header) if cell.strip()) + 1
+    width = (
+        max(i for i, cell in enumerate(header) if cell.strip() or isinstance(path, InMemory)) + 1
+    )
     kept = {name: i for name, (i,) in places.items()} | others
     rows = []
     size = 0
@@ -362,7 +371,8 @@ def _readings(
 def _text(cell: object) -> str:
     if isinstance(cell, list | dict | bytes):
         return NESTED
-    return "" if cell is None or cell != cell else str(cell)  # pandas writes NaN for an empty cell
+    is_nan = (cell != cell) is True  # which pandas writes for an empty cell
+    return "" if cell is None or is_nan else str(cell)
 
 
 def _worksheets(path: Path, max_bytes: int) -> Iterator[Grid]:

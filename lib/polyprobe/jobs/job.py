@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial, update_wrapper
 from typing import Any, NamedTuple
@@ -55,6 +56,7 @@ class Stored:
     function: Callable[..., Any]
     kind: str
     version: int = 1  # raise it when a fix changes the results, and they are computed again
+    fixes_for_own_files: int = 0  # the same, for fixes that leave all public data as it was read
     optional: bool = False  # skipped, and not failed, where an input cannot be had
     demand: Demand = Demand(cpus=4, memory_gb=32, minutes=240)
     resumes_from: tuple[str, ...] = ()  # files that, like a checkpoint, outlast a kill
@@ -90,6 +92,14 @@ class Job:
     @cached_property
     def key(self) -> str:
         return digest([FORMAT, self.kind, describe(self.arguments)])
+
+    @cached_property
+    def version(self) -> int:
+        if not self.stored.fixes_for_own_files:
+            return self.stored.version
+        data = [i for i in inputs([job.arguments for job in with_needs([self])]) if not i.is_model]
+        reads_own = any(os.path.isabs(given.reference) for given in data)
+        return self.stored.version + self.stored.fixes_for_own_files * reads_own
 
     @cached_property
     def needs(self) -> list["Job"]:

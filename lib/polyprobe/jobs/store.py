@@ -97,7 +97,7 @@ class Store:
         try:
             manifest = self.manifest(job)
             folder = self.folder(job)
-            if manifest.get("version", 1) != job.stored.version:
+            if manifest.get("version", 1) != job.version:
                 return False
             # A need that was computed again, on another device say, may have come out otherwise.
             made_from = manifest.get("needs", {})
@@ -168,7 +168,7 @@ class Store:
             flush(file)
         manifest = {
             "format": FORMAT,
-            "version": job.stored.version,
+            "version": job.version,
             "unit": str(job),
             "arguments": describe(job.arguments),
             "needs": self._needs(job),

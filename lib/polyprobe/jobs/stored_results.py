@@ -36,7 +36,7 @@ def index() -> dict[str, Any]:
 def entry(job: Job) -> dict[str, Any]:
     """Empty if the job has no stored result, or has one from before its code was corrected."""
     found = index()["jobs"].get(job.key, {})
-    return found if found.get("version") == job.stored.version else {}
+    return found if found.get("version") == job.version else {}
 
 
 def file(kind: str, key: str) -> Path:

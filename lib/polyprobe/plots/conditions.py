@@ -1,5 +1,6 @@
 """An experiment by condition: the means, with intervals for comparing conditions within items."""
 
+import math
 import warnings
 from collections.abc import Hashable, Sequence
 from itertools import product
@@ -39,7 +40,10 @@ def plot_conditions(
     rows = _levels(table["row"])
     columns = _levels(table["col"])
     with style():
-        size = (1.2 + max(2.4, 0.55 * len(places)) * len(columns), 0.8 + 2.4 * len(rows))
+        entry = 0.8 + 0.09 * max(len(str(label)) for label in [*conditions, ", ".join(hues)])
+        width = max(1.2 + max(2.4, 0.55 * len(places)) * len(columns), entry)  # inches
+        across = min(int(width / entry), len(conditions))  # so that the legend fits
+        size = (width, 0.6 + 2.4 * len(rows) + 0.2 * math.ceil(len(conditions) / across))
         figure, grid = pyplot.subplots(
             len(rows), len(columns), figsize=size, sharey=True, squeeze=False, layout="constrained"
         )
@@ -56,7 +60,7 @@ def plot_conditions(
         if hues:
             handles = [marks[condition] for condition in conditions if condition in marks]
             labels = [str(condition) for condition in conditions if condition in marks]
-            where: dict[str, Any] = {"loc": "outside upper center", "ncols": min(len(labels), 4)}
+            where: dict[str, Any] = {"loc": "outside upper center", "ncols": across}
             figure.legend(handles, labels, title=", ".join(hues), **where)
         find_fonts(figure)
     return figure
@@ -90,29 +94,45 @@ def _under_our_names(
 
 
 def _means(table: pd.DataFrame, within: str | None) -> pd.DataFrame:
+    """The conditions are the hues at each x. Without hues, they are the places along x."""
+    compared, fixed = ("hue", "x") if table["hue"].nunique() > 1 else ("x", "hue")
     parts = []
     left_out = set()
-    for (row, col, x), rows in table.groupby(["row", "col", "x"], sort=False, observed=True):
-        by_item = rows.pivot_table("y", "item", "hue", observed=True)
-        if within:
-            paired = by_item.dropna()
-            left_out |= set(by_item.index) - set(paired.index)
-            if len(paired) < min(2, len(by_item)):
-                raise InputError(
-                    f"At {x}, too few values of {within} occur in every condition. Name the column "
-                    "that pairs the conditions, or give within=None if nothing does."
-                )
-            intervals = within_item_intervals(paired)
+    too_sparse = []
+    for (row, col, place), rows in table.groupby(["row", "col", fixed], sort=False, observed=True):
+        by_item = rows.pivot_table("y", "item", compared, observed=True)
+        # Sentences differ in length, so along x an item need not be at every place.
+        least = by_item.shape[1] if compared == "hue" else min(by_item.shape[1], 2)
+        paired = by_item.dropna(thresh=least)
+        if not within:
+            intervals = pd.concat(within_item_intervals(by_item[[c]].dropna()) for c in by_item)
+        elif len(paired) < min(2, len(by_item)):
+            too_sparse.append(place)
+            continue
         else:
-            intervals = pd.concat(within_item_intervals(by_item[[h]].dropna()) for h in by_item)
-        parts.append(intervals.reset_index(names="hue").assign(row=row, col=col, x=x))
-    if left_out:
-        warnings.warn(
-            f"{len(left_out)} of the values of {within}, such as {min(map(str, left_out))}, lack a "
-            "condition somewhere. They are left out there, so that the means are comparable.",
-            InputWarning,
-            stacklevel=3,
+            left_out |= set(by_item.index) - set(paired.index)
+            intervals = within_item_intervals(paired)
+        parts.append(
+            intervals.reset_index(names=compared).assign(row=row, col=col, **{fixed: place})
         )
+    if not parts:
+        raise InputError(
+            f"Too few values of {within} occur in every condition. Name the column that pairs the "
+            "conditions, or give within=None if nothing does."
+        )
+    notes = []
+    if too_sparse:
+        places = ", ".join(dict.fromkeys(map(str, too_sparse)))
+        notes.append(
+            f"Too few values of {within} have every condition at {places}: it is left out."
+        )
+    if left_out:
+        notes.append(
+            f"{len(left_out)} of the values of {within}, such as {min(map(str, left_out))}, lack a "
+            "condition somewhere. They are left out there, so that the means are comparable."
+        )
+    for note in notes:
+        warnings.warn(note, InputWarning, stacklevel=3)
     return pd.concat(parts)
 
 

@@ -215,10 +215,14 @@ def _restored(value: dict[str, Any]) -> Any:
     return pd.DataFrame.from_dict(value["frame"], "tight").astype(kinds)
 
 
+def escaped(text: str) -> str:
+    """For LaTeX."""
+    return " ".join(text.split()).translate(str.maketrans(ESCAPES))
+
+
 def as_float(file: str, caption: str, inches: float) -> str:
     kind = "figure*" if inches > WIDE else "figure"
-    words = " ".join(caption.split()).translate(str.maketrans(ESCAPES))
     return (
         f"\\begin{{{kind}}}[t]\n  \\centering\n  \\includegraphics{{{file}}}\n"
-        f"  \\caption{{{words}}}\n\\end{{{kind}}}\n"
+        f"  \\caption{{{escaped(caption)}}}\n\\end{{{kind}}}\n"
     )

@@ -1,6 +1,7 @@
 """From a finding to a verdict. A stated rule gives each one, and no judgement of ours."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -39,6 +40,7 @@ class Finding:
     failed: bool = False  # there were units enough, but their model gave no test
     attempted: bool = True  # False if the run has too few models or languages to ask
     from_paper: bool = False  # our test on a paper's own tables
+    units: int = 0  # the models or languages that were fitted
     test: str = ""  # a formula, or words that can follow "by"
 
     @classmethod
@@ -209,8 +211,9 @@ def across(
 def _test(
     unit: str, formula: str, term: str, rows: pd.DataFrame, comparisons: int
 ) -> tuple[Fit, Finding]:
-    rows = rows.dropna(subset=[column for column in rows if column in formula.split()])
+    rows = rows.dropna(subset=rows.columns.intersection(re.findall(r"\w+", formula)))
     fit = try_fit(formula, rows)
+    rows = rows[fit.residuals.notna().to_numpy()] if fit.rows else rows  # those that R has kept
     units = rows[unit].nunique()
     row = fit.term(term)
     # A singular fit counts rows as observations, and no test may claim more than its units give.
@@ -223,6 +226,7 @@ def _test(
         row["estimate"] - half_width,
         row["estimate"] + half_width,
         test=f"Student's t over the {unit}s" if is_a_mean else formula,
+        units=units,
     )
     if units < LEAST_UNITS:
         obstacle = f"It takes {LEAST_UNITS} {unit}s, and this run has the data for {units}."

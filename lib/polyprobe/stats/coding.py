@@ -25,6 +25,13 @@ def with_contrasts(design: Design, contrasts: Contrasts) -> Design:
     by_factor = dict(contrasts) if isinstance(contrasts, Mapping) else {}
     if not isinstance(contrasts, Mapping):
         function("function(name) options(contrasts = c(name, name))")(_r_name(contrasts))
+        codes = helper("coded_by_numbers")(design.fitted_formula, design.data, design.kept)
+        if len(codes) and _r_name(contrasts) != "contr.treatment":
+            raise InputError(
+                f"contrasts={contrasts!r} cannot code {codes[0]}, which holds numbers. If they are "
+                "conditions, convert it with .astype('category'). If they are amounts, name the "
+                f"factors one by one, as in contrasts={{'factor': {contrasts!r}}}, or centre it."
+            )
     factors = list(helper("plain_factors")(design.formula, design.data))
     for name in by_factor:
         if name not in factors:

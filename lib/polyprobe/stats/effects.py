@@ -14,6 +14,10 @@ from polyprobe.stats.r_session import function, helper, listening, plain_r
 TESTS = ["statistic", "df", "den_df", "p"]
 MEANS = ["estimate", "se", "df", "low", "high"]
 DIFFERENCES = ["estimate", "se", "df", "p", "low", "high"]
+NO_GRID = (
+    "For means, make each factor a column of the frame, as a pandas Categorical with its reference "
+    "level first, and name it plainly in the formula."
+)
 
 
 def type_three_tests(found: Estimate, untestable: Collection[str]) -> pd.DataFrame:
@@ -47,14 +51,14 @@ def _hypotheses(
     # An empty cell leaves a mean over cells undefined.
     is_unknown = diagnostics.entangled(sum_coded) | (abs(recoding[:, is_blank]) > 1e-8).any(axis=1)
     testable = set(terms) - set(terms[is_unknown]) - {"(Intercept)"}
-    return {term: recoding[terms == term] * sizes for term in testable}
+    return {
+        term: recoding[terms == term] * sizes / sum_sizes[terms == term, None] for term in testable
+    }
 
 
 def _tests(found: Estimate, hypotheses: dict[str, np.ndarray]) -> dict[str, list[float]]:
-    if "lmerModLmerTest" in found.model.rclass and hypotheses:
-        table = helper("satterthwaite_tests")(found.model)
-        rows = dict(zip(table.rownames, np.array(table), strict=True))
-        return {term: [*rows[term], stats.f.sf(*rows[term])] for term in hypotheses}
+    from rpy2.robjects import FloatVector
+
     estimates, _, den_dfs = np.array(helper("coefficient_table")(found.model)).T
     covariance = np.array(helper("fixed_covariance")(found.model))
     tests = {}
@@ -62,10 +66,13 @@ def _tests(found: Estimate, hypotheses: dict[str, np.ndarray]) -> dict[str, list
         effects = hypothesis @ estimates
         wald = effects @ np.linalg.solve(hypothesis @ covariance @ hypothesis.T, effects)
         df = len(effects)
-        if np.isnan(den_dfs[0]):
+        den_df = den_dfs[0]
+        if "lmerModLmerTest" in found.model.rclass:
+            den_df = helper("satterthwaite_df")(found.model, FloatVector(hypothesis.flat), df)[0]
+        if np.isnan(den_df):
             tests[term] = [wald, df, np.nan, stats.chi2.sf(wald, df)]
         else:
-            tests[term] = [wald / df, df, den_dfs[0], stats.f.sf(wald / df, df, den_dfs[0])]
+            tests[term] = [wald / df, df, den_df, stats.f.sf(wald / df, df, den_df)]
     return tests
 
 
@@ -78,7 +85,7 @@ def marginal_means(
 ) -> pd.DataFrame:
     """emmeans' table. A row that rests on a coefficient without a test has none either."""
     design = found.design
-    with plain_r(), listening(design.formula):
+    with plain_r(), listening(design.formula, NO_GRID):
         from rpy2.robjects import StrVector
 
         inputs = (design.fitted_formula, design.data, design.kept)

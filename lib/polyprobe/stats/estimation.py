@@ -6,7 +6,7 @@ from typing import Any
 
 from polyprobe.errors import InputError, require_one_of
 from polyprobe.stats.formulas import Design
-from polyprobe.stats.r_session import helper, listening, require_glmmtmb
+from polyprobe.stats.r_session import function, helper, listening, require_glmmtmb
 
 FAMILIES = {  # each with its usual link
     "gaussian": "identity",
@@ -49,17 +49,19 @@ class Estimate:
     model: Any  # of class lm, glm, lmerModLmerTest, glmerMod or glmmTMB
     by_ml: Any  # the same model, unless that was fitted by REML
     warnings: tuple[str, ...]
+    searched_again: bool  # since lme4's own fit was not at its maximum
 
 
 def estimate(tidystats: Any, design: Design, family: Family, reml: bool) -> Estimate:
     inputs = (design.fitted_formula, design.data, design.kept)
     with listening(design.formula) as heard:
         model = _or_refuse(_fit(tidystats, design, family, reml), design, family)
+    searched_again = bool(function("function(m) isTRUE(attr(m, 'searched_again'))")(model)[0])
     by_ml = model
     if reml and design.is_mixed and family.is_linear:
         with listening(design.formula):
             by_ml = _or_refuse(helper("fit_by_ml")(model, *inputs), design, family)
-    return Estimate(design, model, by_ml, tuple(_warnings(heard)))
+    return Estimate(design, model, by_ml, tuple(_warnings(heard)), searched_again)
 
 
 def _fit(tidystats: Any, design: Design, family: Family, reml: bool) -> Any:
@@ -102,7 +104,8 @@ def _fit_by_lme4(tidystats: Any, design: Design, family: Family, reml: bool) -> 
             plain = helper("plain_glmer")(*inputs, in_r)
         if not _warnings(heard) and helper("lme4_is_settled")(plain)[0]:
             return plain
-    return helper("fit_lme4")(*inputs, in_r, reml, plain)
+    mark = function("function(m) if (!is.null(m)) structure(m, searched_again = TRUE)")
+    return mark(helper("fit_lme4")(*inputs, in_r, reml, plain))
 
 
 def _or_refuse(model: Any, design: Design, family: Family) -> Any:

@@ -178,6 +178,11 @@ def _report(
     why_singular = helper("why_singular")(model)[0]
     if why_singular:
         notes.append(f"Singular fit: {SINGULAR[why_singular]}.")
+    if found.searched_again:
+        notes.append(
+            "lme4's own fit had not settled at the likelihood's maximum, so polyprobe searched "
+            "again and refitted it. Estimates and degrees of freedom can differ from plain R's."
+        )
     if found.warnings:
         notes.append(f"R says: {' '.join(found.warnings)}")
 

@@ -139,7 +139,7 @@ def require_glmmtmb() -> None:
 
 
 @contextmanager
-def listening(formula: str) -> Iterator[list[str]]:
+def listening(formula: str, remedy: str = "Add data or simplify it.") -> Iterator[list[str]]:
     """Collect what R says meanwhile, and turn its errors into ours."""
     from rpy2.rinterface_lib import callbacks, embedded
 
@@ -150,9 +150,7 @@ def listening(formula: str) -> Iterator[list[str]]:
         yield heard
     except embedded.RRuntimeError as error:
         cause = " ".join(str(error).rpartition(" : ")[2].removeprefix("Error:").split())
-        raise InputError(
-            f"{formula} cannot be estimated: {cause}. Add data or simplify it."
-        ) from None
+        raise InputError(f"{formula} cannot be estimated: {cause}. {remedy}") from None
     finally:
         callbacks.consolewrite_warnerror = console
 

@@ -182,15 +182,15 @@ def seed_noise(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def within_item_intervals(scores: pd.DataFrame) -> pd.DataFrame:
-    """mean, low and high for each column (a condition), where each row is an item in all of them.
+    """mean, low and high for each column (a condition), where each row is an item.
 
     Cousineau's method takes each item's own mean away, and Morey's factor corrects its bias.
     """
-    items, conditions = scores.shape
+    conditions = scores.shape[1]
     errors = scores.sem()
     if conditions > 1:
         centred = scores.sub(scores.mean(axis=1), axis=0)
         errors = centred.sem() * np.sqrt(conditions / (conditions - 1))
-    margin = stats.t.ppf(0.975, items - 1) * errors
+    margin = stats.t.ppf(0.975, scores.count() - 1) * errors
     means = scores.mean()
     return pd.DataFrame({"mean": means, "low": means - margin, "high": means + margin})

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 
 BLOCK = 1000  # successors, for accessor variety
 WINDOW = 2000  # tokens, for MATTR
+WORD = r"[\p{L}\p{M}\u200c\u200d]+"  # Persian and Indic words hold zero-width joiners
 
 
 class Subwords(NamedTuple):
@@ -31,7 +32,7 @@ def read_subwords(tokenizer: Tokenizer, lines: Iterable[str]) -> Subwords:
     ids = np.concatenate(encoded)
     types = [str(tokenizer.id_to_token(i)) for i in range(tokenizer.get_vocab_size())]
     starts_word = np.array([piece.startswith("▁") for piece in types])
-    is_letters = np.array([bool(regex.fullmatch(r"▁?[\p{L}\p{M}]+", piece)) for piece in types])
+    is_letters = np.array([bool(regex.fullmatch(rf"▁?{WORD}", piece)) for piece in types])
     return Subwords(ids, starts_word[ids], is_letters[ids])
 
 
@@ -86,5 +87,5 @@ def fertility(corpus: Subwords) -> float:
 
 def type_token_ratio(sentences: Iterable[str]) -> float:
     """Distinct words over all words, in lower case. It falls as a text grows."""
-    words = regex.findall(r"[\p{L}\p{M}]+", " ".join(sentences).lower())
+    words = regex.findall(WORD, " ".join(sentences).lower())
     return len(set(words)) / len(words)

@@ -12,6 +12,17 @@ plain_factors <- function(f, data) {
     unique(names[vapply(data[names], is_categorical, TRUE)])
 }
 
+# The fixed predictors that hold a few numbers, as conditions 1 and 2 do, and are not centred.
+coded_by_numbers <- function(f, data, kept) {
+    is_codes <- function(x) {
+        if (!is.numeric(x) || NCOL(x) > 1) return(FALSE)
+        values <- unique(c(x))
+        are_few <- length(values) == 2 || (length(values) <= 4 && all(values == round(values)))
+        are_few && abs(mean(values)) > 1e-8 && abs(mean(x)) > 1e-8
+    }
+    as.character(names(Filter(is_codes, fixed_variables(f, data, kept))))
+}
+
 # The calls such as C(verb, contr.sum), with their arguments named.
 coding_calls <- function(e) {
     if (!is.call(e)) return(list())

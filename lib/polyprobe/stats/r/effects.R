@@ -18,22 +18,31 @@ fixed_covariance <- function(model) {
     if (is_lme4(model)) as.matrix(vcov(model)) else vcov(model, complete = FALSE)
 }
 
-# Columns: F, df and the denominator's df.
-satterthwaite_tests <- function(model) {
-    as.matrix(suppressMessages(anova(model, type = 3))[c("F value", "NumDF", "DenDF")])
+# The denominator's df. lmerTest's own anova() would test a of a/b at one level of b.
+satterthwaite_df <- function(model, hypothesis, rows) {
+    lmerTest::contestMD(model, matrix(hypothesis, rows, byrow = TRUE))$DenDF
+}
+
+# Such as "l2" in relevel(load, "l2"), with its quotation marks.
+texts_in <- function(e) {
+    if (is.call(e)) unlist(lapply(as.list(e)[-1], texts_in)) else if (is.character(e)) deparse(e)
 }
 
 reference_grid <- function(model, f, data, kept) {
-    # emmeans would look for contr.sum among the columns, and give up Satterthwaite's df for
-    # more than 3,000 rows.
+    # emmeans would look for contr.sum and "l2" among the columns, and give up Satterthwaite's df
+    # for more than 3,000 rows.
     arguments <- list(
         model,
         data = droplevels(data[kept, , drop = FALSE]),
-        params = setdiff(all.vars(as.formula(f)), names(data)),
+        params = c(setdiff(all.vars(as.formula(f)), names(data)), texts_in(str2lang(f))),
         lmer.df = "satterthwaite",
         lmerTest.limit = Inf,
-        rg.limit = 1e5
+        rg.limit = 1e5,
+        cov.keep = character()  # or a number with two values would be held at their midpoint
     )
+    # a/b has every cell of a * b. Taken as nested, its differences would be corrected over all.
+    x <- fixed_design(f, data, kept)
+    if (qr(x)$rank == ncol(x)) arguments["nesting"] <- list(NULL)
     suppressWarnings(suppressMessages(do.call(emmeans::ref_grid, arguments)))
 }
 
@@ -42,7 +51,7 @@ factors_in <- function(grid) as.character(names(Filter(function(x) length(x) > 1
 # The levels of each row, its numbers, and the coefficients that it rests on.
 marginal_means <- function(grid, factors, by, pairwise) {
     found <- suppressMessages(emmeans::emmeans(grid, factors, by = if (length(by)) by))
-    if (pairwise) found <- emmeans::contrast(found, "pairwise")
+    if (pairwise) found <- emmeans::contrast(found, "pairwise", by = if (length(by)) by)
     table <- suppressMessages(summary(found, infer = c(TRUE, pairwise)))
     shown <- if (is.null(found@misc$display)) TRUE else found@misc$display
     labels <- setdiff(names(found@grid), c(".wgt.", ".offset."))
