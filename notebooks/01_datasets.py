@@ -48,6 +48,11 @@
 # figure says at its foot which profile made it, and whether its numbers were measured here, are
 # stored results, or come from the authors.
 #
+# **To run a notebook,** open it in JupyterLab with `./run_all.sh lab`, and choose *Run All Cells*.
+# The run's folder is `runs/<profile>`, and its **site** is `report.html` there: a front page, and a
+# page for each notebook. `polyprobe run` builds it. After you have run a notebook by hand, build it
+# again with `polyprobe report runs/<profile>`.
+#
 # **Change whatever you like.** A cell asks `run` for an experiment, with the profile's models,
 # languages or seeds as arguments. Give it others, and it computes what it lacks there and then.
 # Its tables and figures replace the run's, and the next notebook reads them. A table whose values
@@ -59,7 +64,7 @@ import pandas as pd
 
 import polyprobe as pp
 from polyprobe import plots
-from polyprobe.book import Chapter, counted, listed, say
+from polyprobe.book import Chapter, listed, say
 from polyprobe.corpora import grammar
 from polyprobe.experiments import reported
 
@@ -181,7 +186,7 @@ for code, (freedom, case) in corners.items():
 # measure a model on text that it has never seen.
 
 # %%
-text = run.text(run.languages).set_index("language")
+text = run.text(run.pretrained_languages).set_index("language")
 run.table("text", text, "Text for pretraining; the paper takes 100 million lines a language")
 
 # %% [markdown]
@@ -212,20 +217,8 @@ run.table(
 # **compare models within a language, and not scores across languages**. (Table 5 prints 99 test
 # sentences for SIB-200; the published split has 204.)
 #
-# ## What the studies run on
-
-# %%
-first = listed(map(plots.name, run.stimuli))
-second = listed(map(plots.name, run.languages))
-if first:
-    say(
-        f"{len(pairs):,} pairs in {first}, rated by {' and '.join(pairs.rated_by.unique())}.",
-        "First study.",
-    )
-if second:
-    say(f"{counted(len(sizes), 'task data set')}, and running text, in {second}.", "Second study.")
-
-# %% [markdown]
+# CONCLUSION
+#
 # ## Exercises
 #
 # The answers are for the demo, which is the default `profile`.

@@ -21,6 +21,8 @@
 # `siblings` and `r2_by_cue`.
 
 # %%
+import re
+
 import numpy as np
 import pandas as pd
 import scipy.stats
@@ -28,7 +30,7 @@ import torch
 
 import polyprobe as pp
 from polyprobe import plots, pretrained, stats
-from polyprobe.book import Chapter, counted, lacking, listed, say
+from polyprobe.book import Chapter, lacking, say
 from polyprobe.experiments.measuring import once
 
 # %% tags=["parameters"]
@@ -58,13 +60,15 @@ tokenizer = pretrained.load_tokenizer(MODEL)
 
 
 @torch.no_grad()
-def target_vectors(sentence: str, word: str) -> torch.Tensor:
-    """The word's vector in each layer."""
-    start = sentence.index(word)
-    inputs = tokenizer(sentence, return_tensors="pt", return_offsets_mapping=True)
+def target_vectors(sentence: str, word: str, network: object, cutter: object) -> torch.Tensor:
+    """In each layer, the vector of the word's last use. “Light” is not found in “slightly”."""
+    uses = list(re.finditer(rf"\b{re.escape(word)}\b", sentence, re.IGNORECASE))
+    if not uses:
+        raise pp.InputError(f"“{word}” is no whole word of “{sentence}”. Type it as it is there.")
+    inputs = cutter(sentence, return_tensors="pt", return_offsets_mapping=True)
     first, last = inputs.pop("offset_mapping")[0].T
-    in_target = (first < start + len(word)) & (last > start)
-    layers = model(**inputs, output_hidden_states=True).hidden_states
+    in_target = (first < uses[-1].end()) & (last > uses[-1].start())
+    layers = network(**inputs, output_hidden_states=True).hidden_states
     return torch.stack([layer[0, in_target].mean(0) for layer in layers])
 
 
@@ -76,13 +80,13 @@ def target_vectors(sentence: str, word: str) -> torch.Tensor:
 
 
 # %%
-def distance(one: str, other: str, word: str) -> np.ndarray:
-    u = target_vectors(one, word)
-    v = target_vectors(other, word)
+def distance(one: str, other: str, word: str, reader: tuple = (model, tokenizer)) -> np.ndarray:
+    u = target_vectors(one, word, *reader)
+    v = target_vectors(other, word, *reader)
     return (1 - (u * v).sum(1) / (u.norm(dim=1) * v.norm(dim=1))).numpy()
 
 
-WORD = "bank"
+WORD = "bank"  # try "light", with three cues of your own
 cues = ["muddy", "grassy", "savings"]  # try ["sandy", "steep", "central"]
 first, like, unlike = (f"They reached the {cue} {WORD}." for cue in cues)
 by_hand = pd.DataFrame(
@@ -103,11 +107,11 @@ by_hand.rename_axis("layer").round(3).abs()
 
 # %%
 one_pair = pd.DataFrame({"word": [WORD], "sentence1": first, "sentence2": unlike, "relatedness": 0})
-packaged = pp.measure(MODEL, one_pair).distances.distance
+packaged = pp.measure(MODEL, one_pair, device=run.device).distances.distance
 np.testing.assert_allclose(packaged, by_hand.iloc[:, 1], atol=1e-5)
 
 example = pp.read_pairs("demo-en")
-measured = pp.measure(MODEL, example)
+measured = pp.measure(MODEL, example, device=run.device)
 measured.r2.round(2)
 
 # %% [markdown]
@@ -172,7 +176,7 @@ say(f"From these {n} words, the 95% interval of that R² runs from {low:.2f} to 
 # `language`, or write `multilingual: true`.
 
 # %%
-if toy := any(own.file.startswith("demo-") for own in run.stimuli.values()):
+if any(own.file.startswith("demo-") for own in run.stimuli.values()):
     say(
         "Twenty words that a language model wrote and rated can show the method. They neither "
         "support nor contradict the paper.",
@@ -202,8 +206,6 @@ areas = run.measure(models, run.stimuli, table=lambda m, pairs: stats.auc(m.dist
 if len(areas := run.write("auc", areas)):
     highest = areas.sort_values("auc", ascending=False).drop_duplicates(["language", "model"])
     run.table("best_auc", highest[["language", "model", "layer", "auc"]], "Each model's best AUC")
-else:
-    say("This run's stimuli all have a scale.")
 
 # %% [markdown]
 # ## How good is its best layer?
@@ -234,9 +236,6 @@ run.figure(
     advice="Compare the colours at equal size.",
     lacks=lacking(best, "kind"),
 )
-for row in best.sort_values("r2").drop_duplicates("language", keep="last").itertuples():
-    raters = f" One rater reaches {human[row.language]:.2f}." if row.language in human else ""
-    say(f"The highest R² is {row.model}'s, {row.r2:.2f}.{raters}", f"{plots.name(row.language)}.")
 
 # %%
 shown = best.assign(parameters=(10 ** (best["size"] - 6)).map("{:.0f}M".format))
@@ -273,11 +272,6 @@ run.figure(
     "bars are paired 95% intervals over words.",
     advice="An interval wholly right of zero is a multilingual penalty.",
 )
-for _, row in shown.iterrows():
-    say(
-        f"{row.model} leads {row.sibling} by {stats.Finding.of(row):.2f}.",
-        f"{plots.name(row.language)}.",
-    )
 
 # %% [markdown]
 # ## A decoder cannot see a cue that follows its target
@@ -289,35 +283,22 @@ for _, row in shown.iterrows():
 
 # %%
 DECODER = "openai-community/gpt2"
-decoder = pretrained.load_model(DECODER)
-its_tokenizer = pretrained.load_tokenizer(DECODER)
-
-
-@torch.no_grad()
-def last_bank(text: str) -> torch.Tensor:
-    inputs = its_tokenizer(text, return_tensors="pt")
-    layers = torch.cat(decoder(**inputs, output_hidden_states=True).hidden_states)
-    return layers[:, inputs.char_to_token(text.rindex("bank"))]
-
-
-def apart(one: str, other: str) -> np.ndarray:
-    return (1 - torch.cosine_similarity(last_bank(one), last_bank(other))).numpy()
-
-
-# %%
-late = ["The bank was muddy.", "The bank was robbed."]
+decoder = (pretrained.load_model(DECODER), pretrained.load_tokenizer(DECODER))
+late = [f"The {WORD} was {cue}." for cue in (cues[0], cues[2])]
 twice = [f"<|endoftext|>{sentence} {sentence}" for sentence in late]
-readouts = pd.DataFrame({"in place": apart(*late), "repeated": apart(*twice)})
+readouts = pd.DataFrame(
+    {"in place": distance(*late, WORD, decoder), "repeated": distance(*twice, WORD, decoder)}
+)
 readouts.rename_axis("layer").round(3).abs().loc[::3]
 
 # %% [markdown]
-# In place, the distance is zero in every layer: up to *bank*, the two sentences are the same.
+# In place, the distance is zero in every layer: up to the target, the two sentences are the same.
 # Repeated, the model has met the cue, so that is how `pp.measure` reads a decoder. The paper has no
 # decoders, and this remedy is ours.
 
 # %%
-one_pair = pd.DataFrame({"word": ["bank"], "sentence1": late[0], "sentence2": late[1]})
-repeated = pp.measure(DECODER, one_pair.assign(relatedness=0))
+one_pair = pd.DataFrame({"word": [WORD], "sentence1": late[0], "sentence2": late[1]})
+repeated = pp.measure(DECODER, one_pair.assign(relatedness=0), device=run.device)
 np.testing.assert_allclose(repeated.distances.distance, readouts["repeated"], atol=1e-5)
 
 # %% [markdown]
@@ -342,44 +323,7 @@ else:
     say("This run has no decoder to compare. The profile findings measures GPT-2 on RAW-C.")
 
 # %% [markdown]
-# ## What we found
-
-# %%
-for (source, code), part in best.groupby(["source", "language"], sort=False):
-    if source == "measured" and {*part.model} <= {*best.model[best.source == "published"]}:
-        continue  # the same models again are no second piece of evidence
-    means = listed(
-        f"{rows.r2.mean():.2f} for the {counted(len(rows), f'{kind} model')}"
-        for kind, rows in part.groupby("kind")
-    )
-    said = [f"On {part.stimuli.iloc[0]}, the best layer's R² is {means}."]
-    own = gaps[(gaps.source == source) & (gaps.language == code)]
-    if len(own):
-        said.append(
-            f"Of {counted(len(own), 'pair')} of siblings, the monolingual model clearly leads in "
-            f"{(own.low > 0).sum()}, and clearly lags in {(own.high < 0).sum()}."
-        )
-    said.append(
-        f"For unseen words, R² is {part.cross_validated.mean():z.2f}, against "
-        f"{part.r2.mean():.2f} for the words that chose the layer."
-    )
-    say(" ".join(said), f"{plots.name(code)}, {plots.name(source)}.")
-
-# %%
-for (label, stimuli), part in decoders.groupby(["model", "stimuli"], sort=False):
-    words = {"all": "on all pairs", "before": "with the cue before", "after": "with the cue after"}
-    found = ", ".join(f"{row.r2:.3f} {words[row.cue]}" for row in part.itertuples())
-    say(f"On {stimuli}, the best R² is {found}.", f"{label}.")
-both = r2.pivot(index=["language", "model", "layer"], columns="source", values="r2").dropna()
-if both.shape[1] == 2 and len(both):
-    largest = (both.measured - both.published).abs().max()
-    say(f"In the {len(both)} layers that both sources have, R² differs by at most {largest:.7f}.")
-if toy:
-    say("The demo's stimuli are model-labelled, so their numbers are no verdict on the paper.")
-
-# %% [markdown]
-# Notebook 09 estimates the penalty with size and depth held constant. First, notebook 03 asks what
-# could cause one.
+# CONCLUSION
 #
 # ## Exercises
 #
@@ -423,7 +367,7 @@ if toy:
 # <details><summary>Answer</summary>
 #
 # ```python
-# early = apart("The muddy bank was near.", "The savings bank was near.")
+# early = distance("The muddy bank was near.", "The savings bank was near.", "bank", decoder)
 # print(early.round(3))
 # assert early[0] < 1e-5 and early[1:].min() > 1e-3
 # ```

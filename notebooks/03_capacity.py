@@ -27,13 +27,15 @@
 # rated natural text. **Writes** `isotropy`, `spread`, `attention`, `tokens` and `natural_text`.
 
 # %%
+import re
+
 import numpy as np
 import pandas as pd
 import torch
 
 import polyprobe as pp
-from polyprobe import plots, pretrained, stats
-from polyprobe.book import Chapter, lacking, listed, say
+from polyprobe import plots, pretrained
+from polyprobe.book import Chapter, lacking, say
 
 # %% tags=["parameters"]
 profile = "demo"  # demo, findings, laptop, paper, or the path of your own .yml file
@@ -45,7 +47,7 @@ run = Chapter("03", profile, language, out)
 run
 
 # %%
-if toy := any(own.file.startswith("demo-") for own in run.stimuli.values()):
+if any(own.file.startswith("demo-") for own in run.stimuli.values()):
     say(
         "The figures below show how the paper's are made. On twenty model-labelled words, they "
         "neither support nor contradict it.",
@@ -65,7 +67,7 @@ TARGET = "bank"
 sentence = f"They reached the {CUE} {TARGET}."
 sentences = {"sentence1": sentence, "sentence2": f"It was a fine {TARGET}."}
 example = pd.DataFrame([sentences | {"word": TARGET, "cue1": CUE, "cue2": "fine"}])
-measured = pp.measure(MONO, example.assign(relatedness=0))
+measured = pp.measure(MONO, example.assign(relatedness=0), device=run.device)
 
 
 @torch.no_grad()
@@ -73,6 +75,11 @@ def read(model: str) -> tuple:
     inputs = pretrained.load_tokenizer(model)(sentence, return_tensors="pt")
     encoder = pretrained.load_model(model, attn_implementation="eager")  # which shows its weights
     return inputs, encoder(**inputs, output_hidden_states=True, output_attentions=True)
+
+
+def span_of(word: str) -> range:
+    """Its characters, where it stands as a whole word."""
+    return range(*re.search(rf"\b{re.escape(word)}\b", sentence).span())
 
 
 inputs, output = read(MONO)
@@ -118,16 +125,9 @@ def with_counts(measured: object, pairs: pd.DataFrame) -> pd.DataFrame:
 
 
 def show_by_depth(figure: str, rows: pd.DataFrame, measure: str, caption: str, advice: str) -> None:
-    """Draw a measure by depth, and say where each line lies."""
     drawing = plots.by_depth(rows, measure)
     caption += " Lines are means over models, and bands are standard errors."
     run.figure(figure, drawing, caption, advice=advice, lacks=lacking(rows, "kind"))
-    if not drawing:
-        return
-    for (code, source), lines in drawing.table.groupby(["language", "source"]):
-        means = lines.groupby("kind").value.mean()
-        said = listed(f"{mean:.3f} on the {kind} line" for kind, mean in means.items())
-        say(f"The mean over depths is {said}.", f"{plots.name(code)}, {plots.name(source)}.")
 
 
 isotropy = run.write("isotropy", run.measure(run.models, run.stimuli, table=with_counts))
@@ -219,17 +219,6 @@ run.figure(
     "in the bottom one. There are few multilingual models, and one of them alone can move their "
     "line.",
 )
-two = ["isoscore", "between_sentence_similarity"]
-by_model = spread.query("layer >= 1").groupby(["language", "kind", "model"])[two].mean()
-for code, rows in by_model.groupby("language"):
-    means = rows.groupby("kind").mean().reindex(["monolingual", "multilingual"])
-    for measure, (mono, multi) in means.dropna(axis=1).items():
-        is_less = multi < mono if measure == "isoscore" else multi > mono
-        say(
-            f"Over the layers it is {mono:.3f} in monolingual models and {multi:.3f} in "
-            f"multilingual ones, which are {'less' if is_less else 'no less'} isotropic by it.",
-            f"{plots.name(code)}, {plots.name(measure)}.",
-        )
 
 # %% [markdown]
 # ## Attention: does the target look at its cue?
@@ -241,7 +230,7 @@ for code, rows in by_model.groupby("language"):
 # %%
 looks = []
 for label, (words, result) in {"DistilBERT": (inputs, output), "DistilmBERT": read(MULTI)}.items():
-    target = words.char_to_token(sentence.rindex(TARGET))
+    target = words.char_to_token(span_of(TARGET)[0])
     for layer, weights in enumerate(result.attentions, 1):
         strongest = weights[0, :, target].max(0).values.tolist()
         looks += [(label, layer, i, words.tokens()[i], w) for i, w in enumerate(strongest)]
@@ -261,8 +250,7 @@ run.figure(
 
 # %%
 def places(word: str) -> list[int]:
-    start = sentence.rindex(word)
-    return sorted({inputs.char_to_token(i) for i in range(start, start + len(word))})
+    return sorted({inputs.char_to_token(i) for i in span_of(word)} - {None})
 
 
 from_target = output.attentions[2][0][:, places(TARGET)]  # head, from, to
@@ -390,35 +378,7 @@ if len(natural):
 # Compare the models within a row. The languages differ in their words, genres and raters, and each
 # has one pair of models, which were also trained on different text.
 #
-# ## What we found
-
-# %%
-for (source, code), part in deep.groupby(["source", "language"], sort=False):
-    r = part.centered_isotropy.corr(part.bound)
-    cuts = tokens.query("source == @source and language == @code").groupby("kind").target_tokens
-    counts = listed(f"{n:.2f} tokens if the model is {kind}" for kind, n in cuts.mean().items())
-    say(
-        f"On {part.stimuli.iloc[0]}, CI correlates with its bound n/(n − 1) at r = {r:.2f}. "
-        f"A target takes {counts}.",
-        f"{plots.name(code)}, {plots.name(source)}.",
-    )
-if toy:
-    say("The demo's stimuli are model-labelled, so their numbers are no verdict on the paper.")
-
-# %%
-for _, row in natural.iterrows():
-    verdict = "a penalty" if row.low > 0 else "an advantage" if row.high < 0 else "inconclusive"
-    say(
-        f"On {row.pairs:,} pairs of {row.words} words, {row.model} has R² = {row.r2:.2f} and "
-        f"{row.sibling} {row.sibling_r2:.2f}. For {row.sibling}, the gap of "
-        f"{stats.Finding.of(row):.2f} is {verdict}. The two cut the target into equally many "
-        f"tokens in {row.cut_alike:.0%} of the uses.",
-        f"{plots.name(row.language)}, natural text.",
-    )
-
-# %% [markdown]
-# Space, attention and vocabulary are candidates, and a difference between models does not make one
-# a cause. Notebook 04 changes each of them, and notebook 09 does the statistics.
+# CONCLUSION
 #
 # ## Exercises
 #

@@ -41,7 +41,7 @@ import torch
 
 import polyprobe as pp
 from polyprobe import plots, pretrained, stats
-from polyprobe.book import Chapter, counted, ranging, say
+from polyprobe.book import Chapter, say
 from polyprobe.disambiguation import forward, spans, tokens
 from polyprobe.experiments import interventions, sharing
 
@@ -90,7 +90,7 @@ pd.DataFrame(
 # %%
 MONO = "distilbert/distilbert-base-uncased"
 example = pp.read_pairs("demo-en")
-plain = pp.measure(MONO, example)
+plain = pp.measure(MONO, example, device=run.device)
 no_dose = plain.transformed(pp.Intervention("standardize", dose=0))
 pd.testing.assert_frame_equal(no_dose.distances, plain.distances)
 say(
@@ -103,36 +103,15 @@ say(
 # word with and without the change. The best layer is chosen afresh each time.
 #
 # Each list of interventions in this notebook is the experiment itself. Change a dose, or add one,
-# and run the cell. Each intervention's control is run with it. The sentences under a figure give
-# the mean over the pairs of siblings. We call a change **clear** if its interval leaves out zero,
-# and a **remedy** if it clearly narrows the gap and clearly helps the multilingual models.
+# and run the cell. Each intervention's control is run with it. We call a change **clear** if its
+# interval leaves out zero, and a **remedy** if it clearly narrows the gap and clearly helps the
+# multilingual models.
 
 
 # %%
 def intervene(changes: list[pp.Intervention]) -> pd.DataFrame:
     both = [one for change in changes for one in (change, change.control) if one]
     return run.intervene(run.models, run.stimuli, both)
-
-
-def read_out(effects: pd.DataFrame, condition: str) -> None:
-    """Say what a change does to the mean pair of siblings, and what follows for the gap."""
-    means = effects.query("model == 'All pairs' and condition == @condition")
-    for code, rows in means.groupby("language"):
-        mono, multi, gap = (stats.Finding.of(row) for _, row in rows.iterrows())
-        other = f"the multilingual by {multi:.2f}"
-        if multi.low == multi.high == 0:
-            other = "the multilingual model is left alone"
-        if gap.high < 0:
-            means = "as a remedy would" if multi.low > 0 else "by harm to the monolingual model"
-            reading = f"So the gap narrows, {means}."
-        elif gap.low > 0:
-            reading = "So the gap widens."
-        else:
-            reading = f"The gap does not clearly change: {gap:.2f}."
-        say(
-            f"The monolingual R² changes by {mono:.2f}, and {other}. {reading}",
-            f"{plots.name(code)}, {condition}.",
-        )
 
 
 # %%
@@ -149,7 +128,6 @@ run.figure(
     "R², and bars are paired 95% intervals over words.",
     advice="If a narrow cone caused the penalty, the multilingual model would gain much more.",
 )
-read_out(on_isotropy, "standardize")
 
 # %% [markdown]
 # ## Tokenization: cut the word up
@@ -188,9 +166,6 @@ run.figure(
     "intervals over words.",
     advice="Read each split against the control under it.",
 )
-read_out(on_tokens, "split the target")
-read_out(on_tokens, "split the cue")
-read_out(on_tokens, "last token only")
 
 # %% [markdown]
 # ### Words that both keep whole
@@ -212,22 +187,6 @@ run.figure(
     advice="Left of zero, cutting accounts for some of the penalty.",
     source="measured",
 )
-
-# %%
-whole_gaps = whole_words.query("model == 'All pairs' and quantity == 'gap'")
-for (code, source), rows in whole_words.groupby(["language", "source"]):
-    plain_gaps = whole_gaps.query("language == @code and source == @source")
-    sentences = [f"On all words, the gap is {plain_gaps.plain.iloc[0]:z.2f}."]
-    for _, gap in plain_gaps.iterrows():
-        kept = ranging(rows.pairs[rows.condition == gap.condition], ".0f")
-        reading = "clearly smaller" if gap.high < 0 else "not clearly smaller"
-        sentences.append(
-            f"With {plots.name(gap.condition)} ({kept} pairs of sentences) it is "
-            f"{gap.plain + gap.estimate:z.2f}. That is a change of {stats.Finding.of(gap):.2f}, "
-            f"so it is {reading}."
-        )
-    siblings = counted(rows.model.nunique() - 1, "pair")  # one row is their mean
-    say(" ".join(sentences), f"{plots.name(code)}, {siblings} of siblings ({plots.name(source)}).")
 
 # %% [markdown]
 # Where both sources have a model they agree, so their means differ only if they have different
@@ -285,8 +244,6 @@ run.figure(
     "in the best R², and bars are paired 95% intervals over words.",
     advice="Read each “cue” row against the “other” row under it, which is its control.",
 )
-read_out(on_attention, "block cue, all layers")
-read_out(on_attention, "boost cue")
 
 # %% [markdown]
 # ### Silence the head that attends most
@@ -299,8 +256,8 @@ read_out(on_attention, "boost cue")
 siblings = [model for model in run.models if model.label in set(on_attention.model)]
 for model in [model for model in siblings if model.language in run.stimuli][:1]:
     pairs = run.pairs(run.stimuli[model.language])
-    weights = pretrained.at_revision(model.name, run.weights(model.name).fingerprint)
-    measure = partial(pp.measure, weights, pairs, device=run.profile.execution.device)
+    weights = run.weights(model.name).name
+    measure = partial(pp.measure, weights, pairs, device=run.device)
     whole_model = measure()
     by_head = whole_model.attention.groupby(["layer", "head"]).attention.mean()
     layer, head = by_head.idxmax()
@@ -334,13 +291,6 @@ run.figure(
     "is left out, since it closes the gap by ruining both models.",
     advice="At −100% a penalty is gone. The next figure shows who gains and who is harmed.",
 )
-for code, rows in gaps.query("model == 'All pairs' and plain > 0").groupby("language"):
-    most = rows.sort_values("estimate").iloc[0]
-    say(
-        f"Of the changes in this figure, “{plots.name(most.condition)}” leaves the smallest gap: "
-        f"{most.plain + most.estimate:z.2f}, where it was {most.plain:.2f}.",
-        f"{plots.name(code)}.",
-    )
 
 # %%
 by_sibling = net.query("model == 'All pairs' and quantity != 'gap'")
@@ -353,13 +303,6 @@ run.figure(
     advice="A remedy for the penalty would move the multilingual models to the right, and "
     "further than their siblings.",
 )
-for (code, kind), rows in by_sibling.groupby(["language", "quantity"]):
-    gains = "; ".join(rows.condition[rows.low > 0]) or "none"
-    losses = "; ".join(rows.condition[rows.high < 0]) or "none"
-    say(
-        f"Beyond their controls, these clearly help: {gains}. These clearly harm: {losses}.",
-        f"{plots.name(code)}, {kind} models.",
-    )
 
 # %% [markdown]
 # ## What does sharing cost?
@@ -378,8 +321,10 @@ for (code, kind), rows in by_sibling.groupby(["language", "quantity"]):
 # | `shared_layers` | all | its own, with its own embeddings | one set for all |
 # | `all` | all | one for all | one set for all |
 #
-# A shared vocabulary has room for fewer of each language's words, so it cuts them into smaller
-# pieces. The matched vocabulary has such pieces without the sharing, and so tells the two apart.
+# With a `shared_vocabulary`, only the tokenizer is multilingual: each language still has a model of
+# its own. A shared vocabulary has room for fewer of each language's words, so it cuts them into
+# smaller pieces. The matched vocabulary has such pieces without the sharing, and so tells the two
+# apart.
 #
 # Few languages have rated pairs, so we make a test that needs no raters. A **pseudo-homonym** is
 # two words that we spell as one throughout the text. Only the context can then tell them apart, and
@@ -398,7 +343,13 @@ uses
 # different words. Guessing gives 0.5.
 
 # %%
-vector = dict(zip(uses.sentence, torch.tensor(pp.vectors(MONO, uses.sentence)[:, -1]), strict=True))
+vector = dict(
+    zip(
+        uses.sentence,
+        torch.tensor(pp.vectors(MONO, uses.sentence, device=run.device)[:, -1]),
+        strict=True,
+    )
+)
 pairs = sharing.as_pairs(uses)
 pairs["distance"] = [
     1 - torch.cosine_similarity(vector[one], vector[other], 0).item()
@@ -419,12 +370,6 @@ say(f"DistilBERT, which never saw these two as one word, has an AUC of {by_hand:
 shared = run.write("sharing", run.compare_sharing())
 full_width = shared[shared.width == shared.width.max()]
 by_measure = full_width.pivot_table("value", ["measure", "language"], "condition", sort=False)
-
-
-def over_languages(values: pd.Series) -> stats.Finding:
-    return stats.Finding.of(stats.mean_with_interval(values))
-
-
 if shared.empty:
     say("This profile leaves it out, since it needs real text. The profile findings has it.")
 else:
@@ -445,38 +390,6 @@ else:
     caption = "Each measure's mean over the languages"
     run.table("sharing_means", means, caption, run.origin("sharing"))
 
-# %%
-if len(shared):
-    cost = {condition: over_languages(costs[condition]) for condition in costs}
-    beyond = over_languages(costs.shared_vocabulary - costs.matched_vocabulary)
-    say(
-        f"Training gains {cost['untrained']:.3f} in AUC. A shared vocabulary costs "
-        f"{cost['shared_vocabulary']:.3f} of that, and a matched one "
-        f"{cost['matched_vocabulary']:.3f}. The difference is {beyond:.3f}.",
-        "Is it sharing, or smaller pieces?",
-    )
-    pieces = means.loc["target_tokens"]
-    spared = over_languages(costs.whole_target - costs.matched_vocabulary)
-    say(
-        f"The vocabularies are matched on whole sentences, and not on the target, which takes "
-        f"{pieces.shared_vocabulary:.1f} shared tokens and {pieces.matched_vocabulary:.1f} matched "
-        "ones. With the target kept whole, the shared vocabulary costs "
-        f"{cost['whole_target']:.3f}. Its difference from the matched one is then {spared:.3f}.",
-        "Is it only the target's pieces?",
-    )
-    say(
-        f"Less text costs {cost['less_text']:.3f}, shared layers {cost['shared_layers']:.3f}, and "
-        f"vocabulary and layers together {cost['all']:.3f}. A cost below zero is a gain.",
-        "The other conditions.",
-    )
-    seeds = full_width.query("measure == 'auc'").groupby(["language", "condition"]).value
-    if (seeds.size() > 1).any():
-        furthest = (seeds.max() - seeds.min()).max()
-        say(
-            f"A second seed moves one model's AUC by up to {furthest:.3f}, so read no single "
-            "point. The intervals are over languages, and include that luck."
-        )
-
 # %% [markdown]
 # Shared layers are trained on every language's text, so they have seen several times as many tokens
 # as the others. That they cost little does not show that capacity is no limit. All languages then
@@ -485,77 +398,10 @@ if len(shared):
 #
 # A profile can ask for two more `checks`. These models start by looking two *tokens* to each side,
 # so smaller tokens shorten their view in words: a **wide start** gives both models four. And shared
-# layers may have room to spare, so there are **narrow** ones.
-
-# %%
-if "auc_wide_start" in by_measure.index:
-    wide = by_measure.loc["auc_wide_start"]
-    found = over_languages(wide.own - wide.shared_vocabulary)
-    say(f"With a wide start, the shared vocabulary costs {found:.3f}.")
-if shared.width.nunique() > 1:
-    narrow = shared.query("width == width.min() and measure == 'auc'")
-    narrow = narrow.pivot_table("value", "language", "condition")
-    say(
-        f"In the narrow models, training gains {over_languages(narrow.own - narrow.untrained):.3f} "
-        f"and shared layers cost {over_languages(narrow.own - narrow.shared_layers):.3f}."
-    )
-if "auc_wide_start" not in by_measure.index and shared.width.nunique() < 2:
-    say("This profile runs neither check.")
-
-# %% [markdown]
-# ## What we found
+# layers may have room to spare, so there are **narrow** ones. Notebook 09 tests both, where a run
+# has them.
 #
-# A remedy would show that a factor causes some of the penalty. A split cannot be one, so for
-# tokenization we ask for two things, as notebook 09 does: the splits must narrow the gap, and so
-# must scoring only whole words.
-
-# %%
-overall = tried[(tried.model == "All pairs") & ~tried.condition.isin(ours.condition)]
-for (code, factor), rows in overall.groupby(["language", "factor"], sort=False):
-    closing = rows.query("quantity == 'gap' and high < 0").condition
-    helping = closing.isin(rows.query("quantity == 'multilingual' and low > 0").condition)
-    sentences = [f"In {plots.name(code)}, we tried {counted(rows.condition.nunique(), 'change')}."]
-    if helping.any():
-        sentences.append(f"These are remedies: {'; '.join(closing[helping])}.")
-        sentences.append("So this factor may cause some of the penalty.")
-    else:
-        sentences.append("None is a remedy.")
-    if not helping.all():
-        harming = "; ".join(closing[~helping])
-        sentences.append(f"These narrow the gap, but only by doing harm: {harming}.")
-    say(" ".join(sentences), f"{factor.capitalize()}.")
-
-splitting = overall[overall.condition.str.startswith("split")].query("quantity == 'gap'")
-for code, rows in whole_gaps.groupby("language"):
-    own = splitting[splitting.language == code]
-    if not (rows.high < 0).any():
-        reading = "is not clearly smaller. So we cannot show that cutting causes it."
-    elif (own.high < 0).any():
-        reading = "is clearly smaller, and a split narrows it too. So cutting may be a cause."
-    else:
-        splits_say = "no split narrows it" if len(own) else "no split could be run"
-        reading = f"is clearly smaller, but {splits_say}. So cutting is only a suspect."
-    say(
-        f"On words that both siblings keep whole, the gap {reading}",
-        f"Whole words in {plots.name(code)}.",
-    )
-
-if len(shared):
-    reading = "We cannot show that sharing costs anything beyond its smaller pieces."
-    if beyond.low > 0:
-        reading = f"Of that, {beyond:.3f} is beyond the cost of its smaller pieces."
-    say(
-        f"In our small models, whose AUC is {auc.own.mean():.2f}, a shared vocabulary costs "
-        f"{cost['shared_vocabulary']:.3f}. {reading} Shared layers cost "
-        f"{cost['shared_layers']:.3f}.",
-        "Sharing.",
-    )
-
-# %% [markdown]
-# **How sure is that?** The interventions' intervals cover the choice of *words*, for these few
-# models, and are not corrected for the number of conditions. An intervention on a trained model
-# cannot say what training it otherwise would have done. Small models can, but what costs a model of
-# two layers need not cost a large one. Notebook 09 gives each claim its verdict.
+# CONCLUSION
 #
 # ## Exercises
 #

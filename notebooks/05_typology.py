@@ -125,7 +125,7 @@ else:
 def tokenized(freedom: float, case: float) -> tuple:
     text = [" ".join(s.tree.words) for s in grammar.Grammar(freedom, case).sentences(2000)]
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "text").write_text("\n".join(text))
+        Path(folder, "text").write_bytes("\n".join(text).encode())
         return subwords.train_tokenizer(Path(folder, "text"), vocabulary=150), text
 
 
@@ -207,7 +207,7 @@ packaged.rename(plots.name).rename(columns={"equal_sample": "in samples of 100"}
 
 # %%
 ratios = run.write("type_token_ratio", run.type_token_ratio(run.languages))
-typology = pd.concat([run.write("typology", run.typology(run.languages)), ratios])
+typology = pd.concat([run.write("typology", run.typology(run.pretrained_languages)), ratios])
 paper = reported.reported_typology().query("language in @typology.language")
 both = pd.concat([paper, typology.assign(source=run.origin("typology"))])
 table1 = both.pivot(index=["language", "source"], columns="measure", values="value")
@@ -230,25 +230,7 @@ run.figure(
 )
 
 # %% [markdown]
-# ## What we found
-
-# %%
-wide = typology.pivot(index="language", columns="measure", values="value")
-for measure in wide.columns.intersection(["av", "ttr", "so_roe"]):
-    ranked = wide[measure].dropna().sort_values()
-    each = listed(f"{value:.2f} in {plots.name(code)}" for code, value in ranked.items())
-    say(f"It is {each}.", f"{plots.name(measure)}.")
-theirs = paper.pivot(index="language", columns="measure", values="value")
-if len(theirs) > 2:
-    agreement = wide.corrwith(theirs).dropna()
-    each = listed(f"{plots.name(measure)} {r:z.2f}" for measure, r in agreement.items())
-    say(f"Correlations with the paper's Table 1, over {len(theirs)} languages: {each}.")
-
-# %% [markdown]
-# Only the `paper` profile can match Table 1's *values* for AV, η and MATTR, which depend on the
-# size of the vocabulary and the corpus. The entropies are our reconstruction on UD 2.15, while
-# Table 1 appears to quote Futrell et al.'s older treebanks; its Hebrew HDE in particular does not
-# come out.
+# CONCLUSION
 #
 # ## Exercises
 #

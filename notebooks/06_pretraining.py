@@ -32,7 +32,7 @@ import pandas as pd
 import torch
 
 from polyprobe import plots
-from polyprobe.book import Chapter, by_language, counted, lacking, listed, say
+from polyprobe.book import Chapter, counted, lacking, say
 from polyprobe.corpora import grammar
 from polyprobe.positions import batches, pretraining, settings, subwords
 from polyprobe.positions.encodings import ENCODINGS, Relative, Rotary
@@ -62,7 +62,7 @@ run
 # | **rotary** | $R_i q_i \cdot R_j k_j$ | $R_i$ turns a vector by an angle that grows with $i$ |
 #
 # The paper compares the first three. It cites Huang et al. (2020) for relative positions without
-# naming one of their variants, and *we chose* this one. Rotary positions (Su et al. 2021) are our
+# naming one of their variants, and *we chose* this one. Rotary positions (Su et al. 2024) are our
 # addition, because current models use them.
 #
 # Here is the relative score written out, against the package's, which gets all the scores from two
@@ -172,7 +172,7 @@ pd.DataFrame(
 # %%
 folder = Path((scratch := tempfile.TemporaryDirectory()).name)
 text = [" ".join(sentence.tree.words) for sentence in grammar.Grammar(0, 1).sentences(1000)]
-(folder / "text").write_text("\n".join(text))
+(folder / "text").write_bytes("\n".join(text).encode())
 tokenizer = subwords.train_tokenizer(folder / "text", vocabulary=150)
 subwords.write_store(text, tokenizer, folder / "text", tiny.max_length)
 sentences = subwords.Store(folder / "text")
@@ -262,12 +262,11 @@ run.figure(
     lacks=lacking(losses, "encoding"),
 )
 final = losses.pivot_table("loss", "language", "encoding", aggfunc="last")
-winners = final.idxmin(axis=1)
-wins = [
-    f"“{encoding}” in {listed(map(plots.name, codes))}"
-    for encoding, codes in winners.groupby(winners).groups.items()
-]
-say(f"From a {recipe.start} start, the lowest loss goes to {'; to '.join(wins)}.")
+run.table(
+    "final_losses",
+    final,
+    "Validation loss at the end. Compare along a row: each language has its own tokens",
+)
 
 # %% [markdown]
 # ### How much is owed to the start?
@@ -289,10 +288,6 @@ if len(both):
     )
 else:
     say("This profile has one start only. The profile findings has both, in two languages.")
-ends = both.pivot_table("loss", ["encoding", "language"], "start", aggfunc="last")
-if ends.shape[1] == 2:
-    for encoding, gain in (ends["random"] - ends["local"]).groupby("encoding").mean().items():
-        say(f"The local start lowers the last loss by {gain:z.2f} nats.", f"Positions: {encoding}.")
 
 # %% [markdown]
 # ## Several languages in one model
@@ -307,31 +302,7 @@ else:
     say("This profile names no mixture.")
 
 # %% [markdown]
-# ## What we found
-#
-# We say that a model has left the plateau if it ends 0.5 nats or more lower than the one without
-# positions. In a language of free order there may be nothing to gain.
-
-# %%
-run.table(
-    "final_losses",
-    final,
-    "Validation loss at the end. Compare along a row: each language has its own tokens",
-)
-
-# %%
-gains = final.rsub(final.get("none", np.nan), axis=0).drop(columns="none", errors="ignore")
-for encoding, gain in gains.items():
-    if short := ", ".join(f"{plots.name(c)} ({g:.2f})" for c, g in gain[gain < 0.5].items()):
-        run.note(f"{encoding} positions", f"They gain under 0.5 nats in {short}.")
-    elif gain.notna().any():
-        lower = by_language(gain.dropna(), ".2f", "nats")
-        say(f"The loss is lower than without positions by {lower}.", f"With {encoding} positions.")
-
-# %% [markdown]
-# The paper finds relative positions best in every language, and absolute ones slow to get going
-# even at its scale. A short training favours whatever learns fastest, so a curve that is still
-# falling says little about where it would end.
+# CONCLUSION
 #
 # ## Exercises
 #

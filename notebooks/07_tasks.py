@@ -19,24 +19,23 @@
 # how to measure what a task loses without word order. **Time:** about 90 minutes.
 #
 # **Reads** the pretrained models, the task data, and notebook 05's `typology`. **Writes** `scores`,
-# `baselines`, `controls`, `gates`, `phenomena`, `order_by_task`, `replications` and `sweep`.
+# `baselines`, `controls`, `gates`, `phenomena`, `encoder_scores`, `encoder_gates`,
+# `replications` and `sweep`.
 
 # %%
 import tempfile
 
 import numpy as np
 import pandas as pd
-import scipy.stats
 import torch
 
 import polyprobe as pp
 from polyprobe import plots, pretrained, stats
-from polyprobe.book import Chapter, by_language, counted, lacking, listed, say
+from polyprobe.book import Chapter, lacking, listed, say
 from polyprobe.corpora import grammar
 from polyprobe.experiments import reported
-from polyprobe.experiments.order_by_task import shuffling_costs
 from polyprobe.positions import batches, heads, pretraining, settings
-from polyprobe.positions.tasks import ner, ud
+from polyprobe.positions.tasks import TASKS, ner, ud
 from polyprobe.positions.toy import toy_model
 
 # %% tags=["parameters"]
@@ -148,13 +147,13 @@ folder = toy_model("relative", scratch.name)
 sentence = " ".join(gold.words[:3])
 ways = {"by hand": pll(folder, sentence)}
 for scorer in ("polyprobe", "minicons"):
-    (ways[scorer],) = pp.pseudo_log_likelihood(folder, [sentence], scorer=scorer)
+    (ways[scorer],) = pp.pseudo_log_likelihood(folder, [sentence], scorer=scorer, device=run.device)
 np.testing.assert_allclose(list(ways.values()), ways["by hand"], rtol=1e-4)
 each = listed(f"{value:.3f} ({way})" for way, value in ways.items())
 say(f"The pseudo-log-likelihood of “{sentence}” is {each}.")
 
 # %% [markdown]
-# The paper's pairs are **MultiBLiMP**'s (Jumelet et al. 2025), in which a verb does or does not
+# The paper's pairs are **MultiBLiMP**'s (Jumelet et al. 2026), in which a verb does or does not
 # agree with its subject.
 #
 # The paper does not say whether it sums or averages over tokens, nor whether it also masks the rest
@@ -167,7 +166,7 @@ say(f"The pseudo-log-likelihood of “{sentence}” is {each}.")
 # [tutorial](../docs/tutorial.md) takes it from a sheet of items to a mixed model and a figure.
 
 # %%
-pp.surprisal(folder, sentence)[["word", "tokens", "surprisal"]].round(2)
+pp.surprisal(folder, sentence, device=run.device)[["word", "tokens", "surprisal"]].round(2)
 
 # %% [markdown]
 # ## Scores
@@ -202,8 +201,8 @@ phenomena = run.write("phenomena", run.phenomena(run.languages, run.encodings))
 # ### Gates
 #
 # A model passes its **gate** if it beats both its untrained twin and the best baseline by more than
-# luck. Notebook 09 tests a claim only where the models with positions pass. (One without them need
-# not: that it learns nothing useful may be the finding.)
+# luck. Notebook 09 gives a claim a verdict only if the models with positions pass in most
+# languages. (One without them need not: that it learns nothing useful may be the finding.)
 #
 # A share $p$ of $n$ test items has a standard error of $\sqrt{p(1-p)/n}$, and luck gives a lead of
 # 1.645 standard errors one time in twenty. We also ask for 2 points at the least. Here is the gate
@@ -222,10 +221,7 @@ cell = {"language": "toy", "task": "topic", "encoding": "relative", "name": "rel
 rivals = cell | {"control": ["untrained", "baseline"], "value": [untrained, baseline]}
 toy = stats.gates(pd.DataFrame([cell | {"value": score}]), pd.DataFrame(rivals | {"items": items}))
 np.testing.assert_allclose(toy.margin, margin)
-say(
-    f"It leads by {100 * (score - rival):.1f} points and needs {100 * margin:.1f}, so it "
-    f"{'passes' if toy.passed[0] else 'fails'}."
-)
+toy.drop(columns=["language", "task", "encoding"]).round(3)
 
 # %% [markdown]
 # With several seeds, their variance is added under the root. Now this run's models:
@@ -233,27 +229,21 @@ say(
 # %%
 judged = reported.main_metric(scores[scores.encoding.isin(twinned)])
 gates = run.write("gates", stats.gates(judged, reported.main_metric(controls)))
-gates["lead"] = 100 * (gates.score - gates[["untrained", "baseline"]].max(axis=1))
-leads = gates.lead.map("{:z.1f}".format).astype(str).str.replace("-", "−")
-gates["shown"] = leads + np.where(gates.passed, " passed", "")
+
+
+def leads_of(gates: pd.DataFrame, by: str) -> pd.DataFrame:
+    leads = 100 * (gates.score - gates[["untrained", "baseline"]].max(axis=1))
+    shown = leads.map("{:z.1f}".format).astype(str).str.replace("-", "−")
+    gates = gates.assign(shown=shown + gates.passed.map({True: " passed", False: ""}).astype(str))
+    return gates.pivot(index=["language", by], columns="task", values="shown").fillna("–")
+
+
 run.table(
     "gate_leads",
-    gates.pivot(index=["language", "encoding"], columns="task", values="shown").fillna("–"),
+    leads_of(gates, "encoding"),
     "Each model's lead over its stronger control, in points. With few test items, even a large "
     "lead may not pass",
 )
-with_positions = gates[gates.encoding != "none"]
-if "relative" in set(gates.encoding):  # the costs below are theirs, so their gates decide
-    with_positions = gates[gates.encoding == "relative"]
-kinds = listed(with_positions.encoding.unique())
-passing = with_positions.groupby("task").passed.mean()
-for task, own in with_positions.groupby("task", sort=False):
-    caution = "" if passing[task] > 0.5 else " So its scores below say little about pretraining."
-    say(
-        f"Of {counted(len(own), 'model')} with {kinds} positions, the gate is passed by "
-        f"{own.passed.sum() or 'none'}.{caution}",
-        f"{plots.name(task)}.",
-    )
 
 # %%
 shown = [encoding for encoding in twinned if encoding != "zeroed"][-1:]
@@ -272,9 +262,8 @@ run.figure(
 # ### The paper's Figure 3
 #
 # The paper's minimal pairs are MultiBLiMP's. Pairs that we generate from a treebank are another
-# test, so they stay out of its figures and of Table 6, and have a section of their own below.
-# The gates are on the pairs that a profile names as its task. Where those are generated, a mark on
-# the panel of minimal pairs refers to them, and not to MultiBLiMP.
+# test, so they stay out of its figures and of Table 6, and have a section of their own below. A
+# task that half of a run's languages lack gets no panel.
 
 # %%
 unlike = [c for c in run.languages if run.settings.languages[c].minimal_pairs == "generated"]
@@ -283,53 +272,37 @@ published = phenomena.query("set == 'MultiBLiMP' and phenomenon == 'all' and lan
 published = published.assign(task="minimal_pairs", metric="accuracy", value=published.accuracy)
 published = published.assign(encoding=published.name).query("encoding in @run.encodings")
 ours = reported.as_table6(pd.concat([scores.query(alike), published]))
-ours["passed"] = ~ours.task.isin(passing.index[passing <= 0.5])
 theirs = reported.reported_scores()
+
+
+def for_figure(rows: pd.DataFrame, gates: pd.DataFrame) -> pd.DataFrame:
+    """With the languages in one order, and with whether each task passes its gate in most."""
+    passing = gates.groupby("task").passed.mean()
+    rows = rows.assign(passed=~rows.task.isin(passing.index[passing <= 0.5]))
+    rows = rows[rows.groupby("task").language.transform("nunique") > rows.language.nunique() / 2]
+    by_name = rows.sort_values("language", key=lambda c: c.map(plots.name), kind="stable")
+    return by_name.sort_values("task", key=lambda c: c.map(list(TASKS).index), kind="stable")
+
+
+drawn = for_figure(ours, gates.query("encoding == 'relative'"))
+theirs = for_figure(theirs, gates[:0])
 run.figure(
     "p_fig3_scores",
-    plots.scores_by_task(ours),
+    plots.scores_by_task(drawn),
     "After Tatariya, Poelman & de Lhoneux (2025), Figure 3. Test scores of models of "
     f"{run.settings.model.layers} layers, by positional encoding, after a "
     f"{run.settings.pretraining.start} start. Marks are means over seeds, and bars one standard "
-    f"deviation. “Gate not passed” marks a task on which at most half of the models with {kinds} "
+    "deviation. “Gate not passed” marks a task on which at most half of the models with relative "
     "positions clearly beat an untrained model and a baseline. Each panel has its own scale.",
     advice="The distance from the black mark to the others is the cost of removing positions.",
-    lacks=lacking(ours, "task", "encoding"),
+    lacks=lacking(drawn, "task", "encoding"),
 )
-cells = 100 * ours.pivot(index=["task", "language"], columns="encoding", values="value")
-cells = cells.reindex(columns=["none", "relative", "zeroed"])
-costs = (cells.relative - cells.none).dropna()
-for task, cost in costs.groupby("task"):
-    gain = by_language(cost.droplevel("task"), ".1f", "points")
-    over = counted(len(cost), "language")
-    say(f"In the {over} scored, relative positions add {gain}.", f"{plots.name(task)}.")
-zeroed = (cells.zeroed - cells.none).dropna()
-if "ud" in zeroed.index:
-    lead = by_language(zeroed["ud"], ".1f", "points")
-    say(f"A zeroed parser leads one that never had positions by {lead}.")
 
 # %% [markdown]
 # Where the gates are not passed, a gain says what the *architecture* can do with the task's own
 # data. Minimal pairs are the one task without fine-tuning, so they show most plainly how short a
 # small profile's pretraining is. A model can even fall *below* chance there: if it knows little,
-# its sum favours the sentence with fewer tokens (exercise 2).
-
-# %%
-run.figure(
-    "p_fig3_scores_paper",
-    plots.scores_by_task(theirs),
-    "Tatariya, Poelman & de Lhoneux (2025), Figure 3, redrawn from their Table 6. Test scores by "
-    "positional encoding. Marks are means over seeds, and bars one standard deviation. Each "
-    "panel has its own scale.",
-    advice="Parsing collapses without positions, and topics lose far less.",
-)
-
-# %% [markdown]
-# Do not expect our parsers without positions to match the paper's, even at its scale. The public
-# version of the authors' toolkit, texieve, does not decode trees, and appears to misalign labels
-# with words. We do not know whether the paper's runs used that version, so we take its very low
-# scores as no target. Table 6 also prints the same entity scores for Hebrew and Hungarian, probably
-# in error; we use them as printed.
+# its sum favours the sentence with fewer tokens (exercise 2). Here are all the numbers.
 
 # %%
 both = pd.concat(
@@ -347,50 +320,68 @@ run.table(
 )
 
 # %% [markdown]
-# ## Which tasks need order? Ask a model that knows the words
+# ## Which tasks need positions? Ask an encoder that knows the words
 #
 # A small model knows too few words to tell a topic, and what it cannot do it cannot lose. So we
-# borrow a multilingual model that can, and keep it **frozen**: its weights stay as they are, and we
-# train only the task's **output layer** on its vectors. We do that once on intact sentences, and
-# once, with a new output layer, on sentences whose words are **shuffled**. The answers stay with
-# their words, and the output layer cannot see order.
+# also put the profile's `encoders` through the tasks. These are models that others have pretrained.
+# Each is fine-tuned as ours are, once with its positions **intact**, and once with them **zeroed**
+# and kept at zero. It gets minimal pairs too, if it has the output layer for masked words.
 #
-# Shuffling shows how much of a task can still be done from a bag of words. It cannot show what a
-# model would learn if it had never had positions, since this one was pretrained with them and meets
-# sentences unlike any that it has seen. So the cost is an upper bound: a small one shows that order
-# is hardly needed, and a large one could be damage.
+# Zeroing is Ghosh et al.'s method, and the paper's objection to it holds here. The model learnt
+# with positions, so zeroing also damages it, and the cost is an upper bound. A small cost shows
+# that a task hardly needs order, and a large one could be damage. Nor can zeroing rank the
+# encodings.
 #
-# Tasks have different scales. So beside the points lost we give their **share** of the task's lead
-# over its baseline, where that lead passes a gate. Over 100%, the shuffled model is worse than the
-# baseline.
+# `findings` has multilingual MiniLM, on a few hundred sentences of each task. It was chosen from
+# three encoders for its test scores in a trial, chiefly on Tamil's topics, which flatters it a
+# little at its gates. It has no untrained twin, so its gate is against the baselines alone. The
+# baseline for parsing knows the order of the words, so it is a rival for the intact arm only.
 
 # %%
-by_task = shuffling_costs(run.write("order_by_task", run.order_by_task(run.tasks, run.languages)))
-if by_task.empty:
-    say("This needs task data in a real language. The profile findings has seven.")
+encoder_scores = run.write("encoder_scores", run.score_encoders(languages=run.languages))
+rivals = reported.main_metric(run.encoder_baselines(run.languages))
+intact = reported.main_metric(encoder_scores).query("positions == 'intact' and task in @run.tasks")
+encoder_gates = run.write("encoder_gates", stats.gates(intact, rivals, by="encoder"))
+if encoder_scores.empty:
+    say("This profile names no encoders. The profile findings has one.")
 else:
-    conditions = ["intact", "shuffled", "baseline"]
-    shown = by_task.melt(["language", "task"], conditions, "condition", "estimate")
+    caption = "The intact encoder's lead over the best baseline, in points"
+    run.table("encoder_leads", leads_of(encoder_gates, "encoder"), caption)
+
+# %%
+for number, (encoder, rows) in enumerate(encoder_scores.groupby("encoder", sort=False), 1):
+    arms = reported.as_table6(rows.assign(encoding=rows.positions))
+    arms = for_figure(arms, encoder_gates[encoder_gates.encoder == encoder])
     run.figure(
-        "order_by_task_scores",
-        plots.intervals(
-            shown, "language", "Score (%)", "condition", "task", zero=None, sharex=False
-        ),
-        f"Test scores of output layers on the frozen {run.settings.order_by_task.model}, on "
-        "intact and on shuffled words, beside the best baseline. Marks are means over seeds.",
-        advice="A task needs order if its shuffled score falls far toward its baseline, or below "
-        "it.",
+        "p_fig3_encoders" + (f"_{number}" if number > 1 else ""),
+        plots.scores_by_task(arms, rivals),
+        f"After Tatariya, Poelman & de Lhoneux (2025), Figure 3. Test scores of {encoder}, "
+        "fine-tuned with its positions intact and zeroed. Marks are means over seeds, with one "
+        "standard deviation where there are several. Grey bars are the best baseline. Each panel "
+        "has its own scale.",
+        advice="The distance between a language's two marks is the cost of zeroing.",
+        lacks=lacking(arms, "task"),
     )
-for task, rows in by_task.groupby("task", sort=False):
-    passed = rows[rows.passed].set_index("language")
-    said = f"It passes its gate in {len(passed)} of {counted(len(rows), 'language')}."
-    if len(passed):
-        said += f" There, shuffling costs {by_language(passed.lost, '.1f', 'points')}."
-        lead = (passed.intact - passed.baseline).mean()
-        said += f" That is {passed.lost.mean() / lead:z.0%} of its mean lead over the baseline."
-    if odd := listed(map(plots.name, rows.language[rows.lost < -5])):
-        said += f" In {odd}, shuffling raises the score, which we cannot explain."
-    say(said, f"{plots.name(task)}.")
+
+# %% [markdown]
+# Here is the paper's own figure, in which each model was pretrained with its encoding.
+
+# %%
+run.figure(
+    "p_fig3_scores_paper",
+    plots.scores_by_task(theirs),
+    "Tatariya, Poelman & de Lhoneux (2025), Figure 3, redrawn from their Table 6. Test scores by "
+    "positional encoding. Marks are means over seeds, and bars one standard deviation. Each "
+    "panel has its own scale.",
+    advice="Parsing collapses without positions, and topics lose far less.",
+)
+
+# %% [markdown]
+# Do not expect our parsers without positions to match the paper's, even at its scale. The public
+# version of the authors' toolkit, texieve, does not decode trees, and appears to misalign labels
+# with words. We do not know whether the paper's runs used that version, so we take its very low
+# scores as no target. Table 6 also prints the same entity scores for Hebrew and Hungarian, probably
+# in error; we use them as printed.
 
 # %% [markdown]
 # ## Minimal pairs, by phenomenon
@@ -430,24 +421,6 @@ run.figure(
 )
 
 # %%
-sets = phenomena.query("phenomenon == 'all'").pivot_table("accuracy", ["set", "language"], "name")
-ahead = []
-for name, rows in sets.groupby("set"):
-    means = rows.mean().dropna()
-    counts = means.filter(["unigram", "bigram"])
-    models = means.drop(counts.index)
-    if len(counts) and len(models):
-        if models.max() > counts.max() + 0.02:
-            ahead.append(name)
-        say(
-            f"In {listed(map(plots.name, rows.index.unique('language')))}, "
-            f"the best model (positions: {models.idxmax()}) "
-            f"has an accuracy of {models.max():.2f}. Mere {counts.idxmax()} counts have "
-            f"{counts.max():.2f}.",
-            f"The set “{name}”.",
-        )
-if len(sets):
-    say(f"So a model leads the counts by over 2 points on {listed(ahead) or 'none of the sets'}.")
 generated = phenomena[phenomena.set.str.startswith("generated ") & (phenomena.phenomenon != "all")]
 if len(generated):
     run.table(
@@ -473,10 +446,6 @@ if las.empty:
 else:
     by_start = first.pivot_table("value", ["language", "start"], "encoding")
     run.table("las_by_start", by_start, "LAS from each start")
-    arms = by_start.reindex(columns=["none", "relative"]).dropna()
-    for start, gains in (100 * (arms.relative - arms.none)).groupby("start"):
-        gain = by_language(gains.droplevel("start"), ".0f", "points")
-        say(f"From a {start} start, relative positions add {gain}.")
     noise = stats.seed_noise(las[las.start == run.settings.pretraining.start])
     run.table(
         "seed_noise",
@@ -484,11 +453,6 @@ else:
         "Standard deviations of LAS over the seeds of each stage, and how many times too small a "
         "standard error from fine-tuning seeds alone is (understated)",
     )
-    if len(noise):
-        say(
-            f"Another seed of pretraining moves LAS by about {100 * noise.pretraining.max():.1f} "
-            "points, or less. Set that against the costs above."
-        )
 
 # %% [markdown]
 # ## In which languages?
@@ -498,14 +462,14 @@ else:
 # twice: from this run, and from the paper's Tables 1 and 6.
 
 # %%
-typology = run.read("typology")
+typology = run.read("typology") if run.encodings else reported.reported_typology()[:0]
 codes = reported.reported_typology().language.unique()
 say(f"The paper's languages are {listed(f'{plots.name(code)} ({code})' for code in codes)}.")
 
 
 def against(figure: str, number: int, what: str, measures: list[str]) -> None:
     cited = f"Tatariya, Poelman & de Lhoneux (2025), Figure {number}"
-    sources = [("", f"After {cited}", ours, typology)]
+    sources = [("", f"After {cited}", drawn, typology)]
     redrawn = f"{cited}, redrawn from their Tables 1 and 6"
     sources += [("_paper", redrawn, theirs, reported.reported_typology())]
     for suffix, source, scores, proxies in sources:
@@ -513,8 +477,9 @@ def against(figure: str, number: int, what: str, measures: list[str]) -> None:
             figure + suffix,
             plots.scores_by_proxy(scores, proxies, measures),
             f"{source}. Test scores against {what}. Marks are means over seeds for each positional "
-            "encoding, and bars one standard deviation. A language's code stands above its marks.",
-            advice="See whether the gap to the black marks narrows toward the right.",
+            "encoding, joined by a line, and bars are one standard deviation. A language's code "
+            "stands above its marks.",
+            advice="See whether the gap to the black line narrows toward the right.",
             lacks=lacking(scores[scores.language.isin(proxies.language)], "task", "encoding"),
         )
 
@@ -542,31 +507,8 @@ run.figure(
 )
 
 # %% [markdown]
-# The paper judges these by eye, and sees no trend. Notebook 09 tests them. Here we only ask which
-# way this run leans: under the hypothesis, the cost in parsing correlates *negatively* with each
-# proxy in these figures.
-
-# %%
-parsing = costs.get("ud", pd.Series(dtype=float)).sort_values()
-is_clear = pd.Series(dtype=bool)
-proxies = typology.pivot(index="language", columns="measure", values="value")
-if len(parsing) > 2:
-    ranked = listed(f"{plots.name(code)} ({cost:z.0f})" for code, cost in parsing.items())
-    say(f"From the language that needs positions least, in LAS points: {ranked}.")
-    plotted = proxies.filter(["av", "mattr", "eta", "hde", "so_roe", "fertility"])
-    leanings = plotted.corrwith(parsing).dropna()
-    each = listed(f"{plots.name(proxy)} at {r:z.2f}" for proxy, r in leanings.items())
-    t = scipy.stats.t.ppf(0.975, len(parsing) - 2)
-    by_luck = t / np.sqrt(len(parsing) - 2 + t**2)
-    is_clear = leanings.abs() > by_luck
-    say(
-        f"That cost correlates with {each}. With {len(parsing)} languages, luck alone gives a "
-        f"correlation beyond ±{by_luck:.2f} one time in twenty."
-    )
-else:
-    say("It takes three languages or more to see which way the cost leans.")
-
-# %% [markdown]
+# The paper judges these by eye, and sees no trend. Notebook 09 tests them.
+#
 # ## Where there is a trade-off, we find it
 #
 # Would we see a trade-off if there were one? That takes a **positive control**. We start from the
@@ -592,7 +534,9 @@ run.figure(
 )
 
 # %%
-sweep = run.write("sweep", run.sweep(run.dials, run.seeds)) if run.dials else run.read("sweep")
+sweep = run.sweep(run.dials, run.seeds)
+if not run.chosen:  # the sweep belongs to no language
+    run.write("sweep", sweep)
 curves = sweep.groupby(["dial", "setting"]).cost.agg(cost="mean", low="min", high="max")
 dials = {"freedom": "Freeing the order, without case", "case": "Adding case, in fixed order"}
 labels = ("Setting of the dial", "LAS lost without positions (0.1 is 10 points)")
@@ -606,58 +550,9 @@ run.figure(
     advice="Case makes positions needless; freedom makes them useless. Either way the cost "
     "should fall.",
 )
-for dial, cost in (100 * curves.cost).groupby("dial"):
-    change = f"{cost.iloc[0]:z.0f} to {counted(cost.iloc[-1], 'point')}"
-    say(f"The cost goes from {change}.", f"{dials[dial]}.")
 
 # %% [markdown]
-# ## What we found
-#
-# In the frozen model, a task counts in the languages where it passes its gate. In our own, it
-# counts if the models with relative positions pass in most languages. A mean over five languages or
-# more has its 95% interval.
-
-
-# %%
-def mean_cost(task: str, lost: pd.Series) -> str:
-    over = counted(len(lost), "language")
-    if len(lost) < 5:
-        return f"{counted(lost.mean(), 'point')} in {plots.name(task)}, over {over}"
-    mean = stats.Finding.of(stats.mean_with_interval(lost))
-    return f"{mean:.1f} points in {plots.name(task)}, over {over}"
-
-
-gated = costs[costs.index.get_level_values("task").isin(passing.index[passing > 0.5])]
-evidence = {
-    "In the frozen model, shuffling the words costs": by_task[by_task.passed]
-    .set_index("task")
-    .lost,
-    "In our own small models, having no positions costs": gated,
-}
-for what, lost in evidence.items():
-    by_size = sorted(lost.groupby("task"), key=lambda group: -group[1].mean())
-    if by_size:
-        say(f"{what} {'; '.join(mean_cost(*group) for group in by_size)}.", "Which tasks?")
-if not any(map(len, evidence.values())):
-    say("No task passes its gate in this run, so it cannot say.", "Which tasks?")
-if len(parsing):
-    sentences = [f"Without positions, parsing loses {by_language(parsing, '.0f', 'points')}."]
-    if is_clear.any():
-        sentences.append(
-            f"Of {len(is_clear)} proxies, that cost clearly correlates with "
-            f"{listed(map(plots.name, is_clear.index[is_clear]))}. So many tries can give such a "
-            "result by luck, which notebook 09 allows for."
-        )
-    elif len(is_clear):
-        sentences.append(f"Over these {len(parsing)}, no proxy clearly correlates with that cost.")
-    say(" ".join(sentences), "In which languages?")
-
-# %% [markdown]
-# **How sure is that?** Where tasks pass their gates, their ranking is the firmer result, since each
-# language is compared with itself. But a cost of shuffling is an upper bound, and our own models
-# are tiny. The ranking of the languages is far weaker: their treebanks differ in size and genre,
-# and so few languages would miss all but a huge effect. Notebook 08 asks again with many more, and
-# notebook 09 gives the verdicts.
+# CONCLUSION
 #
 # ## Exercises
 #

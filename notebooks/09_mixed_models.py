@@ -11,7 +11,7 @@
 #
 # Is there a multilingual penalty, and what causes it? Do some languages need positions less? This
 # notebook first teaches the statistical model that can answer such questions. Then it takes the
-# main claims one by one: the question, the formula, the fit, and a sentence that reads it.
+# main claims one by one: the question, the formula, the fit, and the verdict.
 #
 # **You will learn** to say what counts as one observation, to read a mixed model, and to tell a
 # finding from one that its checks overturn. **Time:** about 90 minutes, without the appendix.
@@ -26,16 +26,16 @@ import numpy as np
 import pandas as pd
 import scipy.special
 import scipy.stats
+from IPython.display import display
 
-from polyprobe import evidence, plots, stats
-from polyprobe.book import Chapter, counted, listed, ranging, say, standing
-from polyprobe.evidence import answers, audit
-from polyprobe.evidence.judge import NO_DATA, papers_value
-from polyprobe.evidence.models import OVER_WORDS, comparable
-from polyprobe.evidence.treebanks import with_checks
+from polyprobe import plots, stats
+from polyprobe.book import Chapter, counted, listed, say, standing
+from polyprobe.book.judge import Judge
+from polyprobe.book.models import Models, comparable
+from polyprobe.experiments import reported
 from polyprobe.experiments.measuring import once
-from polyprobe.experiments.order_by_task import shuffling_costs
-from polyprobe.stats import Finding, try_fit
+from polyprobe.experiments.word_parser import position_costs, word_parser_gates
+from polyprobe.stats import NO_DATA, Finding, try_fit
 
 # %% tags=["parameters"]
 profile = "demo"  # demo, findings, laptop, paper, or the path of your own .yml file
@@ -128,23 +128,35 @@ say(
 # | inconclusive | holds zero and rules out too little, or a check overturns it |
 # | no verdict | lacks data, or rests on under five observations, on toy data or on a failed gate |
 #
-# A finding may be owed to one **family** of related models (such as RoBERTa's, which holds XLM-R)
-# or of related languages, so one across models or treebanks is **checked** without each family in
-# turn, wherever five observations then remain. Where an experiment has a second way to ask the same
-# thing, that is a check too. A check overturns a finding if the effect is then clearly smaller, and
-# no longer clear of zero. One whose interval holds both zero and the estimate could not have told
-# them apart, so it does not count. A verdict is about direction, and says nothing about size.
+# A verdict is about direction, and says nothing about size. Two more rules apply to every claim.
+#
+# **Checks.** A finding may be owed to one **family** of related models (such as RoBERTa's, which
+# holds XLM-R) or of related languages. So a clear finding is tested again without each family of
+# two or more, wherever five observations then remain. Where an experiment has a second way to ask
+# the same thing, that is a check too. A check overturns a finding if its interval reaches zero and
+# leaves out the estimate. If it holds both, the check is too vague to count.
+#
+# **Gates.** A model that has learnt nothing has nothing to lose. So a claim about models that we
+# trained gets a verdict only if they pass their gates (notebook 07) in most languages. The test
+# then takes all the languages, since keeping only those that scored well would bias it.
 #
 # `judge` takes a claim, the side of zero on which it should lie, and a finding. It enters them in
-# the run's table, and reads it out: the verdict in bold, the claim, and the evidence.
+# the run's table, and prints the verdict. It prints nothing for a claim that this run has no data
+# for, and the table at the end counts those.
 
 # %%
-judge = evidence.Judge(run)
+judge = Judge(run)
+MEAN = "(Intercept)"  # the one term of a formula with no predictor
 
 
-def origin(table: str) -> str:
-    """Whether a table was measured here, or holds stored results."""
-    return plots.name(run.origin(table))
+def origin(*tables: str) -> str:
+    """Whether these tables were measured here, or hold stored results."""
+    return plots.name(run.origin(*tables))
+
+
+def with_checks(finding: Finding, checks: dict[str, Finding]) -> Finding:
+    made = {name: check for name, check in checks.items() if check.attempted}
+    return replace(finding, checks={**finding.checks, **made})
 
 
 # %% [markdown]
@@ -152,13 +164,38 @@ def origin(table: str) -> str:
 #
 # A row is a model's layer in one language. `multilingual` is 0 or 1. `depth` is the layer's place
 # among all, counting the embeddings as the first, so it runs from just above 0 to 1. `z` is
-# depth standardised within each model, and `size` is log₁₀ of the number of parameters. The paper
-# is about encoders, so decoders stay out. A profile can also load the authors' own measurements. A
-# model that both they and we measured is one observation and not two, so it enters each test once.
+# depth standardised within each model, and `size` is log₁₀ of the number of parameters. A profile
+# can also load the authors' own measurements. A model that both they and we measured is one
+# observation and not two, so it enters each test once.
 
 # %%
-models = evidence.Models(run)
+models = Models(run)
 layers = models.layers
+
+
+def across_models(formula: str, term: str, rows: pd.DataFrame, show: bool = False) -> Finding:
+    rows = comparable(rows)  # each model once, in the languages that have both kinds
+    if rows.empty:
+        return NO_DATA
+    fit, finding = stats.across("model", formula, term, rows)
+    if show and fit.rows:
+        display(fit)
+    whose = listed(map(plots.name, rows.source.unique()))
+    data = f"{whose}: {counted(finding.units, 'model')} on {listed(rows.stimuli.unique())}"
+    is_made_up = bool(rows.language.isin(models.model_labelled).any())
+    return replace(finding, source=data, illustration=is_made_up)
+
+
+measured = run.read("r2")[["language", "model"]].drop_duplicates()
+left_out = set(measured.itertuples(index=False, name=None))
+left_out -= set(zip(comparable(layers).language, comparable(layers).model, strict=True))
+if left_out and measured.model.nunique() > 1:
+    run.note(
+        listed(f"{model} in {plots.name(code)}" for code, model in sorted(left_out)),
+        "These are in no test across models. Such a test takes encoders that the profile gives a "
+        "`language:` or `multilingual: true`, in the languages that have both kinds. It takes "
+        "model-labelled stimuli only if there are no others.",
+    )
 layers[["language", "model", "multilingual", "size", "depth", "r2"]].head(3).round(2)
 
 # %% [markdown]
@@ -168,18 +205,23 @@ layers[["language", "model", "multilingual", "size", "depth", "r2"]].head(3).rou
 # speaks of those very models. With several pairs, the least clear one decides.
 
 # %%
+judge.heading = "Does a model beat its sibling?"
+OVER_WORDS = "a paired jackknife over words"
+siblings = once(run.read("siblings"))
+siblings["is_made_up"] = siblings.language.isin(models.model_labelled)
+gaps = []
+for _, row in siblings.sort_values(["is_made_up", "low"]).head(1).iterrows():
+    data = f"{plots.name(row.source)}: {row.model} and {row.sibling} on {row.stimuli}"
+    gaps.append(Finding.of(row, source=data, test=OVER_WORDS, illustration=row.is_made_up))
+are_many = comparable(layers).model.nunique() >= 5
 judge(
     "siblings",
     "Each monolingual model here tracks human judgements of word senses better than its "
     "multilingual sibling (R², in the least clear pair).",
     "positive",
-    *models.sibling_gaps()[:1],
-    heading="Does a model beat its sibling?",
-    headline=not models.are_enough_for_a_verdict,
+    *gaps,
+    headline=not are_many,
 )
-if len(gaps := models.sibling_gaps()) > 1:
-    clear = sum(gap.low > 0 for gap in gaps)
-    say(f"The monolingual model clearly leads in {clear} of the {len(gaps)} pairs.")
 
 # %% [markdown]
 # ### Is there a penalty?
@@ -187,22 +229,23 @@ if len(gaps := models.sibling_gaps()) > 1:
 # To speak of multilingual models in general, the models must be the observations. This is the
 # paper's main model. The coefficient of `multilingual` is the penalty, in R².
 #
-# In the printed fit, read the **fixed effects**: each term's `estimate`, and its interval from
-# `low` to `high`. The random effects say how much the models differ. **REML** is the method of
-# fitting, and the AIC is for comparing fits, which we do only in the appendix.
+# The fit has two tables. The **random effects** say how much the models differ from one another,
+# and how much a model's layers do (`Residual`). The **fixed effects** give each term's `estimate`,
+# with its interval from `low` to `high`. **REML** is the method of fitting, and the AIC is for
+# comparing fits, which we do only in the appendix.
 
 # %%
+judge.heading = "Is there a penalty?"
 PENALTY = "r2 ~ multilingual + depth + size + (1|model)"
-penalty = models.test(PENALTY, "multilingual", layers, show=True)
+penalty = across_models(PENALTY, "multilingual", layers, show=True)
 judge(
     "penalty",
     "Multilingual models track human judgements of word senses less well than monolingual models "
-    "of the same size.",
+    "of the same size (R²).",
     "negative",
     penalty,
     paper=-0.16,
-    heading="Is there a penalty?",
-    headline=True,
+    headline=are_many,
 )
 
 # %% [markdown]
@@ -217,13 +260,12 @@ versions = {
     "whatever their size": ("r2 ~ multilingual + depth + (1|model)", layers),
     "in families with both kinds": (PENALTY, both_kinds),
 }
-codes = list(comparable(layers).language.unique()) if models.can_be_compared else []
-pooled = ["all"] if len(codes) > 1 else []
+codes = list(comparable(layers).language.unique())
 penalties = {}
-for code in pooled + codes:
+for code in ["all"] * (len(codes) > 1) + codes:
     for version, (formula, rows) in versions.items():
         chosen = rows if code == "all" else rows[rows.language == code]
-        penalties[code, version] = models.test(formula, "multilingual", chosen)
+        penalties[code, version] = across_models(formula, "multilingual", chosen)
 shown = stats.as_rows(penalties, ["language", "models"])
 if len(shown):
     run.figure(
@@ -234,18 +276,11 @@ if len(shown):
         source=penalty.source,
         advice="The paper reports the first point.",
     )
-    first = shown.language.iloc[0]
-    each = listed(f"{penalties[first, version]} {version}" for version in versions)
-    say(f"In the first panel, the effect is {each}.")
-
-# %%
 for code in codes:
     claim = f"In {plots.name(code)}, multilingual models track human judgements less well"
-    where = {"heading": "Is there a penalty?"}
-    judge(f"penalty.{code}", f"{claim}.", "negative", penalties[code, "as in the paper"], **where)
+    judge(f"penalty.{code}", f"{claim}.", "negative", penalties[code, "as in the paper"])
     found = penalties[code, "in families with both kinds"]
-    claim += " than others of their families."
-    judge(f"penalty.{code}.kin", claim, "negative", found, **where)
+    judge(f"penalty.{code}.kin", f"{claim} than others of their families.", "negative", found)
 
 # %% [markdown]
 # ### Does it hold in natural text?
@@ -255,19 +290,17 @@ for code in codes:
 # intervals are over words. It must hold in each language, so the weakest one decides.
 
 # %%
+judge.heading = "Does it hold in natural text?"
 gaps = []
-for _, row in run.read("natural_text").sort_values("low").iterrows():
+for _, row in run.read("natural_text").sort_values("low").head(1).iterrows():
     data = f"{origin('natural_text')}: {row.words} words in {plots.name(row.language)}"
     gaps.append(Finding.of(row, source=data, test=OVER_WORDS))
-    say(f"The language's own model leads by {gaps[-1]} ({data}).")
 judge(
     "natural_text",
     "In natural text too, each language's own model that we measured leads the multilingual one "
     "(R², in the least clear language).",
     "positive",
-    *gaps[:1],
-    heading="Does it hold in natural text?",
-    headline=True,
+    *gaps,
 )
 
 # %% [markdown]
@@ -279,16 +312,15 @@ judge(
 # `languagees` is `language` being `es`: Spanish minus English.
 
 # %%
-BY_DEPTH = " ~ z * multilingual + language + size + (1 + z|model)"
+judge.heading = "Are multilingual models less isotropic?"
+ISOTROPY = "centered_isotropy ~ z * multilingual + language + size + (1 + z|model)"
 isotropy = models.isotropy
 judge(
     "isotropy",
     "The token vectors of multilingual models have lower centered isotropy.",
     "negative",
-    models.test("centered_isotropy" + BY_DEPTH, "multilingual", isotropy, show=True),
+    across_models(ISOTROPY, "multilingual", isotropy, show=True),
     paper=-0.02,
-    heading="Are multilingual models less isotropic?",
-    headline=True,
 )
 
 # %% [markdown]
@@ -304,20 +336,19 @@ bound = sentences.bound - within_layer.bound.transform("mean")
 centered = sentences.centered_isotropy - within_layer.centered_isotropy.transform("mean")
 slope = (bound * centered).mean() / bound.var()
 isotropy["beyond"] = isotropy.centered_isotropy - slope * isotropy.bound
+BEYOND = "beyond ~ z * multilingual + language + size + (1 + z|model)"
 judge(
     "isotropy.beyond_tokens",
     "Multilingual models have lower centered isotropy than their number of tokens accounts for.",
     "negative",
-    models.test("beyond" + BY_DEPTH, "multilingual", isotropy),
-    heading="Are multilingual models less isotropic?",
+    across_models(BEYOND, "multilingual", isotropy),
 )
 judge(
     "isotropy.depth",
     "Centered isotropy falls further with depth in multilingual models.",
     "negative",
-    models.test("centered_isotropy" + BY_DEPTH, "z:multilingual", isotropy),
+    across_models(ISOTROPY, "z:multilingual", isotropy),
     paper=-0.01,
-    heading="Are multilingual models less isotropic?",
 )
 
 # %% [markdown]
@@ -328,36 +359,37 @@ judge(
 # models, or else the authors' files of attention, which a run downloads where it can.
 
 # %%
+judge.heading = "Do they attend less to the cue?"
 ATTENTION = "max_attention ~ z + multilingual * language + size + (1|model)"
 needs = "It needs the attention of monolingual and multilingual models in English and Spanish."
 found = replace(NO_DATA, obstacle=f"{needs} This run lacks some of those.")
 if {"en", "es"} <= set(comparable(models.attention).language):
-    found = models.test(ATTENTION, "multilingual:languagees", models.attention, show=True)
+    found = across_models(ATTENTION, "multilingual:languagees", models.attention, show=True)
 judge(
     "attention",
     "In Spanish more than in English, multilingual models attend less from the target to its cue.",
     "negative",
     found,
     paper=-0.09,
-    heading="Do they attend less to the cue?",
-    headline=True,
 )
 
 # %% [markdown]
 # ### Do they cut words into more tokens?
 #
-# A row is now a model's mean over the sentences of one language.
+# A row is now a model's mean over the sentences of one language. With only one language, each model
+# has one row, and needs no random effect.
 
 # %%
+judge.heading = "Do they cut words into more tokens?"
 TOKENS = "target_tokens ~ multilingual + language + size + (1|model)"
+if comparable(models.counts).model.is_unique:
+    TOKENS = "target_tokens ~ multilingual + language + size"
 judge(
     "tokens",
     "Multilingual models cut the ambiguous word into more tokens.",
     "positive",
-    models.test(TOKENS, "multilingual", models.counts, show=True),
+    across_models(TOKENS, "multilingual", models.counts, show=True),
     paper=0.23,
-    heading="Do they cut words into more tokens?",
-    headline=True,
 )
 
 # %% [markdown]
@@ -365,28 +397,23 @@ judge(
 #
 # If they do, then `multilingual` should say nothing more once they are in the model. That is a
 # claim of no effect, and it needs a margin: the interval must at least rule out the whole penalty.
-# We leave attention out, since few runs have it for every model. The paper argues this point in
-# another way, which the appendix examines.
+# We leave attention out, since few runs have it for every model. Expect a wide interval: the
+# multilingual models are also those that cut words most, and no regression can tell two such
+# predictors apart.
 
 # %%
+judge.heading = "Do these factors account for the penalty?"
 FACTORS = "r2 ~ multilingual + centered_isotropy + target_tokens + depth + size + (1|model)"
 judge(
     "factors",
-    "Isotropy and the number of tokens account for the penalty, and leave none of it over.",
+    "Isotropy and the number of tokens account for the penalty, and leave none of it over (the "
+    "effect on R² that is left).",
     "zero",
-    models.test(FACTORS, "multilingual", models.factors, show=True),
+    across_models(FACTORS, "multilingual", models.factors, show=True),
     margin=abs(penalty.estimate),
     paper=np.nan,
-    heading="Do these factors account for the penalty?",
     headline=True,
 )
-counts = comparable(models.counts)
-if models.can_be_compared and len(counts):
-    say(
-        f"The number of tokens correlates with being multilingual at "
-        f"{counts.target_tokens.corr(counts.multilingual):.2f}. The nearer that is to 1, the less "
-        "any regression can tell the two apart."
-    )
 
 # %% [markdown]
 # ### Does cutting up the cue cause some of it?
@@ -398,25 +425,24 @@ if models.can_be_compared and len(counts):
 # gap, so the second is a check on the first.
 
 # %%
+judge.heading = "Does cutting up the cue cause some of it?"
 changes = run.read("interventions").query("quantity == 'gap'")
 whole = changes.query("model == 'All pairs' and condition == 'whole targets and cues only'")
 splits = []
 for code, rows in changes.query("condition == 'split the cue'").groupby("language", sort=False):
     checks = {f"for {row.model}": Finding.of(row) for _, row in rows.iterrows()}
     mean = checks.pop("for All pairs")
-    siblings = f"{counted(len(checks), 'pair')} of siblings on {rows.stimuli.iloc[0]}"
-    data = f"{origin('interventions')}: {siblings}"
+    pairs = f"{counted(len(checks), 'pair')} of siblings on {rows.stimuli.iloc[0]}"
     for _, row in whole[whole.language == code].iterrows():
         checks["on words that both keep whole"] = Finding.of(row)
-    about = {"source": data, "test": OVER_WORDS, "illustration": code in models.model_labelled}
-    splits.append(replace(mean, checks=checks, **about))
+    about = {"source": f"{origin('interventions')}: {pairs}", "test": OVER_WORDS}
+    splits.append(replace(mean, checks=checks, illustration=code in models.model_labelled, **about))
 judge(
     "split_cue",
-    "In the siblings that we measured, making them cut the cue alike narrows the gap in R².",
+    "Cutting the cue into pieces causes some of the gap between the siblings that we measured (the "
+    "change in that gap, in R², when both cut it alike).",
     "negative",
     *splits,
-    heading="Does cutting up the cue cause some of it?",
-    headline=True,
 )
 
 # %% [markdown]
@@ -435,60 +461,86 @@ for _, row in whole.drop_duplicates("language", keep="last").iterrows():
         "that both keep whole.",
         "negative",
         Finding.of(row, source=data, test=OVER_WORDS, illustration=is_made_up),
-        heading="Does cutting up the cue cause some of it?",
     )
 
 # %% [markdown]
 # ### Which kind of sharing costs?
 #
 # Notebook 04 also trained small models that share one thing at a time. A row is now a language, and
-# the outcome is the AUC that a condition loses. A cost means something only if training has gained
-# something, so in most languages `own` must lead both its controls by 0.02.
-#
-# A shared vocabulary also has smaller pieces. Only the comparison with a `matched_vocabulary`,
-# which is the language's own and cuts text as finely, says whether the *sharing* costs. The two may
-# still cut the target differently, so the check is a shared vocabulary that keeps it whole.
+# the outcome is one condition's lead over another, in AUC. The gate is that a language's own model
+# beats an untrained one and a bag of words.
 
 # %%
-sharing = evidence.SharingScores(run)
-if not run.codes("sharing"):
-    say("This profile leaves that experiment out. The profile findings has it.")
-where = {"heading": "Which kind of sharing costs?"}
-spared = {
-    "with the shared vocabulary's target whole": sharing.lead("matched_vocabulary", "whole_target")
-}
+judge.heading = "Which kind of sharing costs?"
+sharing = run.read("sharing").assign(task="sharing", encoding="own", name="own", items=np.inf)
+full_width = sharing[sharing.width == sharing.width.max()]
+untrained = full_width.query("measure == 'auc' and condition == 'untrained'")
+bag = full_width.query("measure == 'auc_bag_of_words' and condition == 'own'")
+rivals = pd.concat([untrained.assign(control="untrained"), bag.assign(control="baseline")])
+sharing_gates = stats.gates(full_width.query("measure == 'auc' and condition == 'own'"), rivals)
+
+
+def lead_of(
+    better: str, worse: str, measure: str = "auc", rows: pd.DataFrame = full_width
+) -> Finding:
+    means = rows[rows.measure == measure].pivot_table("value", "language", "condition")
+    if not {better, worse} <= set(means):
+        return NO_DATA
+    leads = (means[better] - means[worse]).reset_index(name="lead")
+    _, finding = stats.across("language", "lead ~ 1", MEAN, leads)
+    failed = stats.failed_gates(sharing_gates, leads.language, ["sharing"])
+    data = f"{origin('sharing')}: {counted(finding.units, 'language')}"
+    return replace(finding, source=data, obstacle=finding.obstacle or failed)
+
+
+# %% [markdown]
+# In `shared_vocabulary` only the tokenizer is multilingual: no weight is shared. In `all`, the
+# weights are shared too. The claim that this costs nothing more needs a margin, for which we take
+# the tokenizer's own cost.
+
+# %%
+tokenizer = lead_of("own", "shared_vocabulary")
 judge(
     "sharing.vocabulary",
-    "A small model tells a word's senses apart less well (in AUC) with a vocabulary that is shared "
-    "with other languages than with its own of the same size.",
+    "A small model tells a word's senses apart less well with a multilingual tokenizer than with "
+    "its language's own of the same size (AUC).",
     "positive",
-    sharing.lead("own", "shared_vocabulary"),
-    **where,
+    tokenizer,
     headline=True,
 )
+judge(
+    "sharing.weights",
+    "Sharing all its weights with other languages costs a small model nothing beyond its "
+    "multilingual tokenizer (AUC).",
+    "zero",
+    lead_of("shared_vocabulary", "all"),
+    margin=abs(tokenizer.estimate),
+)
+
+# %% [markdown]
+# Why does that tokenizer cost? It cuts words into smaller pieces. A `matched_vocabulary` is the
+# language's own, and cuts text as finely. The two may still cut the target differently, so one
+# check keeps the target whole, and we make that check in the last layer too.
+
+# %%
 judge(
     "sharing.smaller_pieces",
     "Smaller pieces cost a small model AUC, even if its vocabulary is its own.",
     "positive",
-    sharing.lead("own", "matched_vocabulary"),
-    **where,
+    lead_of("own", "matched_vocabulary"),
 )
+checks = {
+    "with the target whole": lead_of("matched_vocabulary", "whole_target"),
+    "with the target whole, in the last layer": lead_of(
+        "matched_vocabulary", "whole_target", "auc_last_layer"
+    ),
+}
 judge(
     "sharing.matched",
-    "A shared vocabulary costs a small model more AUC than its own with equally small pieces.",
+    "A multilingual tokenizer costs a small model more AUC than its own with equally small pieces.",
     "positive",
-    with_checks(sharing.lead("matched_vocabulary", "shared_vocabulary"), spared),
-    **where,
-    headline=True,
+    with_checks(lead_of("matched_vocabulary", "shared_vocabulary"), checks),
 )
-
-# %% [markdown]
-# ### The first study's answer
-#
-# This sums up the verdicts above, where the run has any, and opens the site's front page.
-
-# %%
-answers.answer_disambiguation(judge, models)
 
 # %% [markdown]
 # ## The second study
@@ -497,200 +549,318 @@ answers.answer_disambiguation(judge, models)
 # positions is the score with relative positions, minus the score with none. The paper states its
 # conclusions in words, so what “the paper's tables” give is our own test on its Tables 1 and 6. Its
 # parsers without positions may score too low (notebook 07), and its costs would then be too large.
-#
-# Our models must first pass their **gates** (notebook 07) in most languages. Where they do not,
-# the claim falls back on the paper's tables, and says so in its first words.
+# Generated languages count only if the run has scored no real one.
 
 # %%
-languages = evidence.Languages(run)
-parsing = languages.points("ud")
-MEAN = "(Intercept)"  # of a formula with no predictor
+generated = [code for code in run.languages if run.settings.languages[code].generated]
+ours = reported.as_table6(run.read("scores"))
+real = ours[~ours.language.isin(generated)]
+table6 = pd.concat([real if len(real) else ours, reported.reported_scores()])
+typology = pd.concat([run.read("typology"), run.read("type_token_ratio")])
+typology = pd.concat([typology.assign(source="measured"), reported.reported_typology()])
+gates = run.read("gates")
+
+
+def points(task: str) -> pd.DataFrame:
+    """A row for each source and language, with a column for each encoding and each proxy."""
+    each = ["source", "language"]
+    wide = 100 * table6[table6.task == task].pivot_table("value", each, "encoding")
+    return wide.eval("cost = relative - none").join(typology.pivot_table("value", each, "measure"))
+
+
+def across_languages(
+    formula: str,
+    term: str,
+    rows: pd.DataFrame,
+    tasks: tuple = ("ud",),
+    encodings: tuple = ("relative",),
+    comparisons: int = 1,
+) -> list[Finding]:
+    """A finding for our models, which must pass their gates, and one for the paper's tables."""
+    findings = []
+    for source, part in rows.reset_index().groupby("source"):
+        _, finding = stats.across("language", formula, term, part, comparisons)
+        whose = origin("scores") if source == "measured" else plots.name(source)
+        data = f"{whose}: {counted(finding.units, 'language')}"
+        finding = replace(finding, source=data, from_paper=source == "paper")
+        if source == "measured":
+            own = (gates[gates.encoding == encoding] for encoding in encodings)
+            failed = " ".join(stats.failed_gates(each, part.language, tasks) for each in own)
+            finding = replace(finding, obstacle=finding.obstacle or failed.strip())
+            finding = replace(finding, illustration=real.empty)
+        findings += [finding] if finding.units else []
+    return findings
+
+
+parsing = points("ud")
 parsing[["none", "absolute", "relative", "cost"]].rename(plots.name).round(1)
 
 # %% [markdown]
 # ### Does parsing need positions?
 #
-# These are the models that we pretrained. The control is the same parser on an untrained model.
+# These are the models that we pretrained. Positions help an untrained model too, as notebook 07's
+# controls show, so part of this cost is a fact about the architecture.
 
 # %%
-found = languages.test("cost ~ 1", MEAN, parsing)
+judge.heading = "Does parsing need positions?"
+found = across_languages("cost ~ 1", MEAN, parsing)
 judge(
     "positions.parsing",
-    "A model without positions parses far worse than one with relative positions (LAS points).",
+    "A model without positions parses worse than one with relative positions (LAS points).",
     "positive",
     *found,
-    paper=papers_value(found),
-    heading="Does parsing need positions?",
+    paper=found[-1].estimate,
     headline=True,
 )
-ours = parsing.query("source == 'measured'").droplevel("source")
-untrained = run.read("controls").query("metric == 'las' and control == 'untrained'")
-untrained = 100 * untrained.pivot_table("value", "language", "name")
-untrained = untrained.reindex(ours.index, columns=["relative", "none"]).dropna()
-if len(untrained):
-    say(
-        f"Positions add {ranging(ours.cost, '.0f')} points. In untrained models they already add "
-        f"{ranging(untrained.relative - untrained.none, '.0f')}, which is owed to the architecture."
-    )
 
 # %% [markdown]
 # ### Does the need depend on the task?
 #
-# Our pretrained models know too few words to classify topics, so notebook 07 asked a frozen
-# multilingual model, and shuffled the words. An output layer that has learnt nothing has nothing to
-# lose, which would favour the claim. So a language counts only if both tasks pass their gates, and
-# the other languages are a check. So these means can differ from notebook 07's, where each task has
-# its own languages. The paper removed positions, so its value is a relative of ours and not the
-# same quantity.
+# Our pretrained models know too few words to classify topics. So notebook 07 fine-tuned an existing
+# encoder, with its positions intact and zeroed. The paper pretrained without positions, so its
+# value is a relative of ours and not the same quantity.
 
 # %%
-by_task = shuffling_costs(run.read("order_by_task"))
+judge.heading = "Does the need depend on the task?"
+encoders = reported.main_metric(run.read("encoder_scores"))
+arms = 100 * encoders.pivot_table("value", ["language", "task", "encoder"], "positions")
+arms = arms.reindex(columns=["intact", "zeroed"]).eval("cost = intact - zeroed").reset_index()
+cost = arms.pivot_table("cost", "language", "task").reindex(columns=["ud", "ner", "topic"])
+encoder_gates = run.read("encoder_gates")
 
 
-def parsing_minus(task: str, measure: str, gated: bool = True) -> Finding:
-    rows = by_task[by_task.passed] if gated else by_task
-    wide = rows.pivot(index="language", columns="task", values=measure)
-    wide = wide.reindex(columns=["ud", task]).dropna()
-    if wide.empty:
+def parsing_minus(task: str) -> Finding:
+    leads = (cost.ud - cost[task]).dropna().reset_index(name="lead")
+    if leads.empty:
         return NO_DATA
-    leads = (wide.ud - wide[task]).reset_index(name="lead")
     _, finding = stats.across("language", "lead ~ 1", MEAN, leads)
-    return replace(finding, source=f"{origin('order_by_task')}: {counted(len(wide), 'language')}")
+    failed = stats.failed_gates(encoder_gates, leads.language, ["ud", task])
+    data = f"{origin('encoder_scores')}: {counted(finding.units, 'language')}"
+    return replace(finding, source=data, obstacle=finding.obstacle or failed)
 
 
-lead = (parsing.cost - languages.points("topic").cost).to_frame("lead")
-pretrained = languages.test("lead ~ 1", MEAN, lead, tasks=["ud", "topic"])
-found = parsing_minus("topic", "lost")
-if not by_task.passed.all():
-    found = with_checks(found, {"in all languages": parsing_minus("topic", "lost", gated=False)})
-where = {"heading": "Does the need depend on the task?"}
+lead = (parsing.cost - points("topic").cost).to_frame("lead")
+pretrained = across_languages("lead ~ 1", MEAN, lead, tasks=("ud", "topic"))
 judge(
     "positions.task",
-    "Without word order, parsing loses more points than topic classification (we shuffle the "
-    "words, where the paper removes positions).",
+    "With its positions zeroed, an existing encoder loses more points in parsing than in topic "
+    "classification.",
     "positive",
-    found,
-    paper=papers_value(pretrained),
-    **where,
+    parsing_minus("topic"),
+    paper=pretrained[-1].estimate,
     headline=True,
 )
-
-# %% [markdown]
-# LAS and accuracy are different scales, and a topic can be guessed rather well from letters alone.
-# So we also compare the *share* that each task loses of its lead over its baseline, language by
-# language. A task that falls below its baseline loses over 100%.
-
-# %%
 judge(
-    "positions.task.share",
-    "Without word order, parsing loses a larger percentage of its lead over its baseline than "
-    "topic classification (the difference of the two percentages).",
+    "positions.task.entities",
+    "With its positions zeroed, an existing encoder loses more points in parsing than in finding "
+    "named entities.",
     "positive",
-    parsing_minus("topic", "share"),
-    **where,
+    parsing_minus("ner"),
 )
 
 # %% [markdown]
-# ### Does the need follow morphology?
+# ### Does the need follow morphology, or freedom of order?
 #
-# This is the paper's question, on notebook 08's parser of word vectors. `case` runs from 0 to 1.
-# Languages with case also have freer order, so the model allows for SO-ROE, the freedom of subject
-# and object. They have shorter sentences too. Notebook 08 took nearly the same lengths from each
-# treebank, and `length` allows for what difference is left. Related languages are not independent,
-# so each **family** gets a random intercept. A treebank counts if its parser passes its gate and it
-# has annotated features, without which we cannot measure case.
-#
-# **A pilot on these same treebanks shaped this test.** It took sentences of any length, and showed
-# that length predicts the cost. The test takes other sentences as far as a treebank has them, but
-# the languages are the same, so it is no independent confirmation.
+# This is the paper's question, on notebook 08's word parser. A row is now a treebank: one for each
+# real language whose case marking and family we know. Related languages are not independent, so
+# each family gets a random intercept, if there are families enough to fit one.
 
 # %%
-treebanks = evidence.Treebanks(run)
-every = treebanks.word_parser
-parsed = every[every.passed]
-TRADEOFF = " ~ case + so_roe + length"
-checks = {
-    "given the amount of training text": treebanks.test(
-        f"cost{TRADEOFF} + log(train_words)", "case", parsed
-    ),
-    "given the LAS with positions": treebanks.test(f"cost{TRADEOFF} + intact", "case", parsed),
-}
-if len(parsed) < len(every):
-    checks["with the treebanks that fail their gate"] = treebanks.test(
-        f"cost{TRADEOFF}", "case", every
+judge.heading = "Does the need follow morphology, or freedom of order?"
+described = run.read("treebanks").query("generated == False and repeats == ''")
+has_family = (described.family != "") & (described.family != described.language)
+for code in described.language[~has_family]:
+    run.note(
+        f"the treebank {code}",
+        "It is in no test across treebanks, since its family of languages is unknown. Give it a "
+        "`family:` in the profile. A language without relatives is a family of its own.",
     )
-where = {"heading": "Does the need follow morphology?"}
+about = described[has_family & (described.case >= 0)]
+word_parser = (run.read("word_parser"), run.read("word_parser_samples"))
+parsed = position_costs(*word_parser).merge(about).assign(instrument="word_parser")
+treebank_gates = pd.concat([run.read("tradeoff_gates"), word_parser_gates(*word_parser)])
+
+
+def across_treebanks(formula: str, term: str, rows: pd.DataFrame, show: bool = False) -> Finding:
+    if rows.empty:
+        return NO_DATA
+    if not 2 < rows.family.nunique() < len(rows):
+        formula = formula.removesuffix(" + (1|family)")
+    fit, finding = stats.across("language", formula, term, rows)
+    if show and finding.attempted:
+        display(fit)
+    failed = stats.failed_gates(treebank_gates, rows.language, set(rows.instrument))
+    whose = origin("treebanks", "tradeoff", "word_parser")
+    data = f"{whose}: {counted(finding.units, 'treebank')}"
+    return replace(finding, source=data, obstacle=finding.obstacle or failed)
+
+
+# %% [markdown]
+# `case` runs from 0 to 1. Languages with case also have freer order, so the model has two measures
+# of that: SO-ROE, for subject and object, and HDE, for the side of its head on which any word
+# stands. Both are in bits. Longer sentences need positions more, and `length` allows for what
+# difference the sampling has left.
+#
+# **This model was chosen after seeing these data.** So it describes them, and is no independent
+# confirmation. Its intervals are not corrected for the other models that were tried.
+
+# %%
+TRADEOFF = "cost ~ case + so_roe + hde + length + (1|family)"
+checks = {
+    "given the amount of training text": across_treebanks(
+        "cost ~ case + so_roe + hde + length + log(train_words) + (1|family)", "hde", parsed
+    ),
+    "given the LAS with positions": across_treebanks(
+        "cost ~ case + so_roe + hde + length + intact + (1|family)", "hde", parsed
+    ),
+}
+judge(
+    "positions.order",
+    "A parser needs positions less in languages whose words stand more freely on either side of "
+    "their heads (LAS points for one bit of HDE).",
+    "negative",
+    with_checks(across_treebanks(TRADEOFF, "hde", parsed, show=True), checks),
+    headline=True,
+)
 judge(
     "positions.tradeoff",
-    "Across languages, a parser on word vectors needs positions less where there is more case, at "
-    "equal freedom of order and length of sentence (LAS points).",
+    "At equal freedom of order, a parser needs positions less in languages with case (LAS points, "
+    "from no case to full case).",
     "negative",
-    with_checks(treebanks.test(f"cost{TRADEOFF}", "case", parsed, show=True), checks),
-    **where,
+    across_treebanks(TRADEOFF, "case", parsed),
     headline=True,
 )
-for family, count in parsed.family.value_counts().head(1).items():
-    say(f"The largest family is {family}, with {count} of the {counted(len(parsed), 'treebank')}.")
 
 # %% [markdown]
-# What else could give such a slope? A parser that has learnt less has less to lose, so we test the
-# **share** of LAS that is lost. The frozen model knows some languages better, so we try **random
-# vectors**. And languages with case differ in much else. If the case *endings* do the work, the
-# slope must be weaker on **lemmas**, which have none: forms must save more where there is more
-# case.
+# How much does the slope on case owe to our choices? Here it is without HDE in the model, and then
+# also without the Baltic and Slavic languages, which are most of those with full case.
 
 # %%
-other_outcomes = {
-    "share": ("negative", "The parser loses a smaller percentage of its LAS"),
-    "random_cost": ("negative", "On random vectors too, the parser loses fewer LAS points"),
-    "role_cost": ("negative", "In telling subject from object, the parser loses fewer points"),
-    "saved": ("positive", "Word forms save the parser more LAS points over lemmas"),
+WITHOUT_HDE = "cost ~ case + so_roe + length + (1|family)"
+BALTO_SLAVIC = ["be", "bg", "cs", "hr", "lt", "lv", "pl", "ru", "sk", "sl"]
+others = parsed[~parsed.language.isin(BALTO_SLAVIC)]
+versions = {
+    ("SO-ROE and HDE held equal",): across_treebanks(TRADEOFF, "case", parsed),
+    ("only SO-ROE held equal",): across_treebanks(WITHOUT_HDE, "case", parsed),
+    ("the same, without Balto-Slavic",): across_treebanks(WITHOUT_HDE, "case", others),
 }
-for outcome, (rule, claim) in other_outcomes.items():
-    found = treebanks.test(outcome + TRADEOFF, "case", parsed)
-    claim += " without positions where there is more case."
-    judge(f"positions.tradeoff.{outcome}", claim, rule, found, **where)
-if judge.is_supported("positions.tradeoff.saved"):
-    say("So the endings themselves do some of the work.")
-elif judge.is_supported("positions.tradeoff"):
-    say("So languages with case need positions less, but we cannot show that the endings are why.")
+shown = stats.as_rows(versions, ["version"])
+if len(shown):
+    run.figure(
+        "case_slopes",
+        plots.intervals(shown, "version", "Change in the cost, from no case to full case"),
+        "How the LAS points that a parser loses without positions change with case marking, in "
+        "three versions of a mixed model. Marks are estimates, and bars are 95% intervals.",
+        source=run.origin("word_parser"),
+        advice="A trade-off with case lies left of zero.",
+    )
 
 # %% [markdown]
-# Case is our proxy. The paper has its own: AV, η and MATTR for morphology, and HDE, ROE and SO-ROE
-# for freedom of order. We try each, standardised, so that a slope is in LAS points per standard
-# deviation (SD). So many tests invite a false alarm. **Holm's method** corrects for that: of $m$
-# p-values, multiply the smallest by $m$, the next by $m - 1$, and so on.
+# Languages with case differ in much else. If the case *endings* do the work, then word forms must
+# save more over **lemmas**, which have none, where there is more case. And morphology is more than
+# case, so we also try the plainest measure of it: the **type-token ratio** of 3,000 words. We do
+# not test the paper's AV, η and MATTR here. On so little text, ours do not agree with its Table 1.
 
 # %%
-if judge.is_tested("positions.tradeoff"):
-    slopes = {}
-    for proxy in ["av", "eta", "mattr", "hde", "roe", "so_roe"]:
-        formula = treebanks.with_families(f"cost ~ scale({proxy}) + length", parsed)
-        slopes[plots.name(proxy)] = try_fit(formula, parsed).term(f"scale({proxy})")
-    slopes = pd.DataFrame(slopes).T[["estimate", "low", "high", "p"]].rename_axis("proxy")
-    slopes["p, after Holm"] = stats.holm(slopes.p)
-    slopes["under 0.05"] = np.where(slopes["p, after Holm"] < 0.05, "yes", "no")
-    caption = "Change in the parser's cost, per SD of each proxy"
-    run.table("word_parser_slopes", slopes, caption, run.origin("word_parser"))
-    falling = (slopes["under 0.05"] == "yes") & (slopes.estimate < 0)
-    for kind, own in {"morphology": falling[:3], "freedom of order": falling[3:]}.items():
-        found = listed(own.index[own]) or "none of them"
-        say(
-            f"After Holm's correction, the cost clearly falls with {found}.", f"Proxies for {kind}."
-        )
-
-# %% [markdown]
-# ### Do some languages need positions less?
-#
-# The paper asks that of its seven languages, and sees no trend. We regress the cost in our
-# pretrained models, and in its tables, on each of notebook 05's proxies. The claim of no effect
-# stands or falls with the clearest slope, whose interval we widen for the number of proxies. For
-# the margin *we chose* 5 points per SD, which would set the ends of a sample 15 points apart.
-
-# %%
-PROXIES = parsing.columns.intersection(
-    ["av", "eta", "mattr", "fertility", "ttr", "hde", "roe", "so_roe"]
+judge(
+    "positions.tradeoff.saved",
+    "Without positions, word forms save the parser more LAS points over lemmas where there is more "
+    "case.",
+    "positive",
+    across_treebanks("saved ~ case + so_roe + hde + length + (1|family)", "case", parsed),
 )
+judge(
+    "positions.tradeoff.ttr",
+    "At equal freedom of head direction, a parser needs positions less where the type-token ratio "
+    "is higher (LAS points per standard deviation).",
+    "negative",
+    across_treebanks("cost ~ scale(ttr) + hde + length + (1|family)", "scale(ttr)", parsed),
+)
+
+# %% [markdown]
+# ### Does case help where it is annotated?
+#
+# Languages differ in far more than a regression can allow for, so we now compare each *with
+# itself*. Notebook 08's tag parser sees no words: only parts of speech, with or without the **gold
+# features** that the treebank's annotators gave. `forms` is its cost with the features, `lemmas`
+# its cost without them, and `saved` the difference. Annotators often settle an ambiguous form by
+# its role, so this is a best case for morphology.
+
+# %%
+judge.heading = "Does case help where it is annotated?"
+WITHIN = "saved ~ case + so_roe + (1|family)"
+tradeoff = run.read("tradeoff")
+
+
+def costs(
+    instrument: str, measure: str, order: str, scores: pd.DataFrame = tradeoff
+) -> pd.DataFrame:
+    rows = stats.order_costs(scores, order).merge(about)
+    return rows[(rows.instrument == instrument) & (rows.measure == measure)]
+
+
+shuffled = across_treebanks(WITHIN, "case", costs("parser", "las", "shuffled"))
+found = across_treebanks(WITHIN, "case", costs("parser", "las", "none"), show=True)
+judge(
+    "positions.features",
+    "Within a language, annotated features make up for some of the loss of positions, and more so "
+    "with more case (LAS points, from no case to full case).",
+    "positive",
+    with_checks(found, {"with shuffled words": shuffled}),
+    headline=True,
+)
+
+# %% [markdown]
+# ### Does case help a real encoder?
+#
+# The frozen encoder reads the words themselves, and is asked who did what to whom. If case stands
+# in for order, word forms should save more over lemmas where there is more of it. The experiment
+# takes order away in two ways, so the claim must hold for both: it shuffles the words, and it
+# switches the model's positions off. Intact scores lie near 100, where a point is hard to gain, so
+# we also test in **log odds**, which stretch the scale there.
+
+# %%
+judge.heading = "Does case help a real encoder?"
+positions_off = across_treebanks(WITHIN, "case", costs("frozen", "role", "none"))
+found = across_treebanks(WITHIN, "case", costs("frozen", "role", "shuffled"))
+judge(
+    "positions.case_within",
+    "Within a language, word forms protect a frozen encoder's grasp of subject and object against "
+    "the loss of order, and more so with more case (points).",
+    "positive",
+    with_checks(found, {"with the positions off": positions_off}),
+)
+log_odds = scipy.special.logit(tradeoff.value.clip(0.01, 0.99))
+stretched = tradeoff.assign(value=log_odds / 100)  # `order_costs` multiplies by 100
+judge(
+    "positions.case_within.log_odds",
+    "In log odds too, word forms protect against shuffling more with more case.",
+    "positive",
+    across_treebanks(WITHIN, "case", costs("frozen", "role", "shuffled", stretched)),
+)
+
+# %% [markdown]
+# ### Could seven languages have shown a trade-off?
+#
+# The paper asks its question of seven languages, and sees no trend. We regress the cost in our
+# pretrained models, and in its tables, on each of notebook 05's proxies. `scale` standardises a
+# proxy, so a slope is in LAS points per standard deviation (SD). The claim of no effect stands or
+# falls with the clearest slope, whose interval we widen for the number of proxies. For the margin
+# *we chose* 5 points per SD, which would set the ends of a sample 15 points apart.
+
+# %%
+judge.heading = "Could seven languages have shown a trade-off?"
+ON_PROXIES = {
+    "av": "cost ~ scale(av)",
+    "eta": "cost ~ scale(eta)",
+    "mattr": "cost ~ scale(mattr)",
+    "fertility": "cost ~ scale(fertility)",
+    "ttr": "cost ~ scale(ttr)",
+    "hde": "cost ~ scale(hde)",
+    "roe": "cost ~ scale(roe)",
+    "so_roe": "cost ~ scale(so_roe)",
+}
+PROXIES = parsing.columns.intersection(list(ON_PROXIES))
 slopes = []
 for source, rows in parsing.groupby("source"):
     for proxy in PROXIES:
@@ -703,9 +873,8 @@ slopes = pd.DataFrame(slopes).dropna()
 found = []
 for source, rows in slopes.groupby("source"):
     proxy = rows.measure[rows.p.idxmin()]
-    term = f"scale({proxy})"
-    (finding,) = languages.test(
-        f"cost ~ {term}", term, parsing.loc[[source]], comparisons=len(rows)
+    (finding,) = across_languages(
+        ON_PROXIES[proxy], f"scale({proxy})", parsing.loc[[source]], comparisons=len(rows)
     )
     found.append(replace(finding, source=f"{finding.source}, slope on {plots.name(proxy)}"))
 judge(
@@ -716,8 +885,6 @@ judge(
     *found,
     margin=5,
     paper=np.nan,
-    heading="Do some languages need positions less?",
-    headline=True,
 )
 
 # %% [markdown]
@@ -736,21 +903,21 @@ def power(source: str, slope: float, languages: int) -> float:
 
 
 # %%
-real = slopes if languages.has_real else slopes[slopes.source == "paper"]
-ours = {"source": {"measured": run.origin("scores")}}
-if languages.has_scores and len(real):
+shown = slopes if len(real) else slopes[slopes.source == "paper"]
+whose = {"source": {"measured": run.origin("scores")}}
+if len(ours):
     run.figure(
         "interaction_slopes",
         plots.intervals(
-            real.replace(ours), "measure", "Change in the cost in parsing, per SD", "source"
+            shown.replace(whose), "measure", "Change in the cost in parsing, per SD", "source"
         ),
         "How the LAS that a pretrained model loses without positions changes with each proxy. "
         "Marks are slopes over languages, and bars are 95% intervals that are not corrected for "
         "the number of tests.",
-        advice="So one can leave out zero here, and hold it once widened for the verdict above. "
+        advice="So a bar can leave out zero here, and hold it once widened for the verdict above. "
         "A trade-off lies left of zero.",
     )
-    sources = real.source[real.measure == "so_roe"]
+    sources = shown.source[shown.measure == "so_roe"]
     curves = pd.DataFrame(
         [(source, slope, power(source, slope, 7)) for source in sources for slope in range(41)],
         columns=["source", "slope", "power"],
@@ -758,93 +925,10 @@ if languages.has_scores and len(real):
     labels = ("True slope (LAS points per SD)", "Power")
     run.figure(
         "power",
-        plots.lines(curves.replace(ours), "slope", "power", "source", labels, 0.8),
+        plots.lines(curves.replace(whose), "slope", "power", "source", labels, 0.8),
         "The chance that seven languages show a slope of a given size, in one uncorrected test. "
         "Lines are from simulations, and the dashed one marks a chance of 0.8.",
     )
-    for source, least in (
-        curves[curves.power >= 0.8].replace(ours).groupby("source").slope.min().items()
-    ):
-        say(
-            f"With this scatter, seven languages would show a slope of {counted(least, 'point')} "
-            "per SD four times in five. A smaller one would often be missed.",
-            f"{plots.name(source).capitalize()}.",
-        )
-
-# %% [markdown]
-# ### Can case stand in for word order?
-#
-# Notebook 08's frozen encoder had a sharper question: who did what to whom? Languages differ in far
-# more than a regression can allow for, so we first compare each *with itself*. `saved` is the cost
-# with lemmas minus the cost with forms, on the same sentences. If case stands in for order, forms
-# should save more in the languages that have more of it.
-#
-# The experiment takes order away in two ways, so the claim must hold for both. It shuffles the
-# words, and it switches the trained model's positions off, as Ghosh et al. did.
-
-# %%
-WITHIN = "saved ~ case + so_roe"
-frozen = treebanks.costs("frozen", "role")
-positions_off = treebanks.test(WITHIN, "case", treebanks.costs("frozen", "role", "none"))
-found = treebanks.test(WITHIN, "case", frozen, show=True)
-where = {"heading": "Can case stand in for word order?"}
-judge(
-    "positions.case_within",
-    "Within a language, word forms protect a frozen encoder's grasp of subject and object against "
-    "the loss of order, and more so with more case, at equal freedom of order (points).",
-    "positive",
-    with_checks(found, {"with the positions off": positions_off}),
-    **where,
-    headline=True,
-)
-
-# %% [markdown]
-# Intact scores lie near 100, where a point is hard to gain. **Log odds** stretch the scale there.
-
-# %%
-log_odds = scipy.special.logit(treebanks.scores.value.clip(0.01, 0.99))
-stretched = treebanks.scores.assign(value=log_odds / 100)  # `costs` multiplies by 100
-judge(
-    "positions.case_within.log_odds",
-    "In log odds too, word forms protect against shuffling more with more case.",
-    "positive",
-    treebanks.test(WITHIN, "case", treebanks.costs("frozen", "role", scores=stretched)),
-    **where,
-)
-
-# %% [markdown]
-# ### Does case help where it is annotated?
-#
-# Notebook 08's tag parser sees no words: only parts of speech and **gold features**, which are
-# those that the treebank's annotators gave. Annotators often settle an ambiguous form by its role,
-# so this is a best case for morphology.
-
-# %%
-ACROSS = "forms ~ case + so_roe"
-where = {"heading": "Does case help where it is annotated?"}
-tasks = {
-    "case_parser": ("role", "to tell subject from object"),
-    "case_parser.las": ("las", "to attach words to their heads"),
-}
-for id, (measure, purpose) in tasks.items():
-    shuffled = treebanks.test(ACROSS, "case", treebanks.costs("parser", measure))
-    without = treebanks.test(ACROSS, "case", treebanks.costs("parser", measure, "none"))
-    judge(
-        f"positions.{id}",
-        f"A parser of tags and gold features needs positions less {purpose} where there is more "
-        "case, at equal freedom of order (points).",
-        "negative",
-        with_checks(without, {"with shuffled words": shuffled}),
-        **where,
-    )
-
-# %% [markdown]
-# ### The second study's answer
-#
-# Again we sum up the verdicts, where the run has any.
-
-# %%
-answers.answer_positions(judge, languages, treebanks)
 
 # %% [markdown]
 # ## What you added
@@ -856,9 +940,7 @@ answers.answer_positions(judge, languages, treebanks)
 # %%
 lines = []
 new = run.added("disambiguation")
-for _, row in models.siblings.query(
-    "model in @new or sibling in @new or language in @new"
-).iterrows():
+for _, row in siblings.query("model in @new or sibling in @new or language in @new").iterrows():
     reading = "There is a clear gap." if row.low > 0 or row.high < 0 else "There is no clear gap."
     lines.append(
         f"{row.model}: in {plots.name(row.language)}, its best R² minus that of {row.sibling} is "
@@ -873,28 +955,362 @@ leads = run.read("natural_text").set_index("language").estimate
 what = "its own model's lead in R² on natural text"
 lines += standing(leads, run.added("natural_text"), what, ".2f")
 
-costs = parsing.query("source == 'measured'").droplevel("source").cost
+small = parsing.query("source == 'measured'").droplevel("source").cost
 what = "the cost of removing positions from our small pretrained parser, in LAS points,"
-lines += standing(costs, run.added("positions"), what, ".1f")
+lines += standing(small, run.added("positions"), what, ".1f")
 
 new = run.added("tradeoff")
-described = treebanks.real.set_index("language")
-costs = treebanks.parsed.set_index("language").cost.filter(described.index)
+by_code = described.set_index("language")
+on_words = position_costs(*word_parser).set_index("language").cost.filter(by_code.index)
 what = "the cost of removing positions from the parser on word vectors, in LAS points,"
-lines += standing(costs, new, what, ".1f")
-lines += standing(described.case, new, "its case marking", ".2f")
-for code in described.index.intersection(new):
+lines += standing(on_words, new, what, ".1f")
+lines += standing(by_code.case, new, "its case marking", ".2f")
+for code in by_code.index.intersection(new):
     tested = "in" if code in set(parsed.language) else "not in"
     lines.append(f"{plots.name(code)} is {tested} the test of whether the need follows morphology.")
 
 # %%
 figures = ["sibling_gaps", "d_fig1_best_r2", "natural_text", "p_fig3_scores", "word_parser_costs"]
 if lines:
-    run.answer("added", "What you added.", "\n".join(lines), figures)
+    run.show_added(lines, figures)
 else:
     say("This run has no results for anything that its profile adds to findings.")
 
 # %% [markdown]
+# ## Appendix
+#
+# This part is for readers who want to check the papers line by line. No headline rests on it.
+#
+# ### The first paper's argument from AIC
+#
+# **AIC** scores a model's fit against its number of parameters. Lower is better, and a difference
+# under 2 means little. The paper's Figure 3 adds each factor to a baseline, and reports that tokens
+# and attention each lower the AIC by more than 78.
+#
+# The authors released their analysis, and it shows two things that the text does not. **The bar
+# that Figure 3 calls "tokens" has no tokens in it.** It holds the mean attention to the cue, just
+# as the bar for attention does, which looks like a slip in copying. (The paper's combined models do
+# have tokens, and the table of coefficients below agrees with them.) And its AICs come from fits by
+# **REML**, the usual way to estimate variances, whose AICs cannot be compared when the fixed
+# effects differ. Those of **ML** (maximum likelihood) can. So we make the table each way.
+# `max_so_far` is the strongest attention to the cue in any layer up to this one, and `mean_so_far`
+# the mean.
+
+# %%
+BASELINE = "r2 ~ depth + size + (1|model)"
+ADDED = {  # to the baseline, as the paper's text describes its Figure 3
+    "CI": "centered_isotropy",
+    "Tokens": "target_tokens",
+    "Attention": "max_so_far",
+    "Multilingual": "multilingual",
+    "CI + tokens": "centered_isotropy + target_tokens",
+    "CI + tokens + multilingual": "centered_isotropy + target_tokens + multilingual",
+    "All three": "centered_isotropy + target_tokens + max_so_far",
+    "All three + multilingual": "centered_isotropy + target_tokens + max_so_far + multilingual",
+}
+sample = comparable(models.factors)
+baseline = try_fit(BASELINE, sample)
+
+
+def change_in_aic(terms: str) -> tuple[float, float]:
+    """By REML and by ML. Every row of the table must rest on the same data."""
+    if sample[terms.split(" + ")].isna().any(axis=None):
+        return np.nan, np.nan
+    fit = try_fit(f"{BASELINE} + {terms}", sample)
+    return fit.reml_aic - baseline.reml_aic, fit.aic - baseline.aic
+
+
+# %%
+can_compare = bool(baseline.rows) and stats.claims.has_two_of_each(sample)
+if can_compare:
+    rows = []
+    for added, terms in ADDED.items():
+        released = "mean_so_far" if added == "Tokens" else terms.replace("max_", "mean_")
+        rows.append((added, change_in_aic(released)[0], *change_in_aic(terms)))
+    ways = ["as released (REML)", "as described (REML)", "as described (ML)"]
+    aic = pd.DataFrame(rows, columns=["added", *ways]).dropna(how="all", subset=ways)
+    caption = "Change in AIC from the baseline. A dash marks a fit that lacks data on attention"
+    run.table("aic", aic, caption, source=penalty.source)
+    by_ml = aic.assign(estimate=aic["as described (ML)"])[["added", "estimate"]].dropna()
+    unfitted = listed(f"“{row}”" for row in ADDED if row not in set(by_ml.added))
+    run.figure(
+        "d_fig3_aic",
+        plots.intervals(by_ml, "added", "Change in AIC from the baseline (ML)"),
+        "After Trott & Rivière (2026), Figure 3. Each mark is the change in AIC when predictors "
+        "are added to a mixed model of a layer's R² by depth and size, fitted by maximum "
+        "likelihood. CI is centered isotropy.",
+        source=penalty.source,
+        advice="Further left is a better account of R².",
+        lacks=unfitted and f"For want of data, it lacks the paper's rows {unfitted}.",
+    )
+
+# %% [markdown]
+# ### Every coefficient of the first paper
+#
+# These are the paper's own formulas, each with its rows, whether it is fitted by REML, and the
+# coefficients that the paper prints.
+
+# %%
+PRINTED = {
+    "R²": (PENALTY, layers, True, {"multilingual": -0.16, "depth": 0.2, "size": 0.09}),
+    "Best R²": (
+        "r2 ~ size + multilingual + language",
+        models.best_layers,
+        True,
+        {"size": 0.15, "languagees": -0.1, "multilingual": -0.22},
+    ),
+    "CI": (
+        "centered_isotropy ~ z * multilingual + language + size + (1|word) + (1|model)",
+        models.sentences,
+        False,
+        {"multilingual": -0.02, "z:multilingual": -0.01},
+    ),
+    "Attention": (ATTENTION, models.attention, False, {"multilingual:languagees": -0.09}),
+    "Target's tokens": (
+        "target_tokens ~ multilingual + language + size + (1|model) + (1|sentence) + (1|word)",
+        models.tokens,
+        True,
+        {"multilingual": 0.23},
+    ),
+    "Cue's tokens": (
+        "cue_tokens ~ multilingual + language + size + (1|model) + (1|sentence) + (1|word)",
+        models.tokens,
+        True,
+        {"multilingual": 0.43},
+    ),
+    "R², full model": (
+        "r2 ~ depth + size + centered_isotropy + target_tokens + max_so_far + multilingual"
+        " + (1|model)",
+        models.factors,
+        False,
+        {"centered_isotropy": 1.2, "target_tokens": -0.58, "max_so_far": -0.14},
+    ),
+}
+
+# %% [markdown]
+# `refit` is our fit to the authors' measurements, and `measured` the same formula on this run's
+# models. Where those are among the authors' models, the last column is no second piece of evidence.
+# It has fewer models, often with no Spanish-only one, so a term such as `languagees` can even
+# change sign.
+#
+# The paper's formula for CI gives the models no slopes of their own. So its `z:multilingual` counts
+# sentences as observations, and that interval is far too narrow. The verdict is the one above.
+
+# %%
+if can_compare:
+    rows = []
+    for outcome, (formula, data, reml, printed) in PRINTED.items():
+        fits = {source: try_fit(formula, part, reml) for source, part in data.groupby("source")}
+        for term, value in printed.items():
+            found = {source: f"{Finding.of(fit.term(term)):.4f}" for source, fit in fits.items()}
+            rows.append((outcome, term, value, found.get("published"), found.get("measured")))
+    coefficients = pd.DataFrame(rows, columns=["outcome", "term", "paper", "refit", "measured"])
+    coefficients = coefficients.replace("no estimate", None).fillna("–")
+    caption = "With 95% intervals. The outcome CI is centered isotropy"
+    run.table("coefficients", coefficients, caption, source="sources as named")
+
+# %% [markdown]
+# ### Are relative positions better than absolute ones?
+#
+# The second paper calls them the most consistent. We test their lead in parsing.
+
+# %%
+judge.heading = "Are relative positions better than absolute ones?"
+lead = parsing.eval("lead = relative - absolute")
+found = across_languages("lead ~ 1", MEAN, lead, encodings=("relative", "absolute"))
+judge(
+    "positions.relative",
+    "Relative positions give a better parser than learned absolute ones (LAS points).",
+    "positive",
+    *found,
+    paper=found[-1].estimate,
+)
+
+# %% [markdown]
+# ### Further claims
+#
+# The first paper's Appendix C says that two other measures of crowding differ most in the later
+# layers. Then come the other kinds of sharing. Shared layers are trained on every language's text,
+# so to set them against a shared vocabulary is no equal comparison. The next cells print nothing:
+# the table at the end holds their results.
+
+# %%
+judge.heading = "Further claims"
+for formula, rule, words in [
+    (
+        "mean_cosine_distance ~ z * multilingual + language + size + (1 + z|model)",
+        "negative",
+        "tokens draw closer together",
+    ),
+    (
+        "intra_sentence_similarity ~ z * multilingual + language + size + (1 + z|model)",
+        "positive",
+        "tokens grow more like their sentence's mean",
+    ),
+]:
+    found = across_models(formula, "z:multilingual", isotropy)
+    claim = f"With depth, {words} in multilingual models, beyond what monolingual ones show."
+    judge(f"{formula.split()[0]}.depth", claim, rule, found, paper=np.nan)
+
+for condition, what in {
+    "less_text": "having less text",
+    "shared_layers": "sharing the layers",
+    "whole_target": "a multilingual tokenizer that keeps the target whole",
+    "all": "sharing both the tokenizer and the weights",
+}.items():
+    claim = f"In a small model, {what} costs AUC."
+    judge(f"sharing.{condition}", claim, "positive", lead_of("own", condition))
+narrow = sharing[sharing.width < sharing.width.max()]
+others = {
+    "vocabulary_or_layers": (
+        "A small model with a multilingual tokenizer has a lower AUC than one with shared layers, "
+        "which are trained on more text.",
+        lead_of("shared_layers", "shared_vocabulary"),
+    ),
+    "wide_start": (
+        "A multilingual tokenizer still costs AUC when both start with twice as wide a view.",
+        lead_of("own", "shared_vocabulary", "auc_wide_start"),
+    ),
+    "narrow": (
+        "In a narrow model, sharing the layers costs AUC.",
+        lead_of("own", "shared_layers", rows=narrow),
+    ),
+    "isotropy": (
+        "A multilingual tokenizer alone costs a small model centered isotropy.",
+        lead_of("own", "shared_vocabulary", "centered_isotropy"),
+    ),
+    "isotropy.beyond_tokens": (
+        "A multilingual tokenizer costs more centered isotropy than its tokens account for.",
+        lead_of("shared_vocabulary", "own", "isotropy_below_bound"),
+    ),
+}
+for id, (claim, found) in others.items():
+    judge(f"sharing.{id}", claim, "positive", found)
+
+# %% [markdown]
+# Ghosh et al. (2024) found that richer morphology makes positions matter less. The second paper
+# explains that trend by saying that parsing *with* positions gets worse as morphology gets richer
+# (its section 5.1), and as words are cut into more tokens (B.1). In its sample the richer languages
+# also have the smaller treebanks, so we allow for their size. These are slopes on one of several
+# proxies, so their intervals are widened for that number.
+
+# %%
+codes = [code for source, code in parsing.index if source == "measured"]
+sizes = pd.concat(
+    [reported.reported_sizes().assign(source="paper"), run.splits(codes).assign(source="measured")]
+)
+trees = sizes.query("task == 'ud'").set_index(["source", "language"]).train.astype(float)
+sized = parsing.assign(trees=trees, share=100 * parsing.cost / parsing.relative)
+sized = sized.reindex(columns=sized.columns.union(["fertility", "ttr"]))
+for proxy, formula in {
+    "av": "relative ~ scale(av) + log(trees)",
+    "fertility": "relative ~ scale(fertility) + log(trees)",
+}.items():
+    found = across_languages(formula, f"scale({proxy})", sized, comparisons=len(PROXIES))
+    claim = (
+        f"With positions, parsing gets worse as {plots.name(proxy)} rises, at equal size of the "
+        "treebank (LAS points per SD)."
+    )
+    judge(f"positions.{proxy}", claim, "negative", *found, paper=np.nan)
+judge(
+    "positions.ttr",
+    "As Ghosh et al. report, parsing loses a smaller percentage without positions where the "
+    "type-token ratio of words is higher (per SD).",
+    "negative",
+    *across_languages("share ~ scale(ttr)", "scale(ttr)", sized, comparisons=len(PROXIES)),
+)
+
+# %%
+for encoding in [e for e in run.encodings if e not in ("none", "relative")]:
+    lead = parsing.assign(lead=parsing.get(encoding, np.nan) - parsing["none"])
+    gated = (encoding.replace("zeroed", "absolute"),)  # which a zeroed model was
+    found = across_languages("lead ~ 1", MEAN, lead, encodings=gated)
+    claim = f"A model with {encoding} positions parses better than one that never had any."
+    judge(f"positions.encoding.{encoding}", claim, "positive", *found)
+judge(
+    "positions.task.pretrained",
+    "Without positions, a pretrained model loses more points in parsing than in topics.",
+    "positive",
+    *pretrained,
+)
+
+# %%
+ACROSS = "forms ~ case + so_roe + (1|family)"
+second = run.read("tradeoff_checks").query("check == 'second model'")
+others = {
+    "tradeoff.share": (
+        "The word parser loses a smaller percentage of its LAS where there is more case.",
+        "share ~ case + so_roe + hde + length + (1|family)",
+        parsed,
+    ),
+    "tradeoff.random_cost": (
+        "On random vectors, the word parser loses fewer LAS points where there is more case.",
+        "random_cost ~ case + so_roe + hde + length + (1|family)",
+        parsed,
+    ),
+    "tradeoff.role_cost": (
+        "In telling subject from object, the word parser loses less where there is more case.",
+        "role_cost ~ case + so_roe + hde + length + (1|family)",
+        parsed,
+    ),
+    "case_parser": (
+        "With gold features, the tag parser needs positions less to tell subject from object where "
+        "there is more case.",
+        ACROSS,
+        costs("parser", "role", "none"),
+    ),
+    "case_parser.las": (
+        "With gold features, the tag parser loses fewer LAS points where there is more case.",
+        ACROSS,
+        costs("parser", "las", "none"),
+    ),
+    "case_parser.no_features": (
+        "Without features too, the tag parser loses fewer LAS points where there is more case.",
+        "lemmas ~ case + so_roe + (1|family)",
+        costs("parser", "las", "none"),
+    ),
+    "case_across": (
+        "Across languages, shuffling costs a frozen encoder less where there is more case.",
+        ACROSS,
+        costs("frozen", "role", "shuffled"),
+    ),
+}
+for id, (claim, formula, rows) in others.items():
+    judge(f"positions.{id}", claim, "negative", across_treebanks(formula, "case", rows))
+judge(
+    "positions.case_second_model",
+    "In a second encoder too, word forms protect against shuffling more with more case.",
+    "positive",
+    across_treebanks(WITHIN, "case", costs("frozen", "role", "shuffled", second)),
+)
+with_case = costs("parser", "las", "shuffled").query("case > 0.5")
+judge(
+    "positions.attachment",
+    "Even in languages with case, a parser needs word order to attach words to their heads.",
+    "positive",
+    across_treebanks("forms ~ 1 + (1|family)", MEAN, with_case),
+)
+
+# %%
+claims = judge.write()
+further = claims.query("attempted == True and section == '09#Further claims'")
+further = further.replace({"verdict": {stats.claims.UNTESTED: "no verdict"}})
+if len(further):
+    run.table(
+        "further_claims",
+        further[["claim", "result", "source", "verdict", "reason"]],
+        "The further claims that this run has the data for",
+        source="sources as named",
+    )
+asked = claims.groupby("id").attempted.any()
+say(
+    f"This run could test {asked.sum()} of the {len(asked)} claims. For each of the others, "
+    "claims.csv says what it needs."
+)
+
+# %% [markdown]
+# CONCLUSION
+#
 # ## Exercises
 #
 # The answers are for the demo, which is the default `profile`.
@@ -926,218 +1342,3 @@ else:
 #
 # About a hundred.
 # </details>
-#
-# ## Appendix
-#
-# This part is for readers who want to check the papers line by line. No headline rests on it.
-#
-# ### The first paper's argument from AIC
-#
-# **AIC** scores a model's fit against its number of parameters. Lower is better, and a difference
-# under 2 means little. The paper's Figure 3 adds each factor to a baseline, and reports that tokens
-# and attention each lower the AIC by more than 78.
-#
-# The authors released their analysis, and it shows two things that the text does not. **The model
-# that it calls "tokens" has no tokens in it.** It holds the mean attention to the cue, just as the
-# row for attention does, which looks like a slip in copying. And its AICs come from fits by
-# **REML**, the usual way to estimate variances, whose AICs cannot be compared when the fixed
-# effects differ. Those of **ML** (maximum likelihood) can. So we make the table each way.
-
-# %%
-aic = audit.changes_in_aic(models)
-if len(aic):
-    caption = "Change in AIC from the baseline. A dash marks a fit that lacks data on attention"
-    run.table("aic", aic, caption, source=penalty.source)
-    by_ml = aic.assign(estimate=aic["as described (ML)"])[["added", "estimate"]].dropna()
-    unfitted = listed(f"“{row}”" for row in audit.ADDED if row not in set(by_ml.added))
-    run.figure(
-        "d_fig3_aic",
-        plots.intervals(by_ml, "added", "Change in AIC from the baseline (ML)"),
-        "After Trott & Rivière (2026), Figure 3. Each mark is the change in AIC when predictors "
-        "are added to a mixed model of a layer's R² by depth and size, fitted by maximum "
-        "likelihood. CI is centered isotropy.",
-        source=penalty.source,
-        advice="Further left is a better account of R².",
-        lacks=unfitted and f"For want of data, it lacks the paper's rows {unfitted}.",
-    )
-    for _, row in aic[aic.added == "Tokens"].iterrows():
-        say(
-            f"With tokens in it, the AIC changes by {row['as described (REML)']:.0f} under REML "
-            f"and by {row['as described (ML)']:.0f} under ML. The paper reports a fall of over 78."
-        )
-else:
-    say("This needs R, and two models of each kind.")
-
-# %% [markdown]
-# ### Every coefficient of the first paper
-#
-# These are the paper's own formulas, with a row for each sentence where it has one. `refit` is our
-# fit to the authors' measurements, and `measured` the same formula on this run's models. Where
-# those are among the authors' models, the last column is no second piece of evidence. It has
-# fewer models, often with no Spanish-only one, so a term such as `languagees` can even change sign.
-# `max_so_far` is the strongest attention to the cue in any layer up to this one.
-#
-# The paper's formula for CI gives the models no slopes of their own. So its `z:multilingual` counts
-# sentences as observations, and that interval is far too narrow. The verdict is the one above.
-
-# %%
-coefficients = audit.coefficients(models)
-if len(coefficients):
-    caption = "With 95% intervals. The outcome CI is centered isotropy"
-    run.table("coefficients", coefficients, caption, source="sources as named")
-both = layers.pivot_table("r2", ["language", "model", "layer"], "source")
-both = both.reindex(columns=["measured", "published"]).dropna()
-if len(both):
-    shared = counted(both.index.get_level_values("model").nunique(), "model")
-    largest = (both.measured - both.published).abs().max()
-    say(f"For the {shared} that both have measured, R² differs by {largest:.7f} at most.")
-
-# %% [markdown]
-# ### Are relative positions better than absolute ones?
-#
-# The second paper calls them the most consistent. We test their lead in parsing.
-
-# %%
-lead = parsing.eval("lead = relative - absolute")
-found = languages.test("lead ~ 1", MEAN, lead, encodings=["relative", "absolute"])
-judge(
-    "positions.relative",
-    "Relative positions give a better parser than learned absolute ones (LAS points).",
-    "positive",
-    *found,
-    paper=papers_value(found),
-    heading="Are relative positions better than absolute ones?",
-)
-
-# %% [markdown]
-# ### Further claims
-#
-# The first paper's Appendix C says that two other measures of crowding differ most in the later
-# layers. Then come the other kinds of sharing. Shared layers are trained on every language's text,
-# so to set them against a shared vocabulary is no equal comparison. The next cells print nothing:
-# the table at the end holds their results.
-
-# %%
-for measure, rule, words in [
-    ("mean_cosine_distance", "negative", "tokens draw closer together"),
-    ("intra_sentence_similarity", "positive", "tokens grow more like their sentence's mean"),
-]:
-    found = models.test(measure + BY_DEPTH, "z:multilingual", isotropy)
-    claim = f"With depth, {words} in multilingual models, beyond what monolingual ones show."
-    judge(f"{measure}.depth", claim, rule, found, paper=np.nan)
-
-costs = {
-    "less_text": "having less text",
-    "shared_layers": "sharing the layers",
-    "whole_target": "a shared vocabulary that keeps the target whole",
-    "all": "sharing both vocabulary and layers",
-}
-for condition, what in costs.items():
-    claim = f"In a small model, {what} costs AUC."
-    judge(f"sharing.{condition}", claim, "positive", sharing.lead("own", condition))
-others = {
-    "vocabulary_or_layers": (
-        "A small model with a shared vocabulary has a lower AUC than one with shared layers, "
-        "which are trained on more text.",
-        sharing.lead("shared_layers", "shared_vocabulary"),
-    ),
-    "wide_start": (
-        "A shared vocabulary still costs AUC when both models start with twice as wide a view.",
-        sharing.lead("own", "shared_vocabulary", "auc_wide_start"),
-    ),
-    "narrow": (
-        "In a narrow model, sharing the layers costs AUC.",
-        sharing.lead("own", "shared_layers", narrow=True),
-    ),
-    "isotropy": (
-        "A shared vocabulary alone costs a small model centered isotropy.",
-        sharing.lead("own", "shared_vocabulary", "centered_isotropy"),
-    ),
-    "isotropy.beyond_tokens": (
-        "A shared vocabulary costs more centered isotropy than its tokens account for.",
-        sharing.lead("shared_vocabulary", "own", "isotropy_below_bound"),
-    ),
-}
-for id, (claim, found) in others.items():
-    judge(f"sharing.{id}", claim, "positive", found)
-
-# %% [markdown]
-# Ghosh et al. (2024) found that richer morphology makes positions matter less. The second paper
-# explains that trend by saying that parsing *with* positions gets worse as morphology gets richer
-# (its section 5.1), and as words are cut into more tokens (B.1). In its sample the richer languages
-# also have the smaller treebanks, so we allow for their size. These are slopes on one of several
-# proxies, so their intervals are widened for that number.
-
-# %%
-sized = languages.with_sizes(parsing)
-for proxy in parsing.columns.intersection(["av", "fertility"]):
-    term = f"scale({proxy})"
-    rows = sized.dropna(subset=proxy)
-    found = languages.test(f"relative ~ {term} + log_size", term, rows, comparisons=len(PROXIES))
-    claim = (
-        f"With positions, parsing gets worse as {plots.name(proxy)} rises, at equal size of the "
-        "treebank (LAS points per SD)."
-    )
-    judge(f"positions.{proxy}", claim, "negative", *found, paper=papers_value(found))
-if "ttr" in parsing:
-    rows = parsing.dropna(subset="ttr")
-    found = languages.test("share ~ scale(ttr)", "scale(ttr)", rows, comparisons=len(PROXIES))
-    claim = (
-        "As Ghosh et al. report, parsing loses a smaller percentage without positions where the "
-        "type-token ratio of words is higher (per SD)."
-    )
-    judge("positions.ttr", claim, "negative", *found)
-
-# %%
-for encoding in [e for e in run.encodings if e not in ("none", "relative")]:
-    lead = parsing.assign(lead=parsing.get(encoding, np.nan) - parsing["none"])
-    found = languages.test("lead ~ 1", MEAN, lead, encodings=[encoding])
-    claim = f"A model with {encoding} positions parses better than one that never had any."
-    judge(f"positions.encoding.{encoding}", claim, "positive", *found)
-
-second = run.read("tradeoff_checks").query("check == 'second model'")
-with_case = treebanks.costs("parser", "las").query("case > 0.5")
-others = {
-    "task.pretrained": (
-        "Without positions, a pretrained model loses more points in parsing than in topics.",
-        "positive",
-        *pretrained,
-    ),
-    "task.entities": (
-        "Without word order, parsing loses more points than finding named entities.",
-        "positive",
-        parsing_minus("ner", "lost"),
-    ),
-    "case_across": (
-        "Across languages, shuffling costs a frozen encoder less where there is more case, at "
-        "equal freedom of order.",
-        "negative",
-        treebanks.test(ACROSS, "case", frozen),
-    ),
-    "case_second_model": (
-        "In a second encoder too, word forms protect against shuffling more with more case.",
-        "positive",
-        treebanks.test(WITHIN, "case", treebanks.costs("frozen", "role", scores=second)),
-    ),
-    "attachment": (
-        "Even in languages with case, a parser needs word order to attach words to their heads.",
-        "positive",
-        treebanks.test("forms ~ 1", MEAN, with_case),
-    ),
-}
-for id, arguments in others.items():
-    judge(f"positions.{id}", *arguments)
-
-# %%
-claims = judge.write()
-further = claims.query("attempted == True and section == '09#Further claims'")
-if len(further):
-    shown = further.replace({"verdict": {stats.claims.UNTESTED: "no verdict"}})
-    run.table(
-        "further_claims",
-        shown[["claim", "result", "source", "verdict", "reason"]],
-        "The further claims that this run has the data for. claims.csv has them all",
-        source="sources as named",
-    )
-else:
-    say("This run has the data for none of them.")

@@ -3,6 +3,7 @@
 import base64
 import copy
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -12,16 +13,22 @@ import nbformat
 from jupytext.config import load_jupytext_config
 
 from polyprobe.book import contents
-from polyprobe.book.pages import Page, render
 from polyprobe.experiments.ownership import BOOK
 from polyprobe.io.files import read_json
 from polyprobe.names import SOURCES
+from polyprobe.site.pages import Page, render
 
 TABLES = ["claims", "claim_checks", "natural_text", "whole_words", "scores", "controls", "gates"]
 TABLES += ["losses", "phenomena", "tradeoff", "treebanks", "sharing"]
-TABLES += ["order_by_task", "word_parser", "word_parser_samples"]
+TABLES += [
+    "encoder_scores",
+    "encoder_gates",
+    "encoder_probing",
+    "word_parser",
+    "word_parser_samples",
+]
 # Of a notebook's record, what the site and `polyprobe figures` read. The rest has local paths.
-RECORDED = ["format", "notebook", "page", "chosen", "figures", "notes_on_figures", "answers"]
+RECORDED = ["format", "notebook", "page", "chosen", "figures", "notes_on_figures", "tables"]
 RECORDED += ["jobs", "stored_tables"]
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -71,6 +78,16 @@ def as_pages(
     return pages
 
 
+def answers(notebook: nbformat.NotebookNode) -> dict[str, dict[str, str]]:
+    """For the front page: each study's question and first paragraph, from the conclusion."""
+    conclusion = notebook.cells[-1].source
+    found = re.findall(r"### (.+)\n\n((?:.+\n)+)", conclusion)
+    return {
+        study: {"question": question, "answer": " ".join(answer.replace("*", "").split())}
+        for study, (question, answer) in zip(contents.STUDIES, found, strict=True)
+    }
+
+
 def copy_records(run: Path, pages: list[Page], records: Path) -> None:
     (records / "figures").mkdir(parents=True)
     for page in pages:
@@ -78,6 +95,8 @@ def copy_records(run: Path, pages: list[Page], records: Path) -> None:
         file = f"{page.part.number}.json"
         record = read_json(run / "records" / file)
         kept = {key: record[key] for key in RECORDED} | {"headings": page.headings}
+        if page.part.gathers:
+            kept["answers"] = answers(page.notebook)
         (records / file).write_text(json.dumps(kept) + "\n", "utf-8")
     for path in (run / "records/figures").glob("*.json"):
         recipe = read_json(path)

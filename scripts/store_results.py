@@ -15,14 +15,14 @@ from polyprobe.jobs import stored_results
 from polyprobe.jobs.job import RESULT, Job
 from polyprobe.run import Run
 
-# These kinds refuse a treebank that is too small, in these words, and before any slow work.
-REFUSING = ("roles", "parse_tags", "word_parser")
-TOO_SMALL = ("are too few", "Add sentences")
+# These kinds refuse a treebank that is too small, or a model without a head, in these words.
+REFUSING = ("roles", "parse_tags", "word_parser", "encoder_pairs")
+LASTING = ("are too few", "Add sentences", "Name a masked language model")
 
 
 def numbers_only(job: Job, result: Any, run: Run) -> Any:
     """Predictions follow other people's sentences word by word. A figure needs those on our own."""
-    if job.kind == "finetune" and not job["files"]["test"].reference.startswith(str(run.folder)):
+    if "predictions" in result and not job["files"]["test"].reference.startswith(str(run.folder)):
         del result["predictions"]
     return result
 
@@ -38,13 +38,13 @@ def store(job: Job, run: Run) -> None:
         shutil.copyfile(run.store.folder(job) / name, file)
 
 
-def why_too_small(job: Job, run: Run) -> str:
+def why_refused(job: Job, run: Run) -> str:
     """From the last line of the job's log. Any other failure is this machine's, and is not kept."""
     log = run.store.log_file(job)
     if job.kind not in REFUSING or not log.is_file():
         return ""
     reason = log.read_text("utf-8").strip().splitlines()[-1].partition("Unavailable: ")[2]
-    return reason if any(words in reason for words in TOO_SMALL) else ""
+    return reason if any(words in reason for words in LASTING) else ""
 
 
 def main(folder: Path) -> None:
@@ -56,7 +56,7 @@ def main(folder: Path) -> None:
         if run.store.is_done(job):
             store(job, run)
             entries[job.key] = entry | {"seconds": run.store.manifest(job)["seconds"]}
-        elif reason := why_too_small(job, run):
+        elif reason := why_refused(job, run):
             entries[job.key] = entry | {"skipped": reason}
         elif earlier := stored_results.entry(job):
             entries[job.key] = earlier

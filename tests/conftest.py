@@ -21,7 +21,6 @@ from transformers import BertConfig, BertModel, BertTokenizer
 
 from polyprobe import cli, pretrained
 from polyprobe.book.contents import CHAPTERS
-from polyprobe.book.executing import START_UP
 from polyprobe.corpora.grammar import write_language
 from polyprobe.devices import keep_freed_memory
 from polyprobe.errors import Unavailable
@@ -29,6 +28,7 @@ from polyprobe.experiments.reported import MAIN_METRIC, reported_scores
 from polyprobe.io import sources
 from polyprobe.names import name
 from polyprobe.run import Run
+from polyprobe.running.executing import START_UP
 from polyprobe.start_up import GC_THRESHOLD
 from polyprobe.stats.r_session import r_problem
 

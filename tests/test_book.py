@@ -142,10 +142,10 @@ def test_the_wheel_carries_what_a_run_needs(tmp_path):
         "assert all('site/polyprobe' in str(file) and file.is_file() for file in files)\n"
         "assert len(pp.read_pairs('demo-es')) == 120 and profile.load_profile('paper').positions\n"
         "from polyprobe.run import Run; assert len(Run('findings').parse_words('hu'))\n"
-        "from polyprobe.book.committed import book_pages; assert len(book_pages()) == 9\n"
+        "from polyprobe.site.committed import book_pages; assert len(book_pages()) == 9\n"
         "from polyprobe.cli import main; assert not main('figures findings --figure power'.split())"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
-    templates = [path.name for path in (ROOT / "lib/polyprobe/book/templates").glob("*.[hc]*")]
+    templates = [path.name for path in (ROOT / "lib/polyprobe/site/templates").glob("*.[hc]*")]
     assert {"report.html", "site.css"} < set(templates)
-    assert all((tmp_path / "site/polyprobe/book/templates" / name).is_file() for name in templates)
+    assert all((tmp_path / "site/polyprobe/site/templates" / name).is_file() for name in templates)

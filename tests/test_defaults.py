@@ -2,7 +2,6 @@
 
 import json
 
-import httpx
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -11,6 +10,7 @@ import torch
 import transformers
 from conftest import make_pairs, real_file, real_model, write
 from huggingface_hub.errors import GatedRepoError
+from huggingface_hub.utils import httpx
 from tokenizers import Tokenizer, models, processors
 
 import polyprobe as pp

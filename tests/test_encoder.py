@@ -9,9 +9,9 @@ from transformers import AutoModel, AutoModelForMaskedLM, RobertaConfig, Roberta
 
 from polyprobe.positions import encoder
 from polyprobe.positions.encodings import ENCODINGS
-from polyprobe.positions.zeroing import zero_positions
 from polyprobe.positions.pretraining import new_model
 from polyprobe.positions.settings import Architecture
+from polyprobe.positions.zeroing import zero_positions
 
 SIZE = Architecture(layers=2, heads=2, width=16, max_length=12, dropout=0, initial_sd=0.4)
 IDS = torch.tensor([[0, 7, 8, 9, 10, 11, 2], [0, 12, 13, 2, 1, 1, 1]])

@@ -10,11 +10,11 @@ from conftest import ROOT, write
 
 import polyprobe as pp
 from polyprobe.book import citations
-from polyprobe.book.methods import write_methods
-from polyprobe.book.site import write_report
 from polyprobe.experiments import ownership
 from polyprobe.io.files import read_json, sha256, write_json
+from polyprobe.methods.writing import write_methods
 from polyprobe.profile import declared_models, load_profile
+from polyprobe.site.report import write_report
 
 BERT = "google-bert/bert-base-cased"
 MBERT = "google-bert/bert-base-multilingual-cased"

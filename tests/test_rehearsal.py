@@ -8,12 +8,12 @@ from conftest import TINY, open_run, write
 
 from polyprobe import cli
 from polyprobe.book import abridging
-from polyprobe.book.abridging import RehearsingStore
 from polyprobe.book.contents import choose, list_jobs
 from polyprobe.corpora.grammar import Grammar
 from polyprobe.io import sources
 from polyprobe.io.files import write_json
 from polyprobe.jobs.job import with_needs
+from polyprobe.preparing.abridging import RehearsingStore
 from polyprobe.run import Run
 
 OWN = """
@@ -93,7 +93,7 @@ def test_estimates_grow_with_steps_evaluations_and_data(tmp_path):
 def test_a_rehearsal_uses_the_device_that_the_command_names(tmp_path, monkeypatch):
     devices = []
     monkeypatch.setattr(
-        "polyprobe.book.rehearsing._rehearse",
+        "polyprobe.preparing.rehearsing._rehearse",
         lambda run, *_: devices.append(run.store.execution.device),
     )
     cli.main(["rehearse", "--out", str(tmp_path), "--device", "cuda:1"])

@@ -8,11 +8,11 @@ from conftest import open_run, write
 
 import polyprobe as pp
 from polyprobe import pretrained
-from polyprobe.book.abridging import abridged
 from polyprobe.experiments import mixtures, sharing
 from polyprobe.io.files import write_json
 from polyprobe.jobs.job import RESULT, with_needs
 from polyprobe.positions import pretraining, subwords, training
+from polyprobe.preparing.abridging import abridged
 
 PROFILE = """
 disambiguation: null

@@ -17,10 +17,10 @@ from polyprobe import plots
 from polyprobe.book import Chapter, records, wording
 from polyprobe.book.asides import as_markdown
 from polyprobe.book.contents import CHAPTERS
-from polyprobe.book.prose import Prose
-from polyprobe.book.site import write_report
 from polyprobe.io.delimited import write_csv
 from polyprobe.io.files import read_json, write_json
+from polyprobe.site.prose import Prose
+from polyprobe.site.report import write_report
 from polyprobe.stats.claims import UNTESTED
 
 HERE = "measured here (en)"
@@ -62,7 +62,7 @@ def claim(text, verdict="supported", source=HERE, **more):
 def front_page(run, *claims):
     """The claims go in as they are, so that a column can be missing."""
     write_csv(pd.DataFrame(claims), run.folder / "results/claims.csv")
-    with patch("polyprobe.book.site.read_table", return_value=pd.DataFrame(claims)):
+    with patch("polyprobe.site.report.read_table", return_value=pd.DataFrame(claims)):
         return reader.parse(write_report(run.folder)).find(id="Your-run")
 
 

@@ -14,9 +14,9 @@ import pytest
 from conftest import ROOT, TINY, lacking, open_run, write
 
 import polyprobe as pp
-from polyprobe.book.abridging import RehearsingStore
 from polyprobe.book.contents import choose, list_jobs
 from polyprobe.jobs.job import with_needs
+from polyprobe.preparing.abridging import RehearsingStore
 from polyprobe.run import Run
 
 pytestmark = pytest.mark.slow

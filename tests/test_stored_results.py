@@ -15,12 +15,12 @@ from polyprobe import plots, pretrained
 from polyprobe.book import Chapter, checking, records
 from polyprobe.book.additions import added
 from polyprobe.book.contents import asked_jobs, choose, list_jobs
-from polyprobe.book.site import write_report
 from polyprobe.io import sources
 from polyprobe.io.files import read_json, write_json
 from polyprobe.jobs import stored_results
 from polyprobe.profile import load_profile
 from polyprobe.run import Run
+from polyprobe.site.report import write_report
 
 REUSING = TINY + "reuse_results: true\n"
 SCRIPT = runpy.run_path(str(ROOT / "scripts/store_results.py"))

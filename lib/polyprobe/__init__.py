@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from polyprobe.stats.mixed import compare_fits, fit_mixed
     from polyprobe.typology.word_order import word_order
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "InputError",
     "Intervention",

@@ -186,23 +186,24 @@ def _each_model[T](options: argparse.Namespace, work: Callable[..., T]) -> Itera
 
 def _run(options: argparse.Namespace) -> int:
     run = _open(options)
-    from polyprobe.book.pipeline import run_profile
+    from polyprobe.running.pipeline import run_profile
 
     return run_profile(run, options.only, options.executor, options.force, options.dry_run)
 
 
 def _report(options: argparse.Namespace) -> int:
-    from polyprobe.book.site import write_report
+    from polyprobe.book.provenance import run_of
+    from polyprobe.site.report import write_report
 
     folder = Path(options.folder).expanduser().absolute()
-    print(f"Report: {write_report(folder)}")
+    print(f"Report: {write_report(folder, run_of(folder))}")
     if not (folder / "results/claims.csv").exists():
         print("Note: it has no verdicts yet. Run notebook 09, and then this.", file=sys.stderr)
     return 0
 
 
 def _copy(options: argparse.Namespace) -> int:
-    from polyprobe.book.copying import copy_notebooks
+    from polyprobe.running.copying import copy_notebooks
 
     folder = Path(options.folder).expanduser()
     copy_notebooks(folder, options.student)
@@ -220,19 +221,19 @@ def _export(options: argparse.Namespace) -> int:
 
 
 def _fetch(options: argparse.Namespace) -> int:
-    from polyprobe.book.fetching import fetch_for_run
+    from polyprobe.preparing.fetching import fetch_for_run
 
     return fetch_for_run(_open(options))
 
 
 def _rehearse(options: argparse.Namespace) -> int:
-    from polyprobe.book.rehearsing import rehearse
+    from polyprobe.preparing.rehearsing import rehearse
 
     return rehearse(_open(options), options.executor, options.steps)
 
 
 def _figures(options: argparse.Namespace) -> int:
-    from polyprobe.book.redrawing import redraw
+    from polyprobe.printing.redrawing import redraw
 
     run = _open(options)
     return redraw(

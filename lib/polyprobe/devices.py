@@ -4,7 +4,7 @@ import ctypes
 import os
 import platform
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from types import MethodType
 from typing import Any
@@ -64,12 +64,18 @@ def mixed_precision(
 
 
 @contextmanager
-def without_autocast() -> Iterator[None]:
-    """Undo a caller's `torch.autocast` meanwhile: only `precision` decides how we compute."""
+def without_callers_precision() -> Iterator[None]:
+    """Undo a caller's autocast and TF32 meanwhile: only `precision` decides how we compute."""
     with ExitStack() as stack:
         for kind in ("cpu", "cuda", "mps", "xpu"):
             if torch.is_autocast_enabled(kind):
                 stack.enter_context(torch.autocast(kind, enabled=False))
+        # torch has a newer and an older switch for TF32, and refuses to go on if they disagree.
+        for backend in (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):
+            stack.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
+        with suppress(RuntimeError):
+            stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        torch.set_float32_matmul_precision("highest")
         yield
 
 

@@ -82,4 +82,5 @@ def first_line(error: BaseException) -> str:
 def is_out_of_memory(error: BaseException) -> bool:
     """torch has a class for it on CUDA only. On a CPU and on MPS it is a RuntimeError."""
     said = f"{type(error).__name__} {error}".lower()
-    return any(sign in said for sign in ("memoryerror", "allocate memory", "out of memory"))
+    signs = ("memoryerror", "allocate memory", "out of memory", "not enough memory", "paging file")
+    return any(sign in said for sign in signs)

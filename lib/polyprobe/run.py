@@ -1,6 +1,7 @@
 """A run: both studies under one profile, in one folder."""
 
 from polyprobe.experiments import (
+    encoders,
     entries,
     interventions,
     languages,
@@ -28,11 +29,11 @@ class Run(Workspace):
     """
 
     # The first study.
-    pairs = entries.rated_pairs
+    pairs = entries.pairs
     ratings = entries.ratings
     published = entries.published
     papers_models = measuring.papers_models
-    measure = measuring.measure_models
+    measure = measuring.measure
     compare_siblings = measuring.compare_siblings
     compare_readouts = measuring.compare_readouts
     compare_on_natural_text = natural_text.compare_on_natural_text
@@ -41,29 +42,32 @@ class Run(Workspace):
     compare_sharing = sharing.compare_sharing
 
     # The second study, on models that we pretrain.
-    language = languages.language_jobs
-    text = languages.text_sizes
-    splits = languages.split_sizes
-    typology = proxies.proxies
-    type_token_ratio = proxies.type_token_ratios
-    pretrain = pretraining.pretraining_losses
-    pretrained = pretraining.pretrained_folders
+    language = languages.language
+    text = languages.text
+    splits = languages.splits
+    typology = proxies.typology
+    type_token_ratio = proxies.type_token_ratio
+    pretrain = pretraining.pretrain
+    pretrained = pretraining.pretrained
     pretrain_mixtures = mixtures.pretrain_mixtures
-    finetune = scores.finetuned_scores
-    score_pairs = scores.pair_scores
+    finetune = scores.finetune
+    score_pairs = scores.score_pairs
     phenomena = scores.phenomena
     controls = scores.controls
     replicate = replications.replicate
-    parses = sweep.generated_parses
+    parses = sweep.parses
     sweep = sweep.sweep
-    probe = probes.probe_sentences
-    probe_words = probes.probe_misplaced_words
+    probe = probes.probe
+    probe_words = probes.probe_words
     probe_controls = probes.probe_controls
 
-    # The second study, on frozen models and on many treebanks.
+    # The second study, on existing models and on many treebanks.
+    score_encoders = encoders.score_encoders
+    encoder_baselines = encoders.encoder_baselines
+    probe_encoders = encoders.probe_encoders
     order_by_task = order_by_task.order_by_task
     describe_treebanks = tradeoff.describe_treebanks
-    probe_roles = tradeoff.role_scores
+    probe_roles = tradeoff.probe_roles
     repeat_roles = tradeoff.repeat_roles
     parse_tags = tradeoff.parse_tags
     parse_arcs = tradeoff.parse_arcs

@@ -1,8 +1,8 @@
-"""The chapters, their tables, figures and claims, and the report. It computes no job itself."""
+"""The chapters, their tables, figures and claims, and when those are current."""
 
 from polyprobe.book.additions import standing
 from polyprobe.book.chapter import Chapter
 from polyprobe.book.incomplete import lacking
-from polyprobe.book.wording import by_language, counted, listed, ranging, say
+from polyprobe.book.wording import counted, listed, say
 
-__all__ = ["Chapter", "by_language", "counted", "lacking", "listed", "ranging", "say", "standing"]
+__all__ = ["Chapter", "counted", "lacking", "listed", "say", "standing"]

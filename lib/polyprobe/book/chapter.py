@@ -3,8 +3,7 @@
 import difflib
 import os
 import re
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -15,36 +14,39 @@ from IPython import get_ipython
 from IPython.display import HTML, Image, Markdown, display
 
 from polyprobe import names
-from polyprobe.book import additions, earlier, exhibits, origins, records, tables
+from polyprobe.book import additions, earlier, exhibits, origins, pairs, records, tables
 from polyprobe.book.asides import Asides
-from polyprobe.book.contents import CHAPTERS, OWNER, STUDIES, STUDY, TABLES, Notebook, list_steps
-from polyprobe.book.results import Basis, Results
+from polyprobe.book.basis import Basis, Stamps
+from polyprobe.book.contents import CHAPTERS, TABLES, Notebook
+from polyprobe.book.provenance import record_provenance
+from polyprobe.book.results import Results
+from polyprobe.book.upgrading import upgrade
 from polyprobe.book.wording import as_text, counted, listed, say
 from polyprobe.errors import InputError, require_one_of, require_plain_name
-from polyprobe.experiments.steps import Names, Row, Step, inputs_behind, language_codes, several
+from polyprobe.experiments.steps import Listing, Row, Step, inputs_behind, language_codes
+from polyprobe.experiments.sweep import sweep_jobs
 from polyprobe.io import sources
 from polyprobe.io.delimited import as_csv
 from polyprobe.io.files import read_json, write_json, write_text
-from polyprobe.jobs.job import Job, with_needs
+from polyprobe.jobs.job import Job
 from polyprobe.jobs.store import Outcome
-from polyprobe.jobs.unchanged import Changed
-from polyprobe.plots.printing import recipe
 from polyprobe.plots.style import CALLS, Drawing, mark
+from polyprobe.printing.figure import recipe
 from polyprobe.run import Run
-from polyprobe.stats.r_session import r_problem, r_versions
 
 # Names a file in which `polyprobe run` passes on its options, and the jobs that it tried in vain.
 COMMAND = "POLYPROBE_COMMAND"
 PARAMETERS = ("profile", "language", "out")
 # What a notebook's record holds, beside what it has skipped or warned of.
-SECTIONS = "figures notes_on_figures tables answers written origins jobs stored_tables".split()
+SECTIONS = "figures tables written notes_on_figures added origins jobs stored_tables models data"
 REUSES = "It takes slow jobs from the project's stored results, and says so where it does."
 
 
 class Chapter(Run):
     """However the notebook is run, it writes its tables and figures to `out`.
 
-    Ours are named "01" to "09". Any other name is a notebook of your own.
+    Ours are named "01" to "09". Any other name is a notebook of your own. Opening one changes
+    nothing on disk.
     """
 
     def __init__(
@@ -63,19 +65,22 @@ class Chapter(Run):
             self.profile.execution.device = self._command["device"]
             self.store = replace(self.store, since=self._command["since"])
             self.failed = {key: Outcome(*how) for key, how in self._command["failed"].items()}
-        self.results = Results(self)
+        self.results = Results(self.folder, self)
         self.companions = additions.companions(self, self.notebook)
         self._asides = Asides()
         self._origins = origins.Origins()
         self._study = self.notebook.study  # that of the latest table, which the next figure shows
-        self.claim_folder()
-        self._retire()
-        self._open_record()
-        records.record_provenance(self, [])
-        if self.notebook.gathers and (problem := r_problem()):
-            self.skip("every mixed model", problem)
-        elif self.notebook.gathers:
-            records.record_provenance(self, [], versions=r_versions())
+        self._stamps = Stamps(self)
+        self._basis = Basis(gathers=self.notebook.gathers)
+        self._shown: dict[str, Row] = {section: {} for section in SECTIONS.split()}
+        self._record = records.record_file(self.folder, self.notebook, self.chosen)
+        self._before: Row | None = None  # what is still current of its last execution
+        self._is_as_executed = bool(self._command)
+
+    @property
+    def device(self) -> str:
+        """The profile's or the command's, for a cell that runs a model itself."""
+        return self.profile.execution.device
 
     def _repr_markdown_(self) -> str:
         codes = self.codes(self.notebook.study)
@@ -93,102 +98,119 @@ class Chapter(Run):
         """Whether these tables are `measured` in this run, `stored` or `partly stored`."""
         return origins.as_source(origins.of_tables(self.folder, tables))
 
+    def consult(self, listing: Listing) -> None:
+        if self._quiet:
+            return
+        # Our notebooks treat each language apart. A user's may mix them, and the sweep has none.
+        is_whole = self.notebook.is_own or listing.__name__ == sweep_jobs.__name__
+        scopes = [",".join(self.chosen)] if is_whole else self.codes(self.notebook.study)
+        stamps = {codes: self._stamps(listing.__name__, codes) for codes in scopes}
+        self._basis.asked[listing.__name__] = stamps
+
     def finish(self, steps: Iterable[Step], whole: bool = False) -> list[tuple[Row, Job]]:
+        steps = list(steps)
+        if not any(job for _, job in steps):
+            return []
+        self._begin()
         done = super().finish(steps, whole)
         jobs = [job for _, job in done]
         origin = dict.fromkeys(jobs, "stored")
         origin |= dict.fromkeys(self.store.own_jobs(jobs), "measured")
         self._shown["jobs"] |= {job.key: [job.kind, origin[job]] for job in origin}
         self._origins.add({origin[job] for job in jobs})
-        records.record_provenance(self, jobs)
-        for given in inputs_behind(Step({}, job) for job in jobs):
-            self._basis.inputs[given.reference] = asdict(given)
-            self._used["models" if given.is_model else "data"][given.reference] = given.fingerprint
-        self._used["jobs"] |= {job.kind: True for job in with_needs(jobs)}
-        if jobs:
-            self._basis.settings = self.results.settings()
-            self._save_record()
+        self.record(jobs)
+        used = inputs_behind(Step({}, job) for job in jobs)
+        for given in used:
+            self._shown["models" if given.is_model else "data"][given.reference] = given.fingerprint
+        self._basis.add_inputs(used.difference(*self._stamps.inputs.values()))
+        self._save_record()
         return done
 
+    def record(self, jobs: Sequence[Job] = (), **facts: Row) -> None:
+        """Add jobs, or facts such as `versions`, to provenance.json."""
+        record_provenance(self, list(jobs), self.notebook.is_own, **facts)
+
     def show_aside(self, opening: str, what: str, why: str) -> None:
-        self._save_record()
         self._asides.add(opening, what, why)
+        if self._before is not None:
+            self._save_record()
 
-    def answer(self, study: str, question: str, sentence: str, figure: Names = ()) -> None:
-        """Show a study's answer, and put it on the front page above the first `figure` drawn.
-
-        What a reader has "added" is answered in the same way, with a line for each thing.
-        """
-        require_one_of("study", study, [*STUDIES, "added"])
-        answer = {"question": question, "sentence": sentence, "figures": several(figure, ())}
-        self._shown["answers"][study] = answer
+    def show_added(self, lines: Sequence[str], figures: Sequence[str]) -> None:
+        """Say where a reader's additions stand, and open the front page with that."""
+        self._shown["added"] = {"lines": list(lines), "figures": list(figures)}
         self._save_record()
-        for number, line in enumerate(sentence.splitlines()):
-            say(line, "" if number else question)
+        for line in lines:
+            say(line)
 
     def export_pairs(self) -> None:
-        for sentence in records.export_pairs(self):
-            say(sentence)
+        self._begin()
+        for code in self.stimuli:
+            self._tell_of_copy(f"results/pairs/{code}.csv", pairs.export_pairs(self, code))
 
     def write(self, table: str, frame: pd.DataFrame) -> pd.DataFrame:
         """Save a table as results/<table>.csv, with all its columns, and give it back."""
         require_plain_name("table", table)
         frame = tables.as_table(table, frame)
-        languages = []
-        if table in TABLES:
-            self._refuse_changed_inputs(table)
-            self._study = STUDY[table]
-            languages = self.codes(STUDY[table])
-        copy = self.results.write(table, frame, languages, self._basis)
-        self._shown["origins"][table] = self._origins.of_new_table(table in TABLES)
-        if copy and not self._command:  # which names such copies itself, and off the page
-            say(f"The earlier {table}.csv is kept as {copy.relative_to(self.folder)}.")
-        if table in self._basis.tables:
-            self._note_reading(table)
-        if table not in self.notebook.tables:
-            self._shown["written"][table] = list(frame)
-            words = (
-                f"{table}.csv has {counted(len(frame), 'row')}, and the columns {listed(frame)}."
+        self._begin()
+        if table in TABLES and TABLES[table].notebook != self.notebook.number:
+            self.results.add_columns(table, frame)
+            return frame
+        self._require_own_name("table", table, "written")
+        basis = replace(
+            self._basis, tables={t: v for t, v in self._basis.tables.items() if t != table}
+        )
+        if not self.results.is_current(basis):
+            raise InputError(
+                f"A file, a model or a table behind {table} has changed since this notebook read "
+                "it. Run the notebook again from its start."
             )
+        self._basis = basis
+        codes = set(tables.languages_of(frame))
+        if table in TABLES:
+            self._study = TABLES[table].study
+            codes |= set(self.codes(self._study) if "language" in frame else ())
+        bases = {code: basis.of_language(code) for code in sorted(codes) or [""]}
+        self._tell_of_copy(f"{table}.csv", self.results.write(table, frame, self.chosen, bases))
+        self._shown["origins"][table] = self._origins.of_new_table(table in TABLES)
+        self._shown["written"][table] = list(frame)
+        if table not in TABLES:
+            size = counted(len(frame), "row")
+            words = f"{table}.csv has {size}, and the columns {listed(frame)}."
             self._caption(words, f"results/{table}", "csv")
         if table == "distances":  # its rows are joined to the pairs by number
             self.export_pairs()
-        if table in self.notebook.tables and "published" in set(frame.get("source", ())):
+        if table in TABLES and "published" in set(frame.get("source", ())):
             files = [e.tables.reference(t) for e in self.published() for t in e.tables.ALWAYS]
-            self._used["data"] |= {file: sources.fingerprint(file) for file in files}
-            records.record_provenance(self, [], data=self._used["data"])
+            self._shown["data"] |= {file: sources.fingerprint(file) for file in files}
+            self.record(data=self._shown["data"])
         self._save_record()
-        if records.has_dependents(self.folder):  # they may rest on the old values
-            self._retire()
         return frame
 
     def read(self, table: str) -> pd.DataFrame:
         """Any notebook's table. If rows are missing or out of date, say what to run."""
-        frame, fresh = self.results.read(table)
-        self._note_reading(table)
+        upgrade(self.results)
+        frame, versions = self.results.read(table)
+        if table not in self._shown["written"]:
+            codes = versions.keys() & {"", *self.chosen} if self.chosen else versions
+            self._basis.tables[table] = {code: versions[code] for code in codes}
         behind = origins.of_tables(self.folder, [table])
         self._origins.add(behind)
         if "stored" in behind:
             self._shown["stored_tables"][table] = True
-        if table not in TABLES:
-            if not fresh:
-                self.skip(f"{table}.csv", "It is out of date, or was edited. Run its notebook.")
-            if self.chosen and "language" in frame:
-                frame = frame[frame["language"].isin(self.chosen)]
-            return frame
-        number = OWNER[table].number
-        if "language" not in frame:
-            if not fresh and self.profile.positions:
-                self.skip(f"{table}.csv", f"Run notebook {number} without choosing a language.")
-            return frame
-        wanted = self.codes(STUDY[table])
-        if missing := [code for code in wanted if code not in fresh]:
+        if table not in TABLES or "language" not in frame:
+            if not versions:
+                self.skip(f"{table}.csv", "It is missing, out of date or edited. Run its notebook.")
+            is_by_language = self.chosen and "language" in frame
+            return frame[frame["language"].isin(self.chosen)] if is_by_language else frame
+        number, study, _ = TABLES[table]
+        wanted = self.codes(study)
+        if missing := [code for code in wanted if code not in versions]:
             which = ", ".join(missing) if len(missing) <= 8 else counted(len(missing), "language")
             why = "It has not been run with these settings, or its tables were edited."
             remedy = f"Run notebook {number} first, for {which}."
             self.skip(f"notebook {number}'s results", f"{why} {remedy}")
         if not self.chosen:
-            wanted += sorted(fresh - set(wanted))  # which a cell has added
+            wanted += sorted(versions.keys() - wanted)  # which a cell has added
         frame = frame[frame["language"].isin(wanted)]
         return frame.sort_values("language", key=lambda c: c.map(wanted.index), kind="stable")
 
@@ -263,40 +285,47 @@ class Chapter(Run):
             )
         self.chosen = [] if self.notebook.gathers else codes
 
-    def _refuse_changed_inputs(self, table: str) -> None:
-        """A file may be saved between the cell that measures and the one that writes."""
-        for given in inputs_behind(list_steps(self.only(self.chosen), TABLES[table].listings)):
-            then = self._basis.inputs.get(given.reference)
-            if then and then["fingerprint"] != given.fingerprint:
-                raise Changed.of(given)
+    def _require_own_name(self, what: str, name: str, *sections: str) -> None:
+        owner, spelt = records.owner(self.folder, name, *sections)
+        if spelt != name or owner not in ("", self.notebook.number):
+            file = records.record_file(Path(), Notebook(owner), []).as_posix()
+            is_users = owner not in (*CHAPTERS, self.notebook.number)
+            release = f" If that notebook is gone, delete {file} in the run's folder." * is_users
+            raise InputError(
+                f"The name {spelt} belongs to notebook {owner}, in any letter case. Give your "
+                f"{what} another name.{release}"
+            )
 
-    def _note_reading(self, table: str) -> None:
-        versions = self.results.versions(table)
-        codes = versions.keys() & {"", *self.chosen} if self.chosen else versions
-        self._basis.tables[table] = {code: versions[code] for code in codes}
+    def _tell_of_copy(self, what: str, copy: Path | None) -> None:
+        if copy and not self._command:  # which names such copies itself, and off the page
+            say(f"The earlier {what} is kept as {copy.relative_to(self.folder).as_posix()}.")
+            self._is_as_executed = False
 
     def _within(self, name: str) -> str:
         return Path("+".join(self.chosen), name).as_posix()
 
     def _as_csv(self, frame: pd.DataFrame) -> str:
-        return as_csv(frame if "profile" in frame else frame.assign(profile=self.name))
+        frame = frame if "profile" in frame else frame.assign(profile=self.name)
+        return as_csv(frame, float_format=None if self.notebook.is_own else tables.DIGITS)
 
     def _save(self, kind: str, name: str, caption: str, files: dict[str, bytes | str]) -> str:
         """Record a figure or a table, and give its files' place in the run, without the suffix."""
         within = self._within(name)
+        self._begin()
+        self._require_own_name(kind[:-1], name, *records.EXHIBITS)
+        if any(within in self._shown[other] for other in records.EXHIBITS if other != kind):
+            raise InputError(
+                f"A figure and a table named {name} would share a CSV file. Rename one."
+            )
         self._shown[kind][within] = caption
-        self._save_record()
         paths = {self.folder / f"figures/{within}.{suffix}": files[suffix] for suffix in files}
+        self._is_as_executed &= bool(self._command) or all(map(Path.exists, paths))
         copies = [earlier.save(self.folder, path, content) for path, content in paths.items()]
-        if any(copies):
-            outdated = earlier.print_files(self.folder, within)
-            if "csv" not in files:
-                outdated += set(earlier.figure_files(self.folder, within)) - set(paths)
-            for file in outdated:
-                earlier.move_away(self.folder, file)
-            if not self._command:  # whose page would show this very sentence for ever
-                say(f"The earlier {within} is kept in results/earlier/figures/.")
-                records.mark_page(self.folder, self._page)
+        outdated = set(earlier.figure_files(self.folder, within)) - set(paths)
+        for file in [*outdated, *earlier.print_files(self.folder, within) * any(copies)]:
+            earlier.move_away(self.folder, file)
+        self._tell_of_copy(within, next(filter(None, copies), None))
+        self._save_record()
         return f"figures/{within}"
 
     def _caption(self, caption: str, place: str, *suffixes: str) -> None:
@@ -304,50 +333,46 @@ class Chapter(Run):
         links = [[suffix.upper(), f"{quote(place)}.{suffix}"] for suffix in suffixes]
         display(Markdown(f"*{as_text(caption)}*"), metadata={"links": links})
 
-    def _retire(self) -> None:
-        moved = records.retire(self.results)
-        if moved and not self._command:
-            say(" ".join(moved))
-            if (self.folder / "report.html").is_file():
-                from polyprobe.book.site import write_report
+    def _begin(self) -> Row:
+        """Before the first change on disk. Give what stays of the notebook's last record.
 
-                write_report(self.folder)
-
-    def _open_record(self) -> None:
-        codes = ["+".join(self.chosen)] if self.chosen else []
-        self._record = records.record_file(self.folder, self.notebook, codes)
-        before = self._recorded()
-        usual_page = ".".join([self.notebook.stem, *codes])
-        self._page = self._command.get("page") or before.get("page", usual_page)
-        self._basis = Basis(self.notebook.number)
-        if self.notebook.is_own and "stamps" in before:
-            self._basis = Basis.of(before["stamps"][""])
-        self._shown: dict[str, Row] = {section: {} for section in SECTIONS}
-        self._used: dict[str, Row] = before.get("used", {"models": {}, "data": {}, "jobs": {}})
-        self._save_record()
-
-    def _recorded(self) -> Row:
-        """A reader may stop halfway, so what the cells below showed last time stays on record."""
-        with suppress(OSError, ValueError, TypeError):
-            return {} if self._command else {**read_json(self._record)}
-        return {}
+        By hand, a reader may stop halfway, so that is all that is still current. `polyprobe run`
+        executes the whole notebook, and afterwards withdraws what it no longer made.
+        """
+        if self._before is None:
+            self.claim_folder()
+            upgrade(self.results)
+            self.record()
+            before = records.read_records(self.folder).get(self._record, {})
+            if self._command:
+                stays = before.get("execution") == self._command["execution"]
+            else:
+                stays = self.results.is_current(Basis(**before.get("basis", {})))
+                records.withdraw_exhibits(self.folder, before, before if stays else {})
+                self._is_as_executed = stays and before.get("executed", False)
+            self._before = before if stays else {k: before[k] for k in {"page"} & before.keys()}
+        return self._before
 
     def _save_record(self) -> None:
-        covered = list(self.notebook.tables)
-        if self.notebook.is_own:
-            stamps = {"": self._basis.stamp()}
-        else:
-            codes = self.codes(self.notebook.study) if self.notebook.study else [""]
-            stamps = {
-                code: records.notebook_stamp(self.results, self.notebook, code, covered)
-                for code in codes
-            }
-        sections = self._shown | self.told
-        before = self._recorded()
-        record = {key: before.get(key, {}) | now for key, now in sections.items()}
-        about = {"notebook": self.notebook.number, "page": self._page, "chosen": self.chosen}
-        about |= {"format": records.FORMAT, "used": self._used, "stamps": stamps, "covers": covered}
-        write_json(self._record, about | record)
+        before = self._begin()
+        usual_page = ".".join([self.notebook.stem, *filter(None, ["+".join(self.chosen)])])
+        page = self._command.get("page") or before.get("page", usual_page)
+        record = records.blank(self.notebook.number, page, self.chosen)
+        record |= {key: before.get(key, {}) | now for key, now in (self._shown | self.told).items()}
+        if not self._command:
+            # The n figures drawn so far take the place of the first n, so a renamed one is dropped.
+            for kind in records.EXHIBITS:
+                later = list(before.get(kind, {}).items())[len(self._shown[kind]) :]
+                drawn = records.merged([self._shown], *records.EXHIBITS)
+                record[kind] = self._shown[kind] | {
+                    n: words for n, words in later if n not in drawn
+                }
+            records.withdraw_exhibits(self.folder, before, record)
+        basis = replace(self._basis)
+        basis.add(Basis(**before.get("basis", {})))
+        record |= {"basis": asdict(basis), "languages": self.codes(self.notebook.study)}
+        record |= {"executed": self._is_as_executed, "execution": self._command.get("execution")}
+        write_json(self._record, record, indent=None)
 
 
 def _check_parameters(notebook: Notebook, **paths: object) -> None:

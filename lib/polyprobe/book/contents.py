@@ -1,21 +1,21 @@
-"""Our nine notebooks, their tables, and the lists of the jobs behind those.
+"""Our nine notebooks: what they will ask for, and the columns that their tables must have.
 
-A user's notebook, table, column or figure needs no entry here.
+`--dry-run`, `fetch` and a cluster need to know that beforehand. A user's notebook needs no entry.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from polyprobe.errors import InputError
 from polyprobe.experiments import (
+    encoders,
     entries,
     interventions,
     languages,
     measuring,
     mixtures,
     natural_text,
-    order_by_task,
     pretraining,
     probes,
     proxies,
@@ -26,20 +26,10 @@ from polyprobe.experiments import (
     tradeoff,
     word_parser,
 )
-from polyprobe.experiments.steps import Step
+from polyprobe.experiments.steps import Listing
 from polyprobe.experiments.workspace import Workspace
 from polyprobe.io.files import NOTEBOOKS
 from polyprobe.jobs.job import Job
-
-type Listing = Callable[[Workspace], list[Step]]
-
-
-class Table(NamedTuple):
-    """A table is out of date once its listings give other jobs or labels than they did."""
-
-    columns: str
-    listings: tuple[Listing, ...] = ()
-    study: str | None = None  # whose languages it has, where its notebook covers two
 
 
 class Notebook(NamedTuple):
@@ -47,9 +37,8 @@ class Notebook(NamedTuple):
 
     number: str
     name: str = ""
-    study: str | None = None
-    tables: Mapping[str, Table] = {}
-    also: tuple[Listing, ...] = ()  # what it shows, but writes to no table
+    study: str | None = None  # whose languages it has
+    listings: tuple[Listing, ...] = ()
     after: tuple[str, ...] = ()  # the notebooks whose tables it reads
     file: Path | None = None  # of a user's own
 
@@ -68,11 +57,13 @@ class Notebook(NamedTuple):
     @property
     def gathers(self) -> bool:
         """Whether it judges the claims, from the tables of whichever languages have been run."""
-        return "claims" in self.tables
+        return self.number == JUDGE
 
 
-def list_steps(run: Workspace, listings: Iterable[Listing]) -> list[Step]:
-    return [step for listing in listings for step in listing(run)]
+class Table(NamedTuple):
+    notebook: str
+    study: str | None
+    columns: str
 
 
 def list_jobs(run: Workspace, notebooks: Iterable[Notebook]) -> list[Job]:
@@ -82,113 +73,112 @@ def list_jobs(run: Workspace, notebooks: Iterable[Notebook]) -> list[Job]:
 
 def asked_jobs(run: Workspace, notebooks: Iterable[Notebook]) -> list[Job]:
     """What these notebooks will ask for under the profile's values."""
-    listings = [
-        listing
-        for notebook in notebooks
-        if run.codes(notebook.study)
-        for listing in [*sum((t.listings for t in notebook.tables.values()), ()), *notebook.also]
-    ]
-    return list(dict.fromkeys(job for _, job in list_steps(run, dict.fromkeys(listings)) if job))
+    listings = [each for n in notebooks if run.codes(n.study) for each in n.listings]
+    jobs = (job for listing in dict.fromkeys(listings) for _, job in listing(run) if job)
+    return list(dict.fromkeys(jobs))
 
 
-def _data(run: Workspace) -> list[Step]:
-    """What notebook 01 describes."""
-    stimuli = {c: (entries.as_input(s), s.rated_by) for c, s in run.stimuli.items()}
-    about = {"stimuli": stimuli, "models": [model.label for model in run.models]}
-    every = [languages.language_jobs(run, code) for code in run.languages]
-    tasks = [(each.task_files, each.pair_sets, *map(each.limits, run.tasks)) for each in every]
-    return [Step({**about, "tasks": tasks}, None), *languages.text_jobs(run)]
-
-
-def _other_starts(run: Workspace) -> list[Step]:
-    return pretraining.pretraining_jobs(run, run.replicated, None, run.settings.replications.starts)
-
-
-def _measured(columns: str) -> Table:
-    return Table(columns, (entries.measurement_jobs,), "disambiguation")
-
-
+JUDGE = "09"
 _MODEL = "source stimuli language model family kind multilingual size"
-_BY_CUE = f"{_MODEL} readout cue pairs layer r2 low high"
 _PAIR = "source stimuli language model sibling"
 _EFFECT = f"{_PAIR} factor condition quantity plain estimate low high"
 _ISOTROPY = "input_tokens centered_isotropy mean_cosine_distance intra_sentence_similarity"
 _CONTROLS = "language task metric control name seed value"
-_GATES = "language task encoding score untrained baseline margin passed"
+_GATE = "score untrained baseline margin passed"
+_GATES = f"language task encoding {_GATE}"
 _TRADEOFF = "language instrument order words measure value low high"
 _CLAIM = "paper_value run_value interval source verdict scope rule profile reason"
-_SCORES = (scores.finetuning_jobs, scores.pair_jobs)
-_PROBES = (probes.probe_jobs, probes.word_probe_jobs, probes.probe_control_jobs)
-_INSTRUMENTS = (tradeoff.role_jobs, tradeoff.parser_jobs)
-_WORD_PARSER = (word_parser.word_parser_jobs,)
-_CHECKS = (*_INSTRUMENTS, tradeoff.second_model_jobs, tradeoff.description_jobs)
 
 # fmt: off
 CHAPTERS = {notebook.number: notebook for notebook in [
-    Notebook("01", "datasets", None, also=(_data,)),
-    Notebook("02", "disambiguation", "disambiguation", {
-        "distances": _measured("source stimuli language model pair layer distance"),
-        "r2": _measured(f"{_MODEL} layer layers r2 low high spearman"),
-        "best_r2": _measured(f"{_MODEL} layer r2 low high spearman cross_validated"),
-        "siblings": _measured(f"{_PAIR} estimate low high"),
-        "auc": _measured(f"{_MODEL} layer auc"),
-        "r2_by_cue": Table(_BY_CUE, (measuring.readout_jobs,)),
-    }),
-    Notebook("03", "capacity", "disambiguation natural_text", {
-        "isotropy": _measured(f"{_MODEL} word sentence layer layers {_ISOTROPY}"),
-        "spread": _measured(f"{_MODEL} layer layers isoscore between_sentence_similarity tokens"),
-        "attention": _measured(f"{_MODEL} layer layers head attention summed relative"),
-        "tokens": _measured(f"{_MODEL} word sentence target_tokens cue_tokens sentence_tokens"),
-        "natural_text": Table(
-            natural_text.NATURAL_TEXT, (natural_text.natural_text_jobs,), "natural_text"
-        ),
-    }),
-    Notebook("04", "interventions", "disambiguation sharing", {
-        "interventions": Table(_EFFECT, (interventions.sibling_jobs,), "disambiguation"),
-        "whole_words": Table(f"{_EFFECT} pairs", (interventions.sibling_jobs,), "disambiguation"),
-        "sharing": Table(sharing.SHARING, (sharing.sharing_jobs,), "sharing"),
-    }, also=(interventions.intervention_jobs,)),
-    Notebook("05", "typology", "positions", {
-        "typology": Table("language measure value low high", (proxies.typology_jobs,)),
-        "type_token_ratio": Table("language measure value", (proxies.parallel_texts,)),
-    }),
-    Notebook("06", "pretraining", "positions", also=(_other_starts,), tables={
-        "losses": Table("language encoding step loss", (pretraining.pretraining_jobs,)),
-        "mixtures": Table(mixtures.MIXTURES, (mixtures.mixture_jobs,)),
-    }),
-    Notebook("07", "tasks", "positions", also=(proxies.typology_jobs,), after=("05",), tables={
-        "scores": Table("language encoding task seed metric value", _SCORES),
-        "baselines": Table("language task metric value", _SCORES),
-        "controls": Table(_CONTROLS, (scores.control_jobs,)),
-        "gates": Table(_GATES, (*_SCORES, scores.control_jobs)),
-        "phenomena": Table(scores.PHENOMENA, (scores.phenomena_jobs,)),
-        "replications": Table(replications.REPLICATES, (replications.replication_jobs,)),
-        "sweep": Table("dial setting seed none relative cost", (sweep.sweep_jobs,)),
-        "order_by_task": Table(order_by_task.ORDER_BY_TASK, (order_by_task.order_jobs,)),
-    }),
-    Notebook("08", "probing", "positions tradeoff", {
-        "probing": Table(probes.PROBES, (probes.probe_jobs,), "positions"),
-        "word_probing": Table(probes.PROBES, (probes.word_probe_jobs,), "positions"),
-        "probe_controls": Table(_CONTROLS, (probes.probe_control_jobs,), "positions"),
-        "probe_gates": Table(_GATES, _PROBES, "positions"),
-        "treebanks": Table(tradeoff.TREEBANKS, (tradeoff.description_jobs,), "tradeoff"),
-        "tradeoff": Table(_TRADEOFF, _INSTRUMENTS, "tradeoff"),
-        "tradeoff_checks": Table(f"check {_TRADEOFF}", _CHECKS, "tradeoff"),
-        "tradeoff_gates": Table(_GATES, _INSTRUMENTS, "tradeoff"),
-        "arcs": Table(tradeoff.ARCS, (tradeoff.parser_jobs,), "tradeoff"),
-        "word_parser": Table(word_parser.WORD_PARSER, _WORD_PARSER, "tradeoff"),
-        "word_parser_samples": Table(word_parser.SAMPLES, _WORD_PARSER, "tradeoff"),
-    }),
-    Notebook("09", "mixed_models", None, after=("02", "03", "04", "05", "07", "08"), tables={
-        "claims": Table(f"study claim {_CLAIM} section illustration id headline attempted test"),
-        "claim_checks": Table("claim source subset estimate low high verdict id"),
-    }),
+    Notebook("01", "datasets", None, (entries.rated_stimuli, languages.text_jobs)),
+    Notebook("02", "disambiguation", "disambiguation", (
+        entries.measurement_jobs, measuring.readout_jobs,
+    )),
+    Notebook("03", "capacity", "disambiguation natural_text", (
+        entries.measurement_jobs, natural_text.natural_text_jobs,
+    )),
+    Notebook("04", "interventions", "disambiguation sharing", (
+        entries.measurement_jobs, sharing.sharing_jobs, interventions.intervention_jobs,
+    )),
+    Notebook("05", "typology", "positions", (proxies.typology_jobs,)),
+    Notebook("06", "pretraining", "positions", (
+        pretraining.pretraining_jobs, mixtures.mixture_jobs, pretraining.other_start_jobs,
+    )),
+    Notebook("07", "tasks", "positions", after=("05",), listings=(
+        scores.finetuning_jobs, scores.pair_jobs, scores.control_jobs, scores.phenomena_jobs,
+        encoders.encoder_jobs, encoders.encoder_baseline_jobs, replications.replication_jobs,
+        sweep.sweep_jobs, proxies.typology_jobs,
+    )),
+    Notebook("08", "probing", "positions tradeoff", (
+        probes.probe_jobs, probes.word_probe_jobs, probes.probe_control_jobs,
+        encoders.encoder_probe_jobs, tradeoff.description_jobs, tradeoff.role_jobs,
+        tradeoff.parser_jobs, tradeoff.second_model_jobs, word_parser.word_parser_jobs,
+    )),
+    Notebook(JUDGE, "mixed_models", None, after=("02", "03", "04", "05", "07", "08")),
 ]}
+
+_COLUMNS: dict[tuple[str, str | None], dict[str, str]] = {
+    ("02", "disambiguation"): {
+        "distances": "source stimuli language model pair layer distance",
+        "r2": f"{_MODEL} layer layers r2 low high spearman",
+        "best_r2": f"{_MODEL} layer r2 low high spearman cross_validated",
+        "siblings": f"{_PAIR} estimate low high",
+        "auc": f"{_MODEL} layer auc",
+        "r2_by_cue": f"{_MODEL} readout cue pairs layer r2 low high",
+    },
+    ("03", "disambiguation"): {
+        "isotropy": f"{_MODEL} word sentence layer layers {_ISOTROPY}",
+        "spread": f"{_MODEL} layer layers isoscore between_sentence_similarity tokens",
+        "attention": f"{_MODEL} layer layers head attention summed relative",
+        "tokens": f"{_MODEL} word sentence target_tokens cue_tokens sentence_tokens",
+    },
+    ("03", "natural_text"): {"natural_text": natural_text.NATURAL_TEXT},
+    ("04", "disambiguation"): {"interventions": _EFFECT, "whole_words": f"{_EFFECT} pairs"},
+    ("04", "sharing"): {"sharing": sharing.SHARING},
+    ("05", "positions"): {
+        "typology": "language measure value low high",
+        "type_token_ratio": "language measure value",
+    },
+    ("06", "positions"): {"losses": "language encoding step loss", "mixtures": mixtures.MIXTURES},
+    ("07", "positions"): {
+        "scores": scores.SCORES,
+        "baselines": "language task metric value",
+        "controls": _CONTROLS,
+        "gates": _GATES,
+        "phenomena": scores.PHENOMENA,
+        "encoder_scores": encoders.ENCODER_SCORES,
+        "encoder_gates": f"language task encoder {_GATE}",
+        "replications": replications.REPLICATES,
+        "sweep": "dial setting seed none relative cost",
+    },
+    ("08", "positions"): {
+        "probing": probes.PROBES,
+        "encoder_probing": encoders.ENCODER_PROBING,
+        "word_probing": probes.PROBES,
+        "probe_controls": _CONTROLS,
+        "probe_gates": _GATES,
+    },
+    ("08", "tradeoff"): {
+        "treebanks": tradeoff.TREEBANKS,
+        "tradeoff": _TRADEOFF,
+        "tradeoff_checks": f"check {_TRADEOFF}",
+        "tradeoff_gates": _GATES,
+        "arcs": tradeoff.ARCS,
+        "word_parser": word_parser.WORD_PARSER,
+        "word_parser_samples": word_parser.SAMPLES,
+    },
+    (JUDGE, None): {
+        "claims": f"study claim {_CLAIM} section illustration id headline attempted test",
+        "claim_checks": "claim source subset estimate low high verdict id",
+    },
+}
 # fmt: on
-TABLES = {name: table for each in CHAPTERS.values() for name, table in each.tables.items()}
-OWNER = {name: each for each in CHAPTERS.values() for name in each.tables}
-STUDY = {name: table.study or OWNER[name].study for name, table in TABLES.items()}
-NOT_GATHERED = ("losses", "mixtures", "claims", "claim_checks")  # no claim rests on these
+TABLES = {
+    name: Table(*owner, columns)
+    for owner, tables in _COLUMNS.items()
+    for name, columns in tables.items()
+}
 STUDIES = {"disambiguation": "Trott & Rivière", "positions": "Tatariya, Poelman & de Lhoneux"}
 PAPERS_FIGURES = {"disambiguation": "d_fig", "positions": "p_fig"}  # how their names start
 

@@ -12,8 +12,8 @@ from pandas.api import types
 
 from polyprobe.errors import InputError
 from polyprobe.names import LANGUAGES, OWN_SOURCES, SOURCES, name
-from polyprobe.plots.printing import escaped
 from polyprobe.plots.style import CALLS, find_fonts, lay_out, sign, style
+from polyprobe.printing.figure import escaped
 
 DPI = 130
 

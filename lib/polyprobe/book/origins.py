@@ -33,7 +33,7 @@ class Origins:
 
 def of_tables(folder: Path, tables: Iterable[str]) -> set[str]:
     """From every record, since a table may have been written a language at a time."""
-    every = [record.get("origins", {}) for record in records.notebook_records(folder).values()]
+    every = [record.get("origins", {}) for record in records.read_records(folder).values()]
     return {origin for table in tables for each in every for origin in each.get(table, ())}
 
 

@@ -18,10 +18,14 @@ TEXT |= {"factor", "condition", "quantity", "measure", "encoding", "task", "metr
 TEXT |= {"study", "claim", "interval", "verdict", "scope", "rule", "profile", "reason"}
 TEXT |= {"control", "name", "set", "phenomenon", "start"}
 TEXT |= {"instrument", "order", "words", "check", "repeats", "by", "group", "section", "subset"}
-TEXT |= {"readout", "cue", "id", "mixture", "test", "positions"}
+TEXT |= {"readout", "cue", "id", "mixture", "test", "positions", "encoder"}
 
-# What a user's column holds: "number", "text", "text with gaps", "date", or its categories.
-type Kinds = Mapping[str, str | list[str]]
+# What a user's column holds: "number", "text", "text with gaps", "date", its categories (under
+# "ordered" if they are), or the name of one of pandas' own types.
+type Kinds = Mapping[str, Any]
+PLAIN = ("number", "text", "text with gaps", "date")
+NULLABLE = ("Int8", "Int16", "Int32", "Int64", "UInt64", "Float32", "Float64", "boolean")
+DIGITS = "%.9g"  # of our own numbers; a user's keep all of theirs
 
 
 def our_columns(name: str) -> list[str]:
@@ -65,18 +69,20 @@ def as_table(name: str, frame: Any) -> pd.DataFrame:
             "them, or give your table another name."
         )
     # Joined to an empty frame, numbers become objects, which a reader cannot round.
-    return frame[[*ours, *frame.columns.drop(ours)]].infer_objects()
+    return frame[ours].infer_objects().join(frame.drop(columns=ours))
 
 
 def kinds_of(name: str, frame: pd.DataFrame) -> Kinds:
     return {c: _kind(frame[c]) for c in frame.columns.drop(our_columns(name))}
 
 
-def _kind(column: pd.Series) -> str | list[str]:
+def _kind(column: pd.Series) -> Any:
     if isinstance(column.dtype, pd.CategoricalDtype):
-        if types.is_string_dtype(column.cat.categories):
-            return list(column.cat.categories)
-        column = column.astype(object)
+        levels = column.cat.categories
+        plain = (levels if levels.dtype.kind in "biuf" else levels.astype(str)).tolist()
+        return {"ordered": plain} if column.cat.ordered else plain
+    if column.dtype.kind in "biuf":
+        return str(column.dtype)
     held = types.infer_dtype(column)
     if held in ("integer", "floating", "mixed-integer-float", "boolean", "empty"):
         return "number"
@@ -90,12 +96,13 @@ def read_csv(path: Path, kinds: Kinds | None = None) -> pd.DataFrame:
     header = pd.read_csv(path, nrows=0).columns.str.replace(escaped, r"\1", regex=True)
     usual = {column: "text" if column in TEXT else "number" for column in header}
     kinds = {column: (kinds or {}).get(column, usual[column]) for column in header}
-    texts = [column for column in header if kinds[column] != "number"]
+    numbers = {c: kind for c, kind in kinds.items() if isinstance(kind, str) and kind not in PLAIN}
+    texts = [column for column in header if kinds[column] != "number" and column not in numbers]
     frame = pd.read_csv(
         path,
         header=0,
         names=list(header),
-        dtype=dict.fromkeys(texts, "str"),
+        dtype=dict.fromkeys(texts, "str") | {c: k for c, k in numbers.items() if k in NULLABLE},
         keep_default_na=False,
         na_values={column: [""] for column in header if kinds[column] != "text"},
         float_precision="round_trip",
@@ -105,18 +112,39 @@ def read_csv(path: Path, kinds: Kinds | None = None) -> pd.DataFrame:
             frame[column] = frame[column].str.replace(escaped, r"\1", regex=True)
         if kinds[column] == "date":
             frame[column] = pd.to_datetime(frame[column], format="ISO8601")
-        elif isinstance(categories := kinds[column], list):
-            frame[column] = pd.Categorical(frame[column], categories)
-    return frame
+        elif not isinstance(kind := kinds[column], str):
+            is_ordered = isinstance(kind, dict)
+            levels = kind["ordered"] if is_ordered else kind
+            values = frame[column].map({str(level): level for level in levels})
+            frame[column] = pd.Categorical(values, levels, is_ordered)
+    # Another language's rows may lack a column, which then has gaps.
+    return frame.astype({c: kind for c, kind in numbers.items() if not frame[c].hasnans})
 
 
 def as_cells(name: str, frame: pd.DataFrame) -> pd.DataFrame:
-    """Each value as it is written. Ours keep nine digits, and a user's own table keeps all."""
-    return read_cells(as_csv(frame) if name in TABLES else as_csv(frame, float_format=None))
+    """Each value as it is written."""
+    ours = frame[our_columns(name)].select_dtypes(float)
+    written = ours.map(lambda number: DIGITS % number, na_action="ignore")
+    return read_cells(as_csv(frame.assign(**{column: written[column] for column in ours})))
 
 
 def read_cells(text: str) -> pd.DataFrame:
     return pd.read_csv(io.StringIO(text), dtype=str, keep_default_na=False)
+
+
+def languages_of(frame: pd.DataFrame) -> pd.Series:
+    """Each row's, or "" where a table has none."""
+    return frame.get("language", pd.Series("", frame.index)).astype(str).fillna("")
+
+
+def is_same(name: str, old: pd.DataFrame, new: pd.DataFrame, code: str) -> bool:
+    """Whether a language's rows agree in our columns, or in all those of a user's table."""
+    columns = our_columns(name) or sorted({*old, *new})
+    parts = [cells[languages_of(cells) == code] if code else cells for cells in (old, new)]
+    before, after = (
+        row_values(name, part.reindex(columns=columns, fill_value="")) for part in parts
+    )
+    return before == after and len(parts[0]) == len(parts[1])
 
 
 def row_values(name: str, cells: pd.DataFrame) -> set[int]:

@@ -1,14 +1,11 @@
-"""Prose with computed numbers in it, which must stay true for one language as for forty."""
+"""Sentences with a run's numbers and a user's names in them."""
 
 import html
 import re
 from collections.abc import Iterable
 from urllib.parse import quote
 
-import pandas as pd
 from IPython.display import Markdown, display
-
-from polyprobe.names import name
 
 
 def say(text: str, title: str = "", claim: str = "") -> None:
@@ -40,25 +37,3 @@ def listed(names: Iterable[str]) -> str:
     """As in "Basque, Hebrew and Tamil"."""
     *others, last = list(names) or [""]
     return f"{', '.join(others)} and {last}" if others else last
-
-
-def ranging(values: pd.Series, digits: str) -> str:
-    """As in "0.2 to 0.9", or one number if the least and the most read alike."""
-    ends = dict.fromkeys(f"{end:z{digits}}" for end in (values.min(), values.max()))
-    return " to ".join(ends).replace("-", "−")
-
-
-def by_language(values: pd.Series, digits: str, unit: str) -> str:
-    """The mean and both extremes of a value for each language, or the value of the only one."""
-
-    def shown(value: float) -> str:
-        return f"{value:z{digits}}".replace("-", "−")
-
-    if len(values) == 1:
-        return f"{shown(values.iloc[0])} {unit} in {name(values.index[0])}"
-    if shown(values.min()) == shown(values.max()):
-        return f"{shown(values.mean())} {unit} in each language"
-    return (
-        f"{shown(values.mean())} {unit} on average, from {shown(values.min())} in "
-        f"{name(values.idxmin())} to {shown(values.max())} in {name(values.idxmax())}"
-    )

@@ -133,7 +133,7 @@ def split_corpus(
     """
     place = place or Bookmark()
     held_out = place.held_out
-    with (folder / TRAIN).open("a", encoding="utf-8") as train:
+    with (folder / TRAIN).open("a", encoding="utf-8", newline="") as train:
         train.truncate(place.train_bytes)
         for line in islice(lines, max_lines - place.taken):
             # By content, so that every copy of a repeated line goes the same way.
@@ -153,7 +153,7 @@ def split_corpus(
             f"The text has only {place.lines} lines to train on and {len(held_out)} to "
             "validate on. Give a few hundred different lines or more, one sentence on each."
         )
-    (folder / "validation.txt").write_text("\n".join(held_out) + "\n", encoding="utf-8")
+    (folder / "validation.txt").write_bytes(("\n".join(held_out) + "\n").encode())
     return {"lines": place.lines, "characters": place.characters, "validation_lines": len(held_out)}
 
 

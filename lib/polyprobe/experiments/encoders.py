@@ -16,7 +16,7 @@ from polyprobe.experiments.languages import (
     limits_of,
 )
 from polyprobe.experiments.scores import score_rows
-from polyprobe.experiments.steps import Names, Numbers, Row, Step, several
+from polyprobe.experiments.steps import Names, Numbers, Row, Step, listing, several
 from polyprobe.experiments.training import Files
 from polyprobe.experiments.workspace import Workspace
 from polyprobe.jobs.execution import Execution
@@ -108,6 +108,7 @@ def _labelled(names: list[str]) -> dict[str, str]:
     raise InputError(f"Cannot tell these encoders apart: {', '.join(names)}. Rename a folder.")
 
 
+@listing
 def encoder_jobs(
     run: Workspace,
     tasks: Names = None,
@@ -132,6 +133,7 @@ def encoder_jobs(
     return steps
 
 
+@listing
 def encoder_baseline_jobs(run: Workspace, languages: Names = None) -> list[Step]:
     steps = []
     for each in languages_of(run, languages):
@@ -142,6 +144,7 @@ def encoder_baseline_jobs(run: Workspace, languages: Names = None) -> list[Step]
     return steps
 
 
+@listing
 def encoder_probe_jobs(
     run: Workspace, languages: Names = None, encoders: Names = None
 ) -> list[Step]:

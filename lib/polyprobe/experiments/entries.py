@@ -22,7 +22,7 @@ from polyprobe.disambiguation.stimuli import (
 )
 from polyprobe.errors import InputError, InputWarning, require_one_of
 from polyprobe.experiments.reported import Published, published_models
-from polyprobe.experiments.steps import Names, Row, Step, several
+from polyprobe.experiments.steps import Names, Row, Step, listing, several
 from polyprobe.experiments.workspace import Workspace
 from polyprobe.io import sources
 from polyprobe.jobs.execution import Execution
@@ -130,6 +130,7 @@ def list_entries(
     return entries + published_entries(run, stimuli)
 
 
+@listing
 def measurement_jobs(run: Workspace, models: Models = None) -> list[Step]:
     """The labels hold all that a row says or depends on. A model's place is no part of that."""
     entries = list_entries(run, models)
@@ -141,6 +142,12 @@ def measurement_jobs(run: Workspace, models: Models = None) -> list[Step]:
         about["entry"] = (entry.source, dataset(entry.stimuli).title, entry.language)
         steps.append(Step(about, entry.job))
     return steps
+
+
+@listing
+def rated_stimuli(run: Workspace) -> list[Step]:
+    stimuli = {code: (as_input(rated), rated.rated_by) for code, rated in run.stimuli.items()}
+    return [Step({"stimuli": stimuli, "models": [model.label for model in run.models]}, None)]
 
 
 def dataset(stimuli: Stimuli) -> Dataset:
@@ -196,8 +203,9 @@ def sibling_pairs(entries: list[Entry]) -> list[tuple[Entry, Entry]]:
     ]
 
 
-def rated_pairs(run: Workspace, stimuli: Stimuli) -> pd.DataFrame:
+def pairs(run: Workspace, stimuli: Stimuli) -> pd.DataFrame:
     rated, notes = read_stimuli(as_input(stimuli))
+    run.consult(rated_stimuli)
     for note in notes:
         run.note(dataset(stimuli).title, note)
     require_estimable(rated)
@@ -208,7 +216,7 @@ def ratings(run: Workspace, stimuli: StimuliByLanguage = None) -> pd.DataFrame:
     """Every pair, with its language and who rated it."""
     frames = []
     for code, own in stimuli_of(run, stimuli).items():
-        rated = rated_pairs(run, own)
+        rated = pairs(run, own)
         title, rated_by, agreement = dataset(own)
         agreement = rated.attrs.get("agreement", agreement)
         labels = {"language": code, "stimuli": title, "rated_by": rated_by, "agreement": agreement}
@@ -219,6 +227,7 @@ def ratings(run: Workspace, stimuli: StimuliByLanguage = None) -> pd.DataFrame:
 
 def published(run: Workspace, stimuli: StimuliByLanguage = None) -> list[Entry]:
     """The authors' measurements, if the profile asks for them."""
+    run.consult(measurement_jobs)
     return [with_tables(run, entry) for entry in published_entries(run, stimuli)]
 
 
@@ -232,6 +241,7 @@ def entries(
         if model.language not in (None, *codes, *run.profile.languages("disambiguation")):
             run.skip(model.label, f"There are no stimuli in its language, {model.language}.")
     done = {job for _, job in run.finish(Step({}, entry.job) for entry in listed)}
+    run.consult(measurement_jobs)
     opened = [with_tables(run, entry) for entry in listed if entry.job in done or not entry.job]
     if codes and not opened:
         reasons = " ".join(run.told["skipped"].values())
@@ -240,7 +250,7 @@ def entries(
 
 
 def with_tables(run: Workspace, entry: Entry) -> Entry:
-    rated = rated_pairs(run, entry.stimuli)
+    rated = pairs(run, entry.stimuli)
     name = entry.model.name
     file = entry.stimuli.file
     if not entry.job:

@@ -24,14 +24,13 @@ from polyprobe.experiments.entries import (
     entries,
     list_entries,
     measure_pairs,
-    measurement_jobs,
     published_entries,
     read_stimuli,
     sibling_pairs,
     stimuli_of,
     with_tables,
 )
-from polyprobe.experiments.steps import Step, several
+from polyprobe.experiments.steps import Step, listing, several
 from polyprobe.experiments.workspace import Workspace
 from polyprobe.jobs.execution import Execution
 from polyprobe.jobs.job import Input, Job, stored
@@ -79,17 +78,12 @@ def measure_changed(
     measured.distances.to_parquet(folder / "distances.parquet")
 
 
-def sibling_jobs(run: Workspace) -> list[Step]:
-    siblings = _experimental_siblings(run, list_entries(run))
-    return [*measurement_jobs(run), Step({"siblings": len(siblings)}, None)]
-
-
+@listing
 def intervention_jobs(run: Workspace) -> list[Step]:
     """A head start for notebook 04, on the stimuli that have cues."""
-    # Stored records have a checksum of this list, so its order must stay.
-    changes = sorted([*SPLITS, *NUDGES], key=lambda change: change.dose == 1)
+    changes = [*SPLITS, *NUDGES]
     changes += [change.control for change in changes if change.control]
-    return [
+    return [Step({"are_on": _are_on(run)}, None)] + [
         Step({}, _changed_job(run, entry, change))
         for pair in _experimental_siblings(run, list_entries(run))
         for entry, change in product(pair, changes)

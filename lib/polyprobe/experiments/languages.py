@@ -17,7 +17,7 @@ from polyprobe.corpora.grammar import Grammar, write_language
 from polyprobe.corpora.text import is_numbered, most_lines
 from polyprobe.errors import InputError, require_one_of
 from polyprobe.experiments import training
-from polyprobe.experiments.steps import Names, Numbers, Row, Step, several
+from polyprobe.experiments.steps import Names, Numbers, Row, Step, listing, several
 from polyprobe.experiments.training import SPLITS, read_splits, read_task
 from polyprobe.experiments.workspace import Workspace
 from polyprobe.io import sources
@@ -178,7 +178,7 @@ def limits_of(settings: Finetuning) -> Finetuning:
     return Finetuning(1, 1, 1, 1, **{name: getattr(settings, name) for name in choosing})
 
 
-def language_jobs(run: Workspace, code: str) -> LanguageJobs:
+def language(run: Workspace, code: str) -> LanguageJobs:
     require_one_of("language", code, run.profile.languages("positions"))
     entry = run.settings.languages[code]
     if code in run.pretrained_languages and not entry.text and not entry.generated:
@@ -221,9 +221,18 @@ def _papers_files() -> str:
     return load_profile("paper").model_dump_json()
 
 
+@listing
 def text_jobs(run: Workspace, languages: Names = None) -> list[Step]:
     every = languages_of(run, several(languages, run.pretrained_languages))
     return [Step({"language": each.code}, each.text) for each in every]
+
+
+@listing
+def task_data(run: Workspace) -> list[Step]:
+    return [
+        Step({"data": (each.task_files, each.pair_sets, *map(each.limits, run.tasks))}, None)
+        for each in languages_of(run, None)
+    ]
 
 
 def finetuning_steps(
@@ -257,7 +266,7 @@ def each_model(
 
 
 def languages_of(run: Workspace, codes: Names) -> list[LanguageJobs]:
-    return [language_jobs(run, code) for code in several(codes, run.languages)]
+    return [language(run, code) for code in several(codes, run.languages)]
 
 
 def encodings_of(run: Workspace, names: Names) -> list[str]:
@@ -276,13 +285,14 @@ def checked_seeds(seeds: list[int]) -> list[int]:
     return [int(seed) for seed in seeds]
 
 
-def text_sizes(run: Workspace, languages: Names = None) -> pd.DataFrame:
+def text(run: Workspace, languages: Names = None) -> pd.DataFrame:
     columns = "language lines characters validation_lines"
     return run.frame(text_jobs(run, languages), lambda counts: [counts], columns)
 
 
-def split_sizes(run: Workspace, languages: Names = None) -> pd.DataFrame:
+def splits(run: Workspace, languages: Names = None) -> pd.DataFrame:
     """How many examples each task has. This reads and checks every task file."""
+    run.consult(task_data)
     rows = []
     for each in languages_of(run, languages):
         sizes: dict[str, list[int | None]] = {

@@ -19,7 +19,7 @@ from polyprobe.experiments.entries import (
     stacked,
 )
 from polyprobe.experiments.interventions import Changes, as_interventions, changed_entries
-from polyprobe.experiments.steps import Row, Step
+from polyprobe.experiments.steps import Row, Step, listing
 from polyprobe.experiments.workspace import Workspace
 from polyprobe.profile import Model, declared_models
 from polyprobe.stats.resampling import gap_in_best_r2, score_layers, with_interval
@@ -27,6 +27,7 @@ from polyprobe.stats.resampling import gap_in_best_r2, score_layers, with_interv
 TABLES = ("r2", "distances", "isotropy", "spread", "attention", "tokens")
 
 
+@listing
 def readout_jobs(run: Workspace) -> list[Step]:
     return measurement_jobs(run, [*run.models, *_both_ways(run.decoders)])
 
@@ -60,7 +61,7 @@ def papers_models(run: Workspace) -> pd.DataFrame:
     return pd.DataFrame(table).dropna(axis=1, how="all").set_index("model")
 
 
-def measure_models(
+def measure(
     run: Workspace,
     models: Models = None,
     stimuli: StimuliByLanguage = None,
@@ -113,9 +114,11 @@ def compare_readouts(
 ) -> pd.DataFrame:
     """The best R² by the cue's side: of `models` as they are, and of `decoders` both ways."""
     both_ways = _both_ways(models_of(run, run.decoders if decoders is None else decoders))
+    every = entries(run, [*models_of(run, models), *both_ways], stimuli)
+    run.consult(readout_jobs)
     return stacked(
         entry.tables.r2_by_cue.assign(**entry.labels(), readout=entry.tables.readout)
-        for entry in entries(run, [*models_of(run, models), *both_ways], stimuli)
+        for entry in every
         if entry.job
     )
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import pandas as pd
 
 from polyprobe.errors import require_one_of
-from polyprobe.experiments.languages import language_jobs
+from polyprobe.experiments.languages import language
 from polyprobe.experiments.sharing import pretrain_on_texts, train_vocabulary
-from polyprobe.experiments.steps import Names, Row, Step, several
+from polyprobe.experiments.steps import Names, Row, Step, listing, several
 from polyprobe.experiments.training import save_model
 from polyprobe.experiments.workspace import Workspace
 from polyprobe.jobs.execution import Execution
@@ -45,6 +45,7 @@ def pretrain_mixture(
     return losses
 
 
+@listing
 def mixture_jobs(run: Workspace, mixtures: Names = None) -> list[Step]:
     steps = []
     every = getattr(run.profile.positions, "mixtures", {})
@@ -52,7 +53,7 @@ def mixture_jobs(run: Workspace, mixtures: Names = None) -> list[Step]:
         require_one_of("mixture", name, every)
         shares = list(every[name].values())
         corpus = run.settings.corpus
-        texts = [language_jobs(run, code).text for code in every[name]]
+        texts = [language(run, code).text for code in every[name]]
         vocabulary = train_vocabulary(name, texts, corpus.vocabulary, shares)
         for encoding in [e for e in run.encodings if e != "zeroed"]:
             how = (run.settings.model, run.settings.pretraining, edited(ENCODINGS[encoding]))

@@ -10,7 +10,7 @@ import pandas as pd
 from polyprobe.disambiguation.datasets import sample_uses
 from polyprobe.disambiguation.stimuli import require_estimable
 from polyprobe.experiments.entries import as_input, dataset, measure_pairs, read_stimuli
-from polyprobe.experiments.steps import Row, Step
+from polyprobe.experiments.steps import Row, Step, listing
 from polyprobe.experiments.workspace import Workspace
 from polyprobe.io.files import read_json
 from polyprobe.jobs.execution import Execution
@@ -72,6 +72,7 @@ def compare_uses(folder: Path, own: Path, sibling: Path) -> Row:
     return row | with_interval(best[0] - best[1])
 
 
+@listing
 def natural_text_jobs(run: Workspace, languages: Mapping[str, Any] | None = None) -> list[Step]:
     """For each language that has both its own model and the multilingual one."""
     settings = run.natural_text

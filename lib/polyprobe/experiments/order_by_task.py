@@ -9,8 +9,8 @@ import pandas as pd
 
 from polyprobe.devices import choose_device
 from polyprobe.errors import require_one_of
-from polyprobe.experiments.languages import language_jobs
-from polyprobe.experiments.steps import Names, Numbers, Row, Step, several
+from polyprobe.experiments.languages import language
+from polyprobe.experiments.steps import Names, Numbers, Row, Step, listing, several
 from polyprobe.experiments.training import Files, read_splits
 from polyprobe.experiments.workspace import Workspace
 from polyprobe.jobs.execution import Execution
@@ -78,11 +78,12 @@ def _frozen(model: Input, device: str, at_the_top: bool) -> "Frozen":
 # The list of jobs.
 
 
+@listing
 def order_jobs(
     run: Workspace, tasks: Names = None, languages: Names = None, seeds: Numbers = None
 ) -> list[Step]:
     """A pretrained model knows no generated language, so only real ones get these."""
-    every = [language_jobs(run, code) for code in several(languages, run.languages)]
+    every = [language(run, code) for code in several(languages, run.languages)]
     real = [each for each in every if not run.settings.languages[each.code].generated]
     with_tasks = [each for each in real if each.task_files]
     design = run.settings.order_by_task

@@ -1,12 +1,10 @@
 """A run replaces only what a run has written."""
 
-import json
-import re
 from contextlib import suppress
 from pathlib import Path
 
 from polyprobe.errors import InputError
-from polyprobe.io.files import is_within, read_json
+from polyprobe.io.files import is_within, paths_in, read_json
 
 BOOK = "committed-book"  # its pages in a run's site
 FOLDERS = ["results", "figures", "print", "records", BOOK]
@@ -21,15 +19,16 @@ SIGNED = {
 CLAIMED = "units/.claimed"
 
 
-def claim(folder: Path, settings: object, patterns: list[str]) -> None:
+def claim(folder: Path, settings: object, pages: list[Path]) -> None:
     """Refuse a folder in which the run could replace a file of the user's.
 
-    `settings` names the run's inputs, and `patterns` what else it will write.
+    `settings` names the run's inputs, and `pages` the executed notebooks that it will write.
     """
-    theirs = _inputs_among_outputs(folder, settings)
-    theirs += [folder / name for name in SIGNED if _is_foreign(folder / name)]
+    theirs = _inputs_among(settings, [*(folder / name for name in [*FOLDERS, *SIGNED]), *pages])
+    theirs += [folder / name for name in SIGNED if is_foreign(folder / name, SIGNED[name])]
+    theirs += [page for page in pages if page.is_file() and _is_unexecuted(page)]
     if not _is_a_run(folder):
-        found = [path for pattern in [*FOLDERS, *patterns] for path in folder.glob(pattern)]
+        found = [path for name in FOLDERS for path in folder.glob(name)]
         theirs += [path for path in found if path.is_file() or any(path.iterdir())]
     if theirs:
         raise InputError(
@@ -40,19 +39,22 @@ def claim(folder: Path, settings: object, patterns: list[str]) -> None:
     (folder / CLAIMED).touch()
 
 
-def _inputs_among_outputs(folder: Path, settings: object) -> list[Path]:
-    texts = re.findall(r'"(?:[^"\\]|\\.)*"', json.dumps(settings))
-    files = [path for text in texts if (path := Path(json.loads(text))).is_absolute()]
-    outputs = [folder / name for name in [*FOLDERS, *SIGNED]]
+def _inputs_among(settings: object, outputs: list[Path]) -> list[Path]:
+    files = map(Path, sorted(paths_in(settings)))
     return [file for file in files if any(is_within(file, output) for output in outputs)]
 
 
-def _is_foreign(file: Path) -> bool:
+def _is_unexecuted(notebook: Path) -> bool:
+    content = notebook.read_bytes()
+    return b'"cells"' in content and b'"papermill"' not in content
+
+
+def is_foreign(file: Path, signature: str) -> bool:
     if not file.is_file():
         return False
     with file.open(encoding="utf-8", errors="replace") as opened:
-        start = opened.read(400)
-    return SIGNED[file.name] not in start and len(start) > 20  # less is what a crash leaves
+        start = opened.read(1000)
+    return signature not in start and len(start) > 20  # less is what a crash leaves
 
 
 def _is_a_run(folder: Path) -> bool:

@@ -11,17 +11,19 @@ from polyprobe.experiments.languages import (
     languages_of,
     trained_encodings,
 )
-from polyprobe.experiments.steps import Names, Row, Step, several
+from polyprobe.experiments.steps import Names, Row, Step, listing, several
 from polyprobe.experiments.workspace import Workspace
 
 PROBES = "language encoding layer accuracy sentences"
 
 
+@listing
 def probe_jobs(run: Workspace, languages: Names = None, encodings: Names = None) -> list[Step]:
     models = each_model(run, languages, encodings)
     return [Step(labels, each.probe(encoding)) for each, encoding, labels in models if each.trees]
 
 
+@listing
 def word_probe_jobs(run: Workspace, languages: Names = None, encodings: Names = None) -> list[Step]:
     return [
         Step(labels, each.word_probe(each.model(encoding)))
@@ -30,6 +32,7 @@ def word_probe_jobs(run: Workspace, languages: Names = None, encodings: Names = 
     ]
 
 
+@listing
 def probe_control_jobs(
     run: Workspace, languages: Names = None, encodings: Names = None
 ) -> list[Step]:
@@ -50,16 +53,12 @@ def probe_control_jobs(
     return [s for s in steps if s.labels["task"] != task or run.settings.word_probe_sentences]
 
 
-def probe_sentences(
-    run: Workspace, languages: Names = None, encodings: Names = None
-) -> pd.DataFrame:
+def probe(run: Workspace, languages: Names = None, encodings: Names = None) -> pd.DataFrame:
     """Bigram Shift's accuracy by layer."""
     return run.frame(probe_jobs(run, languages, encodings), list, PROBES)
 
 
-def probe_misplaced_words(
-    run: Workspace, languages: Names = None, encodings: Names = None
-) -> pd.DataFrame:
+def probe_words(run: Workspace, languages: Names = None, encodings: Names = None) -> pd.DataFrame:
     """By layer: can a probe tell from a word's vector that the word is out of place?"""
     return run.frame(word_probe_jobs(run, languages, encodings), list, PROBES)
 

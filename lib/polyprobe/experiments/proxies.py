@@ -4,12 +4,13 @@ import pandas as pd
 
 from polyprobe.experiments import training
 from polyprobe.experiments.languages import languages_of
-from polyprobe.experiments.steps import Names, Step, several
+from polyprobe.experiments.steps import Names, Step, listing, several
 from polyprobe.experiments.training import read_task
 from polyprobe.experiments.workspace import Workspace
 from polyprobe.typology import subword_measures
 
 
+@listing
 def typology_jobs(run: Workspace, languages: Names = None) -> list[Step]:
     steps = []
     for each in languages_of(run, several(languages, run.pretrained_languages)):
@@ -19,6 +20,7 @@ def typology_jobs(run: Workspace, languages: Names = None) -> list[Step]:
     return steps
 
 
+@listing
 def parallel_texts(run: Workspace, languages: Names = None) -> list[Step]:
     """SIB-200 has the same sentences in every language, and generated ones have equally many."""
     return [
@@ -29,12 +31,12 @@ def parallel_texts(run: Workspace, languages: Names = None) -> list[Step]:
     ]
 
 
-def proxies(run: Workspace, languages: Names = None) -> pd.DataFrame:
+def typology(run: Workspace, languages: Names = None) -> pd.DataFrame:
     rows = run.frame(typology_jobs(run, languages), list, "language measure value low high")
     return rows[rows["measure"] != "token_order"]  # which earlier releases stored
 
 
-def type_token_ratios(run: Workspace, languages: Names = None) -> pd.DataFrame:
+def type_token_ratio(run: Workspace, languages: Names = None) -> pd.DataFrame:
     """Ghosh et al.'s proxy, for the languages that have a parallel text."""
     rows = []
     for labels, _ in parallel_texts(run, languages):

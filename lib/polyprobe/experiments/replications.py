@@ -9,15 +9,18 @@ from polyprobe.experiments.languages import (
     trained_encodings,
 )
 from polyprobe.experiments.scores import score_rows
-from polyprobe.experiments.steps import Names, Numbers, Row, Step, several
+from polyprobe.experiments.steps import Names, Numbers, Row, Step, listing, several
 from polyprobe.experiments.workspace import Workspace
 
 REPLICATES = "language encoding start pretraining_seed task seed metric value"
 
 
+@listing
 def replication_jobs(
     run: Workspace, languages: Names = None, seeds: Numbers = None, starts: Names = None
 ) -> list[Step]:
+    if not (codes := several(languages, run.replicated)):
+        return []
     again = run.settings.replications
     recipe = run.settings.pretraining
     variants = [
@@ -26,7 +29,7 @@ def replication_jobs(
     variants += [(start, recipe.seed) for start in several(starts, again.starts)]
     steps = []
     encodings = trained_encodings(run, None)
-    for each in languages_of(run, several(languages, run.replicated)):
+    for each in languages_of(run, codes):
         for start, seed in dict.fromkeys(variants):
             varied = each.varied(start, seed)
             about = {"language": each.code, "start": start, "pretraining_seed": seed}

@@ -15,13 +15,14 @@ from polyprobe.experiments.languages import (
     languages_of,
     trained_encodings,
 )
-from polyprobe.experiments.steps import Names, Numbers, Row, Step, several
+from polyprobe.experiments.steps import Names, Numbers, Row, Step, listing, several
 from polyprobe.experiments.workspace import Workspace
 
 SCORES = "language encoding task seed metric value"
 PHENOMENA = "language set name phenomenon pairs accuracy"
 
 
+@listing
 def finetuning_jobs(
     run: Workspace,
     tasks: Names = None,
@@ -33,6 +34,7 @@ def finetuning_jobs(
     return [step for each in every for step in finetuning_steps(run, each, tasks, encodings, seeds)]
 
 
+@listing
 def pair_jobs(run: Workspace, languages: Names = None, encodings: Names = None) -> list[Step]:
     return [
         Step(
@@ -43,6 +45,7 @@ def pair_jobs(run: Workspace, languages: Names = None, encodings: Names = None) 
     ]
 
 
+@listing
 def phenomena_jobs(run: Workspace, languages: Names = None, encodings: Names = None) -> list[Step]:
     steps = []
     for each in languages_of(run, several(languages, run.pretrained_languages)):
@@ -54,14 +57,15 @@ def phenomena_jobs(run: Workspace, languages: Names = None, encodings: Names = N
     return steps
 
 
+@listing
 def control_jobs(
     run: Workspace, tasks: Names = None, languages: Names = None, encodings: Names = None
 ) -> list[Step]:
     steps = []
-    seeds = run.seeds[: run.settings.controls.untrained_seeds]
-    # Untrained, a zeroed model is the model with none.
-    encodings = trained_encodings(run, several(encodings, run.twinned))
     for each in languages_of(run, several(languages, run.pretrained_languages)):
+        seeds = run.seeds[: run.settings.controls.untrained_seeds]
+        # Untrained, a zeroed model is the model with none.
+        encodings = trained_encodings(run, several(encodings, run.twinned))
         twin = each.untrained()
         for labels, job in finetuning_steps(run, twin, tasks, encodings, seeds):
             steps.append(control_step(each, labels["task"], "untrained", labels["encoding"], job))
@@ -82,7 +86,7 @@ def control_jobs(
     return steps
 
 
-def finetuned_scores(
+def finetune(
     run: Workspace,
     tasks: Names = None,
     languages: Names = None,
@@ -94,7 +98,7 @@ def finetuned_scores(
     return run.frame(steps, score_rows, f"{SCORES} baseline")
 
 
-def pair_scores(run: Workspace, languages: Names = None, encodings: Names = None) -> pd.DataFrame:
+def score_pairs(run: Workspace, languages: Names = None, encodings: Names = None) -> pd.DataFrame:
     """Accuracy on minimal pairs. The seed is that of pretraining."""
     steps = pair_jobs(run, languages, encodings)
     scores = run.frame(steps, score_rows, f"{SCORES} baseline pairs too_long unknown")

@@ -23,10 +23,10 @@ from tokenizers import Tokenizer
 from polyprobe.devices import choose_device
 from polyprobe.disambiguation.measurement import load_and_measure
 from polyprobe.errors import Unavailable
-from polyprobe.experiments.languages import language_jobs
-from polyprobe.experiments.steps import Names, Row, Step, several
+from polyprobe.experiments.languages import language
+from polyprobe.experiments.steps import Names, Row, Step, listing, several
 from polyprobe.experiments.workspace import Workspace
-from polyprobe.io.files import read_json
+from polyprobe.io.files import read_json, write_text
 from polyprobe.jobs.execution import Execution
 from polyprobe.jobs.job import RESULT, Demand, Job, stored
 from polyprobe.jobs.store import CHECKPOINT
@@ -82,7 +82,7 @@ def merge_words(folder: Path, text: Path, max_lines: int) -> list[Row]:
     if len({row["word"] for row in rows}) < 10:
         raise Unavailable("The text has too few frequent words for ten pseudo-homonyms. Add text.")
     for name, some in {"train": train, "validation": held_out[:VALIDATION]}.items():
-        (folder / f"{name}.txt").write_text("\n".join(some) + "\n", encoding="utf-8")
+        write_text(folder / f"{name}.txt", "\n".join(some) + "\n")
     return rows
 
 
@@ -93,7 +93,7 @@ def train_vocabulary(folder: Path, texts: list[Path], size: int, shares: list[fl
     counts = [sum(1 for _ in subwords.lines_of(file)) for file in files]
     lines = np.ceil(np.divide(counts, shares).min() * np.array(shares)).astype(int)
     parts = (islice(subwords.lines_of(f), n) for f, n in zip(files, lines, strict=True))
-    with (mixed := folder / "mixed.txt").open("w", encoding="utf-8") as file:
+    with (mixed := folder / "mixed.txt").open("w", encoding="utf-8", newline="") as file:
         file.writelines(f"{line}\n" for line in chain(*zip_longest(*parts)) if line)
     subwords.train_tokenizer(mixed, size).save(str(folder / "tokenizer.json"))
     mixed.unlink()
@@ -196,6 +196,7 @@ def pretrain_on_texts(
             characters = sum(map(len, subwords.lines_of(text / "validation.txt")))
             tokens = len(part.validation.ids)
             rows.append({"loss": loss, "loss_per_character": loss * tokens / characters})
+        del parts, part, stores  # Windows cannot delete a file that is still mapped
     return rows
 
 
@@ -249,13 +250,14 @@ def _score(model: Any, tokenizer: Tokenizer, uses: pd.DataFrame) -> Row:
     }
 
 
+@listing
 def sharing_jobs(run: Workspace, languages: Names = None) -> list[Step]:
     """A step for each language and condition. `place` is the language's among its job's texts."""
     if not (wanted := several(languages, run.codes("sharing"))):
         return []
     design: Sharing = run.settings.sharing  # type: ignore[assignment]
     codes = run.profile.languages("sharing")
-    texts = {c: merge_words(c, language_jobs(run, c).text, design.max_lines) for c in codes}
+    texts = {c: merge_words(c, language(run, c).text, design.max_lines) for c in codes}
 
     def vocabulary(*some: str) -> Job:
         alike = [1] * len(some)

@@ -1,8 +1,9 @@
 """A step is a job with the labels of its rows. Each experiment lists its steps."""
 
 import math
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import Any, Concatenate, NamedTuple
 
 from polyprobe.errors import InputError
 from polyprobe.jobs.job import Input, Job, inputs, with_needs
@@ -17,6 +18,25 @@ class Step(NamedTuple):
 
     labels: Row
     job: Job | None
+
+
+type Listing = Callable[..., list[Step]]
+LISTINGS: dict[str, Listing] = {}
+
+
+def listing[**P](
+    function: Callable[Concatenate[Any, P], list[Step]],
+) -> Callable[Concatenate[Any, P], list[Step]]:
+    """Marks a function that lists steps. A notebook that calls it then rests on that list."""
+
+    @wraps(function)
+    def consulted(run: Any, /, *args: P.args, **kwargs: P.kwargs) -> list[Step]:
+        steps = function(run, *args, **kwargs)
+        run.consult(function)
+        return steps
+
+    LISTINGS[function.__name__] = function
+    return consulted
 
 
 def inputs_behind(steps: Iterable[Step]) -> set[Input]:

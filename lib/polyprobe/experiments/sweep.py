@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from polyprobe.experiments.languages import LanguageJobs, finetuning_steps
-from polyprobe.experiments.steps import Names, Numbers, Row, Step, several
+from polyprobe.experiments.steps import Names, Numbers, Row, Step, listing, several
 from polyprobe.experiments.training import read_splits
 from polyprobe.experiments.workspace import Workspace
 from polyprobe.profile import Language, load_profile, validated
@@ -26,6 +26,7 @@ def generated(run: Workspace, **dials: float) -> LanguageJobs:
     return run.once(("dials", code), lambda: LanguageJobs(code, entry, small, run.folder))
 
 
+@listing
 def sweep_jobs(run: Workspace, dials: Numbers = None, seeds: Numbers = None) -> list[Step]:
     return [
         Step(labels | {"dial": dial, "setting": setting}, job)
@@ -45,7 +46,7 @@ def sweep(run: Workspace, dials: Numbers = None, seeds: Numbers = None) -> pd.Da
     return las.assign(cost=las["relative"] - las["none"]).reset_index()
 
 
-def generated_parses(run: Workspace, encodings: Names, seed: int, **dials: float) -> pd.DataFrame:
+def parses(run: Workspace, encodings: Names, seed: int, **dials: float) -> pd.DataFrame:
     """A row for each word of a generated language's test sentences, as each model parsed it."""
     each = generated(run, **dials)
     columns = "sentence place word tag head relation correct"

@@ -10,7 +10,7 @@ from polyprobe.corpora.conllu import Tree
 from polyprobe.corpora.grammar import Grammar
 from polyprobe.devices import choose_device
 from polyprobe.errors import Unavailable, require_one_of
-from polyprobe.experiments.steps import Names, Row, Step, several
+from polyprobe.experiments.steps import Names, Row, Step, listing, several
 from polyprobe.experiments.training import load_frozen, read_task, sample
 from polyprobe.experiments.workspace import Workspace
 from polyprobe.io import sources
@@ -19,7 +19,7 @@ from polyprobe.jobs.job import LIGHT, Input, stored
 from polyprobe.jobs.store import reading
 from polyprobe.jobs.unchanged import remembered
 from polyprobe.positions import subwords
-from polyprobe.typology.subword_measures import corpus_measures, read_subwords
+from polyprobe.typology.subword_measures import corpus_measures, read_subwords, type_token_ratio
 from polyprobe.typology.word_order import case_marking, entropies
 
 type Treebank = tuple[Input, ...] | Grammar
@@ -28,9 +28,10 @@ GENERATED = 1500  # sentences
 # Some proxies grow with either of these, so every treebank gets the same.
 SAMPLE = 600  # sentences
 VOCABULARY = 500  # subwords
+WORDS = 3000  # for the type-token ratio
 SCORES = "language instrument order words measure value low high items"
 ARCS = "language order words by group arcs value"
-TREEBANKS = "language family repeats generated sentences case so_roe hde roe av eta mattr"
+TREEBANKS = "language family repeats generated sentences case so_roe hde roe av eta mattr ttr"
 
 # Stored functions. Each is optional, because a treebank may be too small for it.
 
@@ -42,11 +43,12 @@ def describe_treebank(folder: Path, treebank: Treebank) -> Row:
     equal = sample(trees, SAMPLE)
     lines = [" ".join(tree.words) for tree in equal]
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        (text := Path(scratch, "text")).write_text("\n".join(lines), encoding="utf-8")
+        (text := Path(scratch, "text")).write_bytes("\n".join(lines).encode())
         tokenizer = subwords.train_tokenizer(text, VOCABULARY)
     morphology = corpus_measures(read_subwords(tokenizer, lines))
     proxies = entropies(equal)._asdict() | {"so_roe": entropies(trees).so_roe}
     proxies |= {name: morphology[name] for name in ("av", "eta", "mattr")}
+    proxies["ttr"] = type_token_ratio(lines, WORDS)
     return {"sentences": len(trees), "case": case_marking(trees)} | proxies
 
 
@@ -106,12 +108,12 @@ def distinct_trees(treebank: Treebank) -> list[Tree]:
 # The lists of jobs.
 
 
+@listing
 def description_jobs(run: Workspace, treebanks: Names = None) -> list[Step]:
     steps = []
     for code, trees in treebanks_of(run, treebanks).items():
         entry = run.settings.treebanks[code]
-        # Tables are stamped with these labels, in which an unknown family has always been the code.
-        family = run.settings.family(code) or code
+        family = run.settings.family(code)
         labels = {"language": code, "family": family, "repeats": entry.repeats or ""}
         steps.append(
             Step({**labels, "generated": bool(entry.generated)}, describe_treebank(code, trees))
@@ -119,6 +121,7 @@ def description_jobs(run: Workspace, treebanks: Names = None) -> list[Step]:
     return steps
 
 
+@listing
 def role_jobs(run: Workspace, treebanks: Names = None, model: str | None = None) -> list[Step]:
     """A pretrained model knows no generated language, so only real treebanks get one."""
     real = {
@@ -135,11 +138,13 @@ def role_jobs(run: Workspace, treebanks: Names = None, model: str | None = None)
     ]
 
 
+@listing
 def second_model_jobs(run: Workspace, treebanks: Names = None) -> list[Step]:
     chosen = [code for code in treebanks_of(run, treebanks) if code in run.instruments.again]
     return role_jobs(run, chosen, model) if (model := run.instruments.second_model) else []
 
 
+@listing
 def parser_jobs(run: Workspace, treebanks: Names = None) -> list[Step]:
     sizes = (run.instruments.train, run.instruments.test, run.instruments.epochs)
     return [
@@ -163,11 +168,10 @@ def treebanks_of(run: Workspace, codes: Names) -> dict[str, Treebank]:
 
 def describe_treebanks(run: Workspace, treebanks: Names = None) -> pd.DataFrame:
     """Each one's family (blank if unknown), case marking and proxies, and what it `repeats`."""
-    table = run.frame(description_jobs(run, treebanks), lambda result: [result], TREEBANKS)
-    return table.assign(family=table["language"].map(run.settings.family))
+    return run.frame(description_jobs(run, treebanks), lambda result: [result], TREEBANKS)
 
 
-def role_scores(run: Workspace, treebanks: Names = None, model: str | None = None) -> pd.DataFrame:
+def probe_roles(run: Workspace, treebanks: Names = None, model: str | None = None) -> pd.DataFrame:
     """The frozen instrument. The rows of its two controls have their name in `words`."""
     return _role_frame(run, role_jobs(run, treebanks, model))
 

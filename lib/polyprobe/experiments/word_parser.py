@@ -13,7 +13,7 @@ from polyprobe.corpora.conllu import Tree
 from polyprobe.corpora.grammar import Grammar
 from polyprobe.devices import choose_device
 from polyprobe.errors import Unavailable
-from polyprobe.experiments.steps import Names, Numbers, Row, Step, several
+from polyprobe.experiments.steps import Names, Numbers, Row, Step, listing, several
 from polyprobe.experiments.tradeoff import (
     Treebank,
     distinct_trees,
@@ -25,7 +25,7 @@ from polyprobe.jobs.execution import Execution
 from polyprobe.jobs.job import Input, stored
 from polyprobe.jobs.unchanged import remembered
 from polyprobe.positions.tasks.ud import lookup_baseline
-from polyprobe.stats.controls import gate_margin
+from polyprobe.stats.controls import gates
 
 if TYPE_CHECKING:
     from polyprobe.positions.word_parser import StaticVectors
@@ -105,6 +105,7 @@ def _static_vectors(model: Input) -> "StaticVectors":
 # The list of jobs.
 
 
+@listing
 def word_parser_jobs(run: Workspace, treebanks: Names = None, seeds: Numbers = None) -> list[Step]:
     """The generated languages are the control for real ones, and come alone only if asked for."""
     chosen = treebanks_of(run, treebanks)
@@ -150,8 +151,7 @@ def position_costs(scores: pd.DataFrame, samples: pd.DataFrame) -> pd.DataFrame:
     """A row for each treebank, in points, as means over seeds.
 
     `intact` is the LAS with positions, on forms. `cost` is what it loses without them, and `share`
-    the same in percent. `saved` is how much more it loses on lemmas than on forms. A treebank has
-    `passed` its gate if `intact` clearly beats looking each word up.
+    the same in percent. `saved` is how much more it loses on lemmas than on forms.
     """
     means = 100 * scores.pivot_table("value", "language", ["measure", "words", "positions"])
 
@@ -173,6 +173,14 @@ def position_costs(scores: pd.DataFrame, samples: pd.DataFrame) -> pd.DataFrame:
     costs["share"] = 100 * costs["cost"] / costs["intact"]
     costs["saved"] = costs["lemma_cost"] - costs["cost"]
     table = samples.set_index("language").join(costs, how="inner").reset_index()
-    margin = gate_margin(table["intact"] / 100, table["lookup"], table["test_words"])
-    table["passed"] = table["intact"] / 100 - table["lookup"] > margin
     return table.assign(lookup=100 * table["lookup"])
+
+
+def word_parser_gates(scores: pd.DataFrame, samples: pd.DataFrame) -> pd.DataFrame:
+    """The parser with positions, on forms, must beat looking each word up."""
+    intact = scores.query("measure == 'las' and words == 'forms' and positions == 'relative'")
+    lookup = samples.rename(columns={"lookup": "value", "test_words": "items"})
+    return gates(
+        intact.assign(task="word_parser", encoding="intact"),
+        lookup.assign(task="word_parser", control="baseline", name="word lookup"),
+    )

@@ -15,7 +15,7 @@ from tqdm import tqdm
 from polyprobe import names, pretrained
 from polyprobe.errors import InputError, Unavailable, require_one_of
 from polyprobe.experiments import ownership
-from polyprobe.experiments.steps import Row, Step, language_codes
+from polyprobe.experiments.steps import Listing, Row, Step, language_codes
 from polyprobe.io import sources
 from polyprobe.io.files import NOTEBOOKS, ROOT, read_json
 from polyprobe.jobs import stored_results
@@ -153,6 +153,8 @@ class Workspace:
     @property
     def replicated(self) -> list[str]:
         """The languages whose pretraining the profile repeats, with other seeds or starts."""
+        if not self.pretrained_languages:
+            return []
         again = self.settings.replications
         chosen = [code for code in self.languages if code in (again.languages or self.languages)]
         return chosen if again.seeds or again.starts else []
@@ -235,11 +237,17 @@ class Workspace:
         listed = [(labels, job) for labels, job in steps if job]
         outcomes = self.compute([job for _, job in listed], whole)
         languages = {job: labels.get("language") for labels, job in listed}
+        causes: dict[str, list[Job]] = {}
         for job, outcome in outcomes.items():
             if outcome.status == "stored":
                 self._tell("stored", _doing(job).lower(), NOT_COMPUTED)
             elif not outcome.finished:
-                self._tell("skipped", str(job), outcome.reason, _in_words(job, languages.get(job)))
+                causes.setdefault(outcome.reason, []).append(job)
+        for cause, (job, *more) in causes.items():  # a model without a head lacks it in each job
+            alike = f", and {len(more)} more like it" if more else ""
+            self._tell(
+                "skipped", f"{job}{alike}", cause, _in_words(job, languages.get(job)) + alike
+            )
         return [(labels, job) for labels, job in listed if outcomes[job].finished]
 
     def frame(
@@ -250,10 +258,13 @@ class Workspace:
         table = [labels | row for labels, result in results for row in rows(result)]
         return pd.DataFrame(table, columns=columns.split())
 
-    def claim_folder(self, *more: str) -> None:
+    def consult(self, listing: Listing) -> None:
+        """A `Chapter` notes here that its results rest on what the profile lists."""
+
+    def claim_folder(self, *pages: Path) -> None:
         """Refuse a folder in which the run could replace a file of the user's."""
         settings = [self.source, self.profile.model_dump(mode="json")]
-        ownership.claim(self.folder, settings, list(more))
+        ownership.claim(self.folder, settings, list(pages))
 
     def skip(self, what: str, why: str) -> None:
         self._tell("skipped", what, why)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +20,7 @@ DATA = ROOT / "data"
 NOTEBOOKS = ROOT / "notebooks"
 BOOK_FILES = ROOT / "figures"  # of the committed book
 LARGE = 2**26  # bytes
+ABSOLUTE = re.compile(r"(/|\\\\)[^/]|[A-Za-z]:([/\\]|$)")  # a path, on any system
 
 
 def sha256(path: Path) -> str:
@@ -36,6 +38,12 @@ def is_within(path: Path, place: Path) -> bool:
     """Whether `path` is `place` or lies inside it, under whichever name, link or letter case."""
     around = [path.resolve(), *path.resolve().parents]
     return place.exists() and any(each.exists() and each.samefile(place) for each in around)
+
+
+def paths_in(value: Any) -> set[str]:
+    """The absolute paths in anything that JSON can hold."""
+    texts = re.findall(r'"(?:[^"\\]|\\.)*"', json.dumps(value))
+    return set(filter(ABSOLUTE.match, map(json.loads, texts)))
 
 
 def files_below(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
@@ -65,7 +73,10 @@ def atomic(path: Path) -> Iterator[Path]:
         flush(scratch)
         scratch.replace(path)
     except OSError as error:
-        remedy = "Free some space or choose another folder; what was there before is unharmed."
+        remedy = "Free some space"
+        if isinstance(error, PermissionError):  # Windows locks a file that a program has open
+            remedy = "Close it if it is open, in Excel for instance,"
+        remedy += " or choose another folder; what was there before is unharmed."
         raise OSError(error.errno, f"Cannot write {path}: {error.strerror}. {remedy}") from error
     finally:
         scratch.unlink(missing_ok=True)
@@ -77,12 +88,13 @@ def flush(path: Path) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
+    """The same bytes on every system, since jobs' keys hold their files' checksums."""
     with atomic(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+        scratch.write_bytes(text.encode())
 
 
-def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
+def write_json(path: Path, value: Any, indent: int | None = 1) -> None:
+    write_text(path, json.dumps(value, indent=indent, ensure_ascii=False) + "\n")
 
 
 def read_json(path: Path) -> Any:

@@ -15,7 +15,6 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import httpx
 import pooch
 from huggingface_hub import (
     HfApi,
@@ -25,7 +24,7 @@ from huggingface_hub import (
     try_to_load_from_cache,
 )
 from huggingface_hub.errors import OfflineModeIsEnabled, RemoteEntryNotFoundError
-from huggingface_hub.utils import parse_ratelimit_headers
+from huggingface_hub.utils import httpx, parse_ratelimit_headers
 from tenacity import (
     RetryCallState,
     Retrying,
@@ -88,7 +87,7 @@ def locate(reference: str) -> list[Path]:
         revision = _hub_revision(repository)
         try:
             return [Path(hf_hub_download(repository, name, repo_type="dataset", revision=revision))]
-        except OSError as error:
+        except (OSError, httpx.HTTPError) as error:
             raise _hub_unreachable(reference, error) from error
     if not Path(reference).is_file():
         raise InputError(f"{reference}: no such file. Check the path.")

@@ -32,7 +32,7 @@ def unchanged(arguments: Any) -> Iterator[None]:
     """
     before = {given: _states(given) for given in inputs(arguments)}
     for given in before:
-        if not is_current(given):
+        if not is_unchanged(given):
             raise Changed.of(given)
     try:
         yield
@@ -57,7 +57,7 @@ def remembered[T](size: int) -> Callable[[Callable[..., T]], Callable[..., T]]:
     return decorate
 
 
-def is_current(given: Input) -> bool:
+def is_unchanged(given: Input) -> bool:
     """What comes from a pinned address or from the hub always is."""
     files = list(_local_files(given))
     if not files:

@@ -13,13 +13,13 @@ from polyprobe.errors import InputError
 from polyprobe.names import name
 from polyprobe.plots.charts import intervals, lines
 from polyprobe.plots.style import (
+    ADDED,
     SPARE,
     Drawing,
     Panels,
     canvas,
     find_fonts,
     look,
-    name_points,
     plot,
     style,
     whiskers,
@@ -62,7 +62,11 @@ def best_r2_by_size(table: pd.DataFrame, ceilings: Mapping[str, float]) -> Drawi
                 markeredgecolor="white",
                 markeredgewidth=0.5,
             )
-        name_points(axes, part["model"], part["millions_of_parameters"], part["r2"])
+        for model, *place in part[["model", "millions_of_parameters", "r2"]].to_numpy():
+            # Hidden, unless `mark` picks it as one that a reader has added.
+            arrow = {"arrowstyle": "->", "color": ADDED, "shrinkB": 3}
+            where: Any = {"xytext": (0, -30), "textcoords": "offset points", "ha": "center"}
+            axes.annotate(model, tuple(place), **where, arrowprops=arrow, visible=False)
         ceiling = part["human_agreement"].iloc[0]
         if ceiling > 0:
             axes.axhline(ceiling, color="#888888", linestyle="--", label="human agreement")

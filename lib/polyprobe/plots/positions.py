@@ -76,11 +76,11 @@ def _against_proxy(table: pd.DataFrame) -> Drawing:
     panels = Panels(table, "task", "measure", size=(2.75, 2.75), sharex="row", sharey="col")
     for axes, part in panels:
         for encoding, rows in part.sort_values("proxy").groupby("encoding", sort=False):
-            axes.errorbar(rows["proxy"], rows["value"], rows["sd"], linestyle="", **look(encoding))
+            axes.errorbar(rows["proxy"], rows["value"], rows["sd"], linewidth=1, **look(encoding))
         places = part.groupby("language")["proxy"].first().sort_values()
         whole = table.loc[table["measure"] == part["measure"].iloc[0], "proxy"]
         span = whole.max() - whole.min() or 1
-        gap = span * (0.12 if SHEET.get() else 0.075)
+        gap = span * (0.13 if SHEET.get() else 0.095)
         for (code, x), clear in zip(places.items(), _apart(places.to_numpy(), gap), strict=True):
             axes.annotate(
                 code,
@@ -140,23 +140,22 @@ def order_cost_by_language(costs: pd.DataFrame) -> Drawing:
 
 @plot
 def cost_by_case(parsers: pd.DataFrame) -> Drawing:
-    """The word parser's cost in each treebank, with a panel for each kind of input."""
-    inputs = {"cost": "Word forms", "lemma_cost": "Lemmas", "random_cost": "Random vectors"}
-    table = parsers.rename(columns=inputs).melt(
-        ["language", "case", "passed"], list(inputs.values()), "words", "cost"
-    )
-    panels = Panels(table.dropna(subset="cost"), "words", size=(3.0, 3.2))
+    """The word parser's cost in each treebank, against its case and its freedom of order."""
+    measures = {"case": "Case marking", "hde": "Freedom of head direction (HDE)"}
+    table = parsers.rename(columns=measures).assign(kind=case_kind(parsers["case"]))
+    table = table.melt(["language", "kind", "cost"], list(measures.values()), "measure", "proxy")
+    panels = Panels(table.dropna(), "measure", size=(5.2, 2.6 + 0.07 * len(parsers)), sharex=False)
     for axes, part in panels:
-        for kind, rows in part.groupby(case_kind(part["case"])):
-            passed = rows[rows["passed"]]
-            failed = rows[~rows["passed"]]
-            axes.plot(passed["case"], passed["cost"], linestyle="", **look(kind))
-            if len(failed):
-                hollow = look(kind)
-                hollow |= {"label": "gate not passed", "markerfacecolor": "white"}
-                axes.plot(failed["case"], failed["cost"], linestyle="", **hollow)
-        name_points(axes, part["language"], part["case"], part["cost"])
-        axes.set_xlim(-0.05, 1.05)
-        axes.update_datalim([(0, 0)])
-        axes.autoscale_view(scalex=False)
-    return panels.finish("Case marking", "LAS points lost without positions")
+        for kind, rows in part.groupby("kind"):
+            axes.plot(rows["proxy"], rows["cost"], linestyle="", **look(kind))
+        if len(part) > 2 and part["proxy"].nunique() > 1:
+            line = np.polynomial.Polynomial.fit(part["proxy"], part["cost"], 1)
+            axes.plot(*line.linspace(2), color="#555555", linewidth=1, label="least squares")
+        axes.margins(0.16, 0.08)
+        axes.set(title="", xlabel=part["measure"].iloc[0])
+    drawing = panels.finish(y="LAS points lost without positions")
+    drawing.figure.draw_without_rendering()
+    for axes, part in panels:
+        axes.set_title("")
+        name_points(axes, part["language"], part["proxy"], part["cost"])
+    return drawing

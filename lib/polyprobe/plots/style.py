@@ -13,12 +13,14 @@ from typing import Any, Concatenate, NamedTuple
 from weakref import WeakKeyDictionary
 
 import matplotlib
+import numpy as np
 import pandas as pd
 import seaborn
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from matplotlib.transforms import Bbox
 
 from polyprobe.names import OWN_SOURCES, name
 
@@ -31,6 +33,7 @@ LOOKS = {
     "absolute": ("#E69F00", "o"),
     "relative": ("#009E73", "s"),
     "rotary": ("#7B3294", "^"),
+    "intact": ("#E69F00", "o"),
     "zeroed": ("#56B4E9", "v"),
     **dict.fromkeys(OWN_SOURCES, ("#333333", "o")),
     "published": ("#CC79A7", "D"),
@@ -197,18 +200,34 @@ def sign(figure: Figure, origin: str) -> None:
 
 
 def name_points(axes: Axes, codes: pd.Series, x: pd.Series, y: pd.Series) -> None:
-    """Give each point its name and an arrow, which stay hidden unless `mark` picks them."""
-    arrow = {"arrowstyle": "->", "color": ADDED, "shrinkB": 3}
-    for code, across, up in zip(codes, x, y, strict=True):
-        is_right = across > x.mean()  # so the name goes to its left, and stays inside the panel
+    """After the layout, put each point's name in the nearest free place, with a line to it."""
+    size = getattr(SHEET.get(), "font_size", 7.5)
+    em = size * axes.figure.dpi / 72
+    points = axes.transData.transform(np.column_stack([x, y]))
+    taken = [Bbox([point - 0.4 * em, point + 0.4 * em]) for point in points]
+    steps = product([0.6, 2, 4, 6, -0.6, -2, -4, -6], np.arange(-6, 6.5, 0.5))
+    offsets = sorted(steps, key=lambda step: math.hypot(*step))
+    for code, point, place in zip(codes, points, zip(x, y, strict=True), strict=True):
+        extent = em * np.array([0.62 * len(name(code)), 1.1])
+        boxes = {
+            step: Bbox.from_bounds(
+                *(point + em * np.array(step) - extent * [step[0] < 0, 0.5]), *extent
+            )
+            for step in offsets
+        }
+        inside = [step for step in offsets if axes.bbox.count_contains(boxes[step].corners()) == 4]
+        step = min(inside or offsets, key=lambda step: boxes[step].count_overlaps(taken))
+        taken.append(boxes[step])
+        line = {"arrowstyle": "-", "color": "#bbbbbb", "shrinkA": 0, "linewidth": 0.5}
         axes.annotate(
             name(code),
-            (across, up),
-            (-16 if is_right else 16, -24),
+            place,
+            size * np.array(step),
             textcoords="offset points",
-            ha="right" if is_right else "left",
-            arrowprops=arrow,
-            visible=False,
+            ha="right" if step[0] < 0 else "left",
+            va="center",
+            size=size,
+            arrowprops=line | {"relpos": (int(step[0] < 0), 0.5)},
         )
 
 
@@ -280,7 +299,7 @@ class Panels:
     def finish(self, x: str = "", y: str = "") -> Drawing:
         for axes, _ in self.cells:
             place = axes.get_subplotspec()
-            axes.set_xlabel(x if place.is_last_row() else axes.get_xlabel())
+            axes.set_xlabel(x if x and place.is_last_row() else axes.get_xlabel())
             axes.set_ylabel(y if y and place.is_first_col() else axes.get_ylabel())
         return Drawing(self.figure, self.table)
 

@@ -18,7 +18,7 @@ def toy_model(encoding: str, within: str) -> Path:
     folder.mkdir(exist_ok=True)
     lines = [" ".join(sentence.tree.words) for sentence in Grammar(0, 1).sentences(300)]
     text = folder / "text"
-    text.write_text("\n".join(lines), encoding="utf-8")
+    text.write_bytes("\n".join(lines).encode())
     tokenizer = subwords.train_tokenizer(text, vocabulary=150)
     subwords.write_store(lines, tokenizer, text, SIZE.max_length)
     tokens = subwords.Store(text)

@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import httpx
 from huggingface_hub import (
     constants,
     get_hf_file_metadata,
@@ -17,8 +16,9 @@ from huggingface_hub import (
     try_to_load_from_cache,
 )
 from huggingface_hub.errors import GatedRepoError, RevisionNotFoundError
+from huggingface_hub.utils import httpx  # whichever client this release of the hub uses
 
-from polyprobe.errors import NO_ROOM, InputError, Unavailable, is_out_of_memory
+from polyprobe.errors import NO_ROOM, InputError, Unavailable, first_line, is_out_of_memory
 from polyprobe.io.files import digest, sha256
 
 if TYPE_CHECKING:  # importing transformers takes seconds
@@ -31,6 +31,7 @@ type Network = PreTrainedModel
 type Tokenizer = PreTrainedTokenizerFast
 ADAPTER = "has an adapter, which is not loaded. Merge it into its base model, and name that folder."
 COMMIT = re.compile(r"[0-9a-f]{40}")
+DEVICE_FAULT = re.compile(r"(?i)(CUDA|cuDNN|HIP) (driver )?error|CU(BLAS|DNN)_STATUS|MPS backend")
 WAIT_SECONDS = 10  # for the hub's answer, where the cache could serve instead
 RETRY_SECONDS = 300  # until a hub that kept us waiting is asked again
 
@@ -176,14 +177,14 @@ def is_adapter(model: str) -> bool:
 
 @contextmanager
 def within_memory(model: Name) -> Iterator[None]:
-    """Around all work with a model, which a caller's autocast does not reach.
+    """Around all work with a model, which a caller's autocast and TF32 do not reach.
 
     Running out of memory is this machine's failure: a run counts it as failed, and not skipped.
     """
-    from polyprobe.devices import without_autocast
+    from polyprobe.devices import without_callers_precision
 
     try:
-        with without_autocast():
+        with without_callers_precision():
             yield
     except (MemoryError, RuntimeError, OSError) as error:
         if not is_out_of_memory(error):
@@ -196,6 +197,11 @@ def within_memory(model: Name) -> Iterator[None]:
 def raise_known_cause(model: Name, error: Exception) -> None:
     if is_out_of_memory(error) or any(words in str(error) for words in NO_ROOM):
         raise error
+    if DEVICE_FAULT.search(str(error)):  # so the job fails, and is not skipped
+        raise InputError(
+            f"The GPU failed ({first_line(error)[:200]}), which is no fault of {model}. Install a "
+            "torch that suits its driver, or use the device cpu."
+        ) from error
     if isinstance(error, GatedRepoError) or isinstance(error.__cause__, GatedRepoError):
         raise Unavailable(
             f"{model} is gated. Accept its terms on its page of the Hugging Face hub, and log in "

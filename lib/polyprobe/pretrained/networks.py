@@ -14,9 +14,9 @@ def is_causal(network: Network) -> bool:
     """Whether the first tokens' vectors stay as they are when the later tokens change."""
     import torch
 
-    from polyprobe.devices import without_autocast
+    from polyprobe.devices import without_callers_precision
 
-    with running(network), without_autocast(), torch.no_grad():
+    with running(network), without_callers_precision(), torch.no_grad():
         known = getattr(network.config.get_text_config(), "vocab_size", 200)
         middle = known // 2  # far from the special tokens
         ids = middle + torch.tensor([[0, 1, 0, 1, 0, 1, 0, 1], [0, 1, 0, 1, -1, -2, -1, -2]])

@@ -1,8 +1,8 @@
 """Mixed models, resampling and the table of claims."""
 
 # ruff: noqa: F401
-from polyprobe.stats.claims import Claims, Finding, across, as_rows, holm, mean_with_interval
-from polyprobe.stats.controls import failed_gates, gate_margin, gates, order_costs
+from polyprobe.stats.claims import NO_DATA, Finding, across, as_rows, mean_with_interval
+from polyprobe.stats.controls import failed_gates, gates, order_costs
 from polyprobe.stats.mixed import try_fit
 from polyprobe.stats.resampling import (
     accuracy_interval,

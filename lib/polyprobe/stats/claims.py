@@ -12,6 +12,7 @@ from scipy import stats
 
 from polyprobe.stats.fit import Fit
 from polyprobe.stats.mixed import try_fit
+from polyprobe.stats.r_session import r_problem
 
 UNTESTED = "cannot be tested in this profile"
 FAILED = "failed"  # said of a check whose model gave no test
@@ -55,6 +56,9 @@ class Finding:
         shown = f"{self.estimate:z{digits}} [{_bound(self.low, digits)}, "
         shown += f"{_bound(self.high, digits)}]"
         return shown.removesuffix(" [nan, nan]").replace("-", "−")
+
+
+NO_DATA = Finding(source="no data", obstacle="This run lacks the data for it.", attempted=False)
 
 
 def as_rows(findings: Mapping[tuple[str, ...], Finding], labels: list[str]) -> pd.DataFrame:
@@ -145,8 +149,8 @@ class Claims:
         headline: bool = False,
         margin: float = np.nan,
         **columns: Any,
-    ) -> tuple[Finding, dict[str, Any]]:
-        """`findings` come best source first. Gives the first that can be tested, and its row."""
+    ) -> list[dict[str, Any]]:
+        """`findings` come best source first. Each gets a row. The first with a verdict leads."""
         findings = list(findings)
         is_asked = any(finding.attempted and not finding.from_paper for finding in findings)
         rows = []
@@ -177,7 +181,7 @@ class Claims:
         rows[best]["headline"] = headline
         self._rows[id] = rows
         self._checks[id] = checks
-        return findings[best], rows[best]
+        return rows
 
     def frame(self) -> pd.DataFrame:
         return pd.DataFrame([row for rows in self._rows.values() for row in rows])
@@ -192,6 +196,7 @@ def across(
     """Test a term with each `unit`, "model" or "language", as one observation.
 
     Where the rows name a `family`, a clear finding is checked without each family in turn.
+    A family of one is no check, since leaving out one observation seldom changes anything.
     If the term is one of several `comparisons`, its interval is widened for them (Bonferroni).
     """
     fit, finding = _test(unit, formula, term, rows, comparisons)
@@ -199,7 +204,8 @@ def across(
     if not is_clear or "family" not in rows:
         return fit, finding
     checks = {}
-    for family in rows["family"].unique():
+    sizes = rows.groupby("family", sort=False)[unit].nunique()
+    for family in sizes.index[sizes > 1]:
         _, check = _test(unit, formula, term, rows[rows["family"] != family], comparisons)
         if check.failed:
             checks[f"without {family}"] = Finding(obstacle=check.obstacle, failed=True)
@@ -233,6 +239,8 @@ def _test(
         return fit, replace(finding, obstacle=obstacle, attempted=False)
     if unit == "model" and not has_two_of_each(rows):
         return fit, replace(finding, obstacle=TWO_OF_EACH, attempted=False)
+    if not fit.rows and r_problem():
+        return fit, replace(finding, obstacle="It needs R.", attempted=False)
     if not fit.rows:
         return fit, replace(finding, obstacle=f"The fit failed. {fit.notes[-1]}", failed=True)
     if term in fit._untestable:
@@ -258,9 +266,3 @@ def mean_with_interval(values: Iterable[float]) -> dict[str, float]:
         "low": known.mean() - half_width,
         "high": known.mean() + half_width,
     }
-
-
-def holm(p: pd.Series) -> pd.Series:
-    """p-values adjusted for the number of comparisons made."""
-    ranked = p.dropna().sort_values()
-    return (ranked * np.arange(len(ranked), 0, -1)).cummax().clip(upper=1).reindex(p.index)

@@ -92,8 +92,8 @@ class Fit:
 
     def _repr_html_(self) -> str:
         parts = [f"<p><code>{html.escape(self.formula)}</code><br>{html.escape(self._facts())}</p>"]
-        if self.rows:
-            parts.append(self.coefficients.to_html(border=0, **FORMATS))
+        for title, table in self._tables().items():
+            parts.append(f"<p>{title}:</p>{table.to_html(border=0, **FORMATS)}")
         if items := [f"<li>{html.escape(each)}</li>" for each in (*self.coding, *self.notes)]:
             parts.append(f"<ul>{''.join(items)}</ul>")
         return "".join(parts)

@@ -24,6 +24,7 @@ INSTALL_GLMMTMB = (
     "conda install -c conda-forge r-glmmtmb=1.1.14 r-tmb=1.9.19"
 )
 START_UP_FILES = ("R_PROFILE", "R_PROFILE_USER", "R_ENVIRON", "R_ENVIRON_USER")
+LIBRARIES = "writeLines(.libPaths())"
 # R's own defaults, but for `warn`: at once, and not when R next returns to its prompt.
 PLAIN_OPTIONS = """function() {
     plain <- list(
@@ -59,6 +60,7 @@ def how_to_install(system: str = sys.platform) -> str:
     )
 
 
+@cache
 def r_problem() -> str | None:
     """What keeps mixed models from running here, found without the slow import."""
     rscript = shutil.which("Rscript", path=_search_path())
@@ -164,9 +166,12 @@ def _environment() -> dict[str, str]:
     """The variables under which R finds its own home and packages, and reads no start-up file."""
     dropped = ("R_HOME", "RHOME", "R_DEFAULT_PACKAGES", "R_SCRIPT_DEFAULT_PACKAGES", "R_TESTS")
     variables = {name: value for name, value in os.environ.items() if name not in dropped}
-    if (library := Path(sys.prefix, "lib", "R", "library")).is_dir():
-        variables["R_LIBS"] = os.pathsep.join(filter(None, [str(library), variables.get("R_LIBS")]))
-    return variables | dict.fromkeys(START_UP_FILES, os.devnull) | {"PATH": _search_path()}
+    variables |= {"PATH": _search_path(), "R_PROFILE": os.devnull, "R_PROFILE_USER": os.devnull}
+    # Of a user's .Renviron, only the libraries count. This environment's own comes first.
+    ask = [shutil.which("Rscript", path=_search_path()) or "Rscript", "-e", LIBRARIES]
+    theirs = subprocess.run(ask, capture_output=True, text=True, env=variables).stdout.splitlines()
+    libraries = os.pathsep.join([str(Path(sys.prefix, "lib", "R", "library")), *theirs])
+    return variables | dict.fromkeys(START_UP_FILES, os.devnull) | {"R_LIBS": libraries}
 
 
 class _Package:

@@ -85,7 +85,7 @@ def fertility(corpus: Subwords) -> float:
     return float(np.bincount(word)[np.bincount(word, corpus.is_letters) > 0].mean())
 
 
-def type_token_ratio(sentences: Iterable[str]) -> float:
-    """Distinct words over all words, in lower case. It falls as a text grows."""
-    words = regex.findall(WORD, " ".join(sentences).lower())
-    return len(set(words)) / len(words)
+def type_token_ratio(sentences: Iterable[str], most: int | None = None) -> float:
+    """Distinct words over all words, in lower case. It falls as a text grows, so take `most`."""
+    words = regex.findall(WORD, " ".join(sentences).lower())[:most]
+    return len(set(words)) / max(len(words), 1)

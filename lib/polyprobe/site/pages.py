@@ -14,18 +14,17 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from polyprobe.book import earlier, exhibits
-from polyprobe.book.contents import CHAPTERS, OWNER, Notebook
-from polyprobe.book.prose import TERMS, Heading, Prose
-from polyprobe.book.records import account
+from polyprobe.book.contents import CHAPTERS, JUDGE, TABLES, Notebook
+from polyprobe.book.records import EXHIBITS, account, merged
 from polyprobe.book.tables import read_csv
 from polyprobe.book.wording import as_text, listed
 from polyprobe.experiments.steps import Row
+from polyprobe.site.prose import TERMS, Heading, Prose
 
 PAPERMILLS = {"injected-parameters", "papermill-error-cell-tag"}
 WIDGET = "application/vnd.jupyter.widget-view+json"
 BAR = re.compile(r"^.*\[\d[\d:]+(<[\d:?]+)?, .*(/s|s/\w+).*\].*\n?", re.MULTILINE)  # tqdm's
 WARNING = re.compile(r"^.+?:\d+: \w*Warning: (.+)", re.MULTILINE)
-OURS = {notebook.stem: notebook for notebook in CHAPTERS.values()}
 
 
 @dataclass(eq=False)
@@ -35,6 +34,7 @@ class Page:
     path: Path  # in the run's folder
     notebook: NotebookNode
     record: Row
+    stale: bool = False
     without: str = ""  # the languages that have been run since
     is_executed: bool = True  # or else it is made from the notebook's record
     body: str = ""
@@ -43,10 +43,6 @@ class Page:
     @property
     def address(self) -> str:
         return quote(self.path.name)
-
-    @property
-    def stale(self) -> bool:
-        return self.notebook.metadata.get("polyprobe", {}).get("stale", False)
 
     @property
     def account(self) -> list[str]:
@@ -65,18 +61,25 @@ class Page:
         return f"{title} ({self.languages})" if self.languages else title
 
 
-def read_pages(folder: Path, records: list[Row]) -> list[Page]:
-    """Ours come first. A notebook that was run by hand or by papermill has left only its record."""
-    by_page = {record["page"]: record for record in records if "page" in record}
+def read_pages(folder: Path, records: list[Row], current: list[Row]) -> list[Page]:
+    """A page for each record. A notebook run by hand or by papermill has left only that."""
     pages = {}
-    for file in (folder / "notebooks").glob("[!.]*.ipynb"):
-        with suppress(ValueError, nbformat.ValidationError):  # a damaged one gets no page
-            pages[file.stem] = _page(file.stem, nbformat.read(file, 4), by_page)
-    for stem, record in by_page.items():
-        has_exhibits = any(record.get(kind) for kind in ("figures", "tables", "written"))
-        if has_exhibits and (stem not in pages or pages[stem].stale):
-            pages[stem] = _page(stem, _from_record(folder, record), by_page)
-            pages[stem].is_executed = False
+    for record in [record for record in records if "page" in record]:
+        name = record["page"]
+        languages = "+".join(record["chosen"])
+        part = CHAPTERS.get(record["notebook"]) or Notebook(name.removesuffix(f".{languages}"))
+        path = Path("notebooks", f"{name}.html")
+        executed = None
+        if record["executed"]:
+            with suppress(OSError, ValueError, nbformat.ValidationError):  # it may be damaged
+                executed = nbformat.read(folder / path.with_suffix(".ipynb"), 4)
+        if executed or merged([record], *EXHIBITS, "written"):
+            notebook = executed or _from_record(folder, record)
+            without = ", ".join(later_languages(record, records))
+            is_stale = record not in current
+            pages[name] = Page(
+                part, languages, path, notebook, record, is_stale, without, bool(executed)
+            )
     in_order = sorted(pages.values(), key=lambda p: (p.part.is_own, p.part.stem, p.languages))
     render(in_order)
     return in_order
@@ -84,21 +87,10 @@ def read_pages(folder: Path, records: list[Row]) -> list[Page]:
 
 def later_languages(record: Row, records: list[Row]) -> list[str]:
     """Those that a notebook has been run for on their own, and that its run of all did not have."""
-    if record.get("chosen", True) or "" in record.get("stamps", {"": ""}):
+    if record["chosen"] or "languages" not in record:
         return []
     runs = [other for other in records if other.get("notebook") == record["notebook"]]
-    return sorted({code for other in runs for code in other["chosen"]} - set(record["stamps"]))
-
-
-def _page(stem: str, notebook: NotebookNode, records: dict[str, Row]) -> Page:
-    record = records.get(stem, {})
-    first, _, languages = stem.partition(".")
-    part = OURS.get(first)
-    if not part:
-        languages = "+".join(record.get("chosen", ()))
-        part = Notebook(stem.removesuffix(f".{languages}"))
-    without = ", ".join(later_languages(record, list(records.values())))
-    return Page(part, languages, Path("notebooks", f"{stem}.html"), notebook, record, without)
+    return sorted({code for other in runs for code in other["chosen"]} - set(record["languages"]))
 
 
 def _from_record(folder: Path, record: Row) -> NotebookNode:
@@ -119,8 +111,9 @@ def _from_record(folder: Path, record: Row) -> NotebookNode:
             outputs.append(new_output("display_data", {"text/html": exhibits.as_html(table)}))
         outputs.append(caption(words or name, f"figures/{name}", list(files)))
     for table, columns in record.get("written", {}).items():
-        words = f"{table}.csv has the columns {', '.join(columns)}."
-        outputs.append(caption(words, f"results/{table}", ["csv"]))
+        if table not in TABLES:
+            words = f"{table}.csv has the columns {', '.join(columns)}."
+            outputs.append(caption(words, f"results/{table}", ["csv"]))
     title = new_markdown_cell(
         f"# {as_text(record['page'].removesuffix('.' + '+'.join(record['chosen'])))}"
     )
@@ -144,7 +137,7 @@ def render(pages: list[Page]) -> None:
         chain = reading_order(pages, page.languages)
         prose = Prose({f"{other.part.stem}.ipynb": other.address for other in chain}, TERMS)
         clean(page.notebook)
-        if page.stale:  # its files have gone to results/earlier/
+        if page.stale:  # its files may have gone to results/earlier/
             for output in [o for cell in page.notebook.cells for o in cell.get("outputs", ())]:
                 output.get("metadata", {}).pop("links", None)
         page.body = exporter.from_notebook_node(page.notebook, {"prose": prose.to_html})[0]
@@ -162,7 +155,7 @@ def find_section(pages: list[Page], section: str) -> str | None:
     """The address of a section, such as `04#Tokenization: cut the word up`, or of the verdicts."""
     number, _, wanted = section.partition("#")
     chain = {page.part.number: page for page in reading_order(pages)}
-    page = chain.get(number) or chain.get(OWNER["claims"].number)
+    page = chain.get(number) or chain.get(JUDGE)
     if not page:
         return None
     anchors = [h.id for h in page.headings if _letters(h.text) == _letters(wanted)]

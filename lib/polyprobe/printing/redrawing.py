@@ -5,16 +5,17 @@ import sys
 from pathlib import Path
 
 from polyprobe.book import earlier, records
-from polyprobe.book.committed import book_records
 from polyprobe.book.contents import PAPERS_FIGURES
-from polyprobe.book.fonts import choose_font, has_postscript_outlines
 from polyprobe.book.results import Results
+from polyprobe.book.upgrading import upgrade
 from polyprobe.errors import InputError, require_one_of
 from polyprobe.experiments.steps import Row
 from polyprobe.io.files import BOOK_FILES
-from polyprobe.plots.printing import as_float, print_figure, read_width
 from polyprobe.plots.style import FONT, SMALL_TEXT
+from polyprobe.printing.figure import as_float, print_figure, read_width
+from polyprobe.printing.fonts import choose_font, has_postscript_outlines
 from polyprobe.run import Run
+from polyprobe.site.committed import book_records
 
 FROM_THE_BOOK = "For the committed book's, use `polyprobe figures findings --out NEW_FOLDER`."
 NO_RECIPE = "{}"  # what a notebook stores for a figure that none of our plots drew
@@ -43,12 +44,13 @@ def redraw(
             "viewer or a publisher's check may refuse that, so use a .ttf if there is one."
         )
 
-    is_book = run.source == "findings" and not records.notebook_records(run.folder)
+    upgrade(results := Results(run.folder, run))
+    every = records.read_records(run.folder)
+    is_book = run.source == "findings" and not every
     home = BOOK_FILES if is_book else run.folder
-    outdated = {} if is_book else records.stale_records(Results(run))
-    current = [
-        each for path, each in records.notebook_records(home).items() if path not in outdated
-    ]
+    fresh = records.current_records(results)
+    outdated = sorted(every.keys() - fresh.keys())
+    current = book_records() if is_book else list(fresh.values())
     captions = _captions(run, current, names)
     if is_book:
         run.claim_folder()

@@ -10,12 +10,12 @@ from tqdm import tqdm
 
 from polyprobe import pretrained
 from polyprobe.book.contents import CHAPTERS, list_jobs
-from polyprobe.book.pipeline import check_inputs, exit_status, summarise
 from polyprobe.corpora.text import stream_lines
 from polyprobe.errors import Unavailable
 from polyprobe.io import sources
 from polyprobe.jobs.job import Job, inputs
 from polyprobe.run import Run
+from polyprobe.running.pipeline import check_inputs, exit_status, summarise
 
 # Notebooks work their examples out on these, whatever the profile.
 EXAMPLE_MODELS = (

@@ -8,7 +8,6 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from polyprobe.book.fetching import streamed
 from polyprobe.corpora.text import TRAIN, most_lines
 from polyprobe.devices import choose_device, device_name, peak_memory
 from polyprobe.experiments.steps import Row
@@ -16,6 +15,7 @@ from polyprobe.experiments.training import read_splits, read_task
 from polyprobe.io.files import read_json, write_json
 from polyprobe.jobs.job import Input, Job, with_needs
 from polyprobe.jobs.store import CHECKPOINT, Outcome, Store, log
+from polyprobe.preparing.fetching import streamed
 
 PRETRAININGS = ("pretrain", "share", "mixture")
 LINES = 100_000  # that a rehearsal reads of a text

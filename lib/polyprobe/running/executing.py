@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+import uuid
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext, suppress
@@ -17,15 +18,17 @@ import psutil
 from jupyter_client import AsyncKernelManager
 from jupyter_client.kernelspec import KernelSpec
 
-from polyprobe.book import earlier
+from polyprobe.book import earlier, records
 from polyprobe.book.chapter import COMMAND
 from polyprobe.book.contents import Notebook
-from polyprobe.book.pages import PAPERMILLS
+from polyprobe.book.results import Results
 from polyprobe.errors import plainly
+from polyprobe.experiments.steps import Row
 from polyprobe.io.files import read_json, write_json, write_text
 from polyprobe.jobs import local
 from polyprobe.jobs.store import locked
 from polyprobe.run import Run
+from polyprobe.site.pages import PAPERMILLS
 from polyprobe.start_up import GC_THRESHOLD
 
 START_UP = [
@@ -47,7 +50,13 @@ def execute_notebooks(run: Run, notebooks: list[Notebook]) -> Iterator[tuple[str
         wait([futures[number] for number in notebook.after if number in futures])
         # Of runs that share the folder, the last to gather must be the last to write.
         with locked(run.folder / ".gather.lock") if notebook.gathers else nullcontext():
-            return None if stopped.is_set() else _execute(run, notebook, threads)
+            if stopped.is_set():
+                return None
+            before = records.read_records(run.folder)
+            problem = _execute(run, notebook, threads, execution := uuid.uuid4().hex)
+            if not stopped.is_set():
+                _withdraw_the_rest(run, notebook, before, execution)
+            return problem
 
     # Those that the claims do not wait for go later, to run beside the one that gathers them.
     awaited = {number for notebook in notebooks if not notebook.is_own for number in notebook.after}
@@ -65,10 +74,34 @@ def execute_notebooks(run: Run, notebooks: list[Notebook]) -> Iterator[tuple[str
                     child.kill()
 
 
-def _execute(run: Run, notebook: Notebook, threads: dict[str, str]) -> str | None:
-    page = notebook.stem
-    if run.chosen and not notebook.gathers:
-        page += f".{'+'.join(run.chosen)}"
+def page_of(run: Run, notebook: Notebook) -> Path:
+    """Where its executed copy goes."""
+    codes = f".{'+'.join(run.chosen)}" if run.chosen and not notebook.gathers else ""
+    return run.folder / "notebooks" / f"{notebook.stem}{codes}.ipynb"
+
+
+def _withdraw_the_rest(
+    run: Run, notebook: Notebook, before: dict[Path, Row], execution: str
+) -> None:
+    """What a notebook made last time and not now, since it failed or was edited, is not current."""
+    page = page_of(run, notebook).stem
+    chosen = [] if notebook.gathers else run.chosen
+    after = records.read_records(run.folder)
+    paths = [path for path, record in after.items() if record.get("page") == page]
+    for path in paths or [records.record_file(run.folder, notebook, chosen)]:
+        old = before.get(path, {})
+        new = after.get(path, {})
+        if new.get("execution") != execution:  # it has saved nothing
+            new = records.blank(old.get("notebook", notebook.number), page, chosen)
+            write_json(path, new | {"executed": True})
+        records.withdraw_exhibits(run.folder, old, new)
+        results = Results(run.folder, run)
+        for table in old.get("written", {}).keys() - new.get("written", {}).keys():
+            results.retire(table, [*chosen, ""] if chosen else results.parts(table))
+
+
+def _execute(run: Run, notebook: Notebook, threads: dict[str, str], execution: str) -> str | None:
+    page = page_of(run, notebook).stem
     log = run.folder / "logs" / f"{page}.log"
     log.parent.mkdir(exist_ok=True)
     parameters = {"profile": run.source, "language": ",".join(run.chosen), "out": str(run.folder)}
@@ -78,6 +111,7 @@ def _execute(run: Run, notebook: Notebook, threads: dict[str, str]) -> str | Non
         "since": run.store.since,
         "failed": run.failed,
         "page": page,
+        "execution": execution,
     }
     # papermill takes braces in a path for a template, so it never sees the run's.
     with tempfile.TemporaryDirectory() as scratch, log.open("w", encoding="utf-8") as said:
@@ -101,7 +135,7 @@ def _execute(run: Run, notebook: Notebook, threads: dict[str, str]) -> str | Non
             return f"{plainly(_cause(error, executed), run.folder)} (log: {log})"
         finally:
             if executed.is_file() and executed.stat().st_size:
-                _keep_page(run.folder, run.folder / "notebooks" / f"{page}.ipynb", executed)
+                _keep_page(run.folder, page_of(run, notebook), executed)
     return None
 
 

@@ -5,16 +5,16 @@ import sys
 
 import pandas as pd
 
-from polyprobe.book.abridging import RehearsingStore, abridged, cost, shape
 from polyprobe.book.contents import CHAPTERS, list_jobs
-from polyprobe.book.fetching import fetch_models, in_bytes, streamed, tell_room
-from polyprobe.book.pipeline import check_inputs, exit_status, summarise
 from polyprobe.errors import InputError
 from polyprobe.experiments.steps import Row
 from polyprobe.jobs import slurm
 from polyprobe.jobs.job import Job, with_needs
 from polyprobe.jobs.store import Outcome, Store, locked
+from polyprobe.preparing.abridging import RehearsingStore, abridged, cost, shape
+from polyprobe.preparing.fetching import fetch_models, in_bytes, streamed, tell_room
 from polyprobe.run import Run
+from polyprobe.running.pipeline import check_inputs, exit_status, summarise
 
 
 def rehearse(real: Run, executor: str, steps: int) -> int:

@@ -6,11 +6,11 @@ from collections import Counter
 from contextvars import copy_context
 from dataclasses import replace
 
-from polyprobe.book import checking, earlier, records
-from polyprobe.book.contents import OWNER, Notebook, asked_jobs, choose
-from polyprobe.book.executing import execute_notebooks
+from polyprobe.book import earlier, pairs, records
+from polyprobe.book.contents import CHAPTERS, JUDGE, Notebook, asked_jobs, choose
+from polyprobe.book.provenance import record_provenance
 from polyprobe.book.results import Results
-from polyprobe.book.site import write_report
+from polyprobe.book.upgrading import upgrade
 from polyprobe.disambiguation.stimuli import DATASETS, references
 from polyprobe.errors import InputError
 from polyprobe.experiments.workspace import by_activity
@@ -18,8 +18,11 @@ from polyprobe.io import sources
 from polyprobe.io.files import write_json
 from polyprobe.io.sheets import check_file
 from polyprobe.jobs.job import Job, inputs
-from polyprobe.jobs.store import Outcome
+from polyprobe.jobs.store import Outcome, locked
 from polyprobe.run import Run
+from polyprobe.running.executing import execute_notebooks, page_of
+from polyprobe.site import checking
+from polyprobe.site.report import write_report
 from polyprobe.stats.r_session import r_problem
 
 
@@ -43,12 +46,13 @@ def run_profile(run: Run, only: str | None, executor: str, force: bool, dry_run:
         from polyprobe.jobs.slurm import require_slurm
 
         require_slurm()
-    run.claim_folder("notebooks/0[1-9]_*")
+    run.claim_folder(*(page_of(run, notebook) for notebook in notebooks))
     check_inputs(run, notebooks, run.store.own_jobs(jobs))
+    upgrade(Results(run.folder, run))
     # Before the work too, so that a run that is cut short keeps its models' commits.
-    records.record_provenance(run, jobs)
+    record_provenance(run, jobs)
     outcomes = run.compute(jobs)
-    records.record_provenance(run, jobs)
+    record_provenance(run, jobs)
     record = summarise(outcomes)
     run.failed = {job.key: outcome for job, outcome in outcomes.items() if not outcome.finished}
     record["failed"] |= _refresh_book(run, notebooks)
@@ -58,7 +62,7 @@ def run_profile(run: Run, only: str | None, executor: str, force: bool, dry_run:
             path.unlink(missing_ok=True)
     file = f"run{'+'.join(['', *run.chosen])}.json"
     write_json(run.folder / "records" / file, {"format": 1, "notes": run.told["notes"], **record})
-    report = write_report(run.folder)
+    report = write_report(run.folder, run)
     if len(distances := checking.distances(run.folder)):
         print(checking.HEADING, distances.to_string(index=False, float_format="%.2g"), sep="\n")
     print(f"Report: {report}")
@@ -85,11 +89,12 @@ def _refresh_book(run: Run, notebooks: list[Notebook]) -> dict[str, str]:
     had_claims = claims.exists()
     kept = earlier.folder_of(run.folder)
     copies = set(kept.rglob("*.*"))
-    records.retire(Results(run))
+    pairs.refresh_pairs(run)
     print("Executing the notebooks, which draw the figures.", file=sys.stderr, flush=True)
     failed = _execute_and_tell(run, notebooks)
-    records.retire(Results(run))
-    judge = OWNER["claims"]
+    with locked(run.folder / ".gather.lock"):
+        records.retire(Results(run.folder, run))
+    judge = CHAPTERS[JUDGE]
     if had_claims and not claims.exists() and judge not in notebooks:
         failed |= _execute_and_tell(run, [judge])  # or the report would lose its answers
     replaced = {copy.stem.rpartition("-")[0] for copy in set(kept.rglob("*.*")) - copies}
@@ -145,6 +150,8 @@ def summarise(outcomes: dict[Job, Outcome]) -> dict[str, dict[str, str]]:
         reasons[status][str(job)] = outcome.reason
         counts[status] += 1
     print(f"Jobs: {', '.join(f'{counts[status]} {status}' for status in reasons)}.", flush=True)
+    for why, job in {why: job for job, why in reversed(reasons["skipped"].items())}.items():
+        print(f"Skipped {job}, and any job like it. {why}", file=sys.stderr)
     if stored := [job.kind for job, outcome in outcomes.items() if outcome.status == "stored"]:
         print(
             f"Of those reused, {len(stored)} are polyprobe's stored results, and were not computed "

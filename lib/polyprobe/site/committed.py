@@ -10,15 +10,20 @@ from nbformat.v4 import new_notebook
 
 from polyprobe.book import earlier, records
 from polyprobe.book.contents import CHAPTERS
-from polyprobe.book.pages import Page
-from polyprobe.book.prose import Heading
 from polyprobe.experiments.ownership import BOOK
 from polyprobe.experiments.steps import Row
 from polyprobe.io.files import BOOK_FILES
+from polyprobe.site.pages import Page
+from polyprobe.site.prose import Heading
 
 
 def book_records() -> list[Row]:
-    return list(records.notebook_records(BOOK_FILES).values())
+    return list(records.read_records(BOOK_FILES).values())
+
+
+def book_answers() -> Row:
+    """Each study's question and its answer, from the end of notebook 09."""
+    return records.merged(book_records(), "answers")
 
 
 def book_pages() -> list[Page]:

@@ -1,0 +1,1 @@
+"""Execute the notebooks under a profile, or copy them to work on."""
