@@ -20,6 +20,7 @@ from papermill.cli import papermill as papermill_command
 from transformers import BertConfig, BertModel, BertTokenizer
 
 from polyprobe import cli, pretrained
+from polyprobe.book import Chapter
 from polyprobe.book.contents import CHAPTERS
 from polyprobe.corpora.grammar import write_language
 from polyprobe.devices import keep_freed_memory
@@ -30,7 +31,7 @@ from polyprobe.names import name
 from polyprobe.run import Run
 from polyprobe.running.executing import START_UP
 from polyprobe.start_up import GC_THRESHOLD
-from polyprobe.stats.r_session import r_problem
+from polyprobe.stats.r_session import _search_path, r_problem
 
 ROOT = Path(__file__).parents[1]
 gc.set_threshold(GC_THRESHOLD)
@@ -106,6 +107,14 @@ def papermill(folder, notebook, *options):
     with chdir(folder):
         arguments = [str(notebook), "out.ipynb", "--no-request-save-on-cell-execute", *options]
         papermill_command.main(arguments, standalone_mode=False)
+
+
+def plain_r(folder, frame, script):
+    """What an R of its own prints. The frame is `d` there, with its texts as factors."""
+    frame.to_csv(folder / "d.csv", index=False)
+    write(folder / "plain.R", f'd <- read.csv("d.csv", stringsAsFactors = TRUE)\n{script}')
+    command = ["Rscript", "--vanilla", "plain.R"]
+    return subprocess.check_output(command, cwd=folder, env={"PATH": _search_path()}, text=True)
 
 
 def use_as_hub(monkeypatch, server, cache):
@@ -247,6 +256,11 @@ def in_process(monkeypatch):
         yield from ((job, store.compute(job)) for job in jobs)
 
     monkeypatch.setattr("polyprobe.jobs.local.execute", execute)
+
+
+def chapter(folder, name, text=TINY, language=None):
+    """A notebook's view of the run that `open_run` gives."""
+    return Chapter(name, str(write(folder / "p.yml", text)), language, str(folder / "run"))
 
 
 def open_run(folder, text=TINY, out="run"):

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import zipfile
 
+import answers
 import jupytext
 import pandas as pd
 import pytest
@@ -16,7 +17,7 @@ import reader
 from conftest import ROOT, assert_table6_holds
 from ipykernel.kernelspec import get_kernel_dict
 
-from polyprobe.book.contents import TABLES
+from polyprobe.book.contents import CHAPTERS, TABLES
 from polyprobe.book.tables import read_csv
 from polyprobe.profile import Profile
 
@@ -149,3 +150,9 @@ def test_the_wheel_carries_what_a_run_needs(tmp_path):
     templates = [path.name for path in (ROOT / "lib/polyprobe/site/templates").glob("*.[hc]*")]
     assert {"report.html", "site.css"} < set(templates)
     assert all((tmp_path / "site/polyprobe/site/templates" / name).is_file() for name in templates)
+
+
+@pytest.mark.parametrize("number", CHAPTERS)
+def test_every_answer_ends_with_an_assert(number):
+    found = answers.find(jupytext.read(CHAPTERS[number].source))
+    assert found and [code for code in found if not answers.ends_with_a_check(code)] == []

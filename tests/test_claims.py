@@ -138,11 +138,11 @@ def test_the_best_source_that_can_be_tested_is_the_headline():
 def test_without_a_verdict_a_failed_fit_speaks_for_the_claim():
     toy = Finding(source="toy", illustration=True)
     without_r = Finding(source="real", obstacle="Install R.", failed=True)
-    best, row = stats.Claims().add("up", "It rises.", "positive", [toy, without_r])
-    assert best is without_r and row["reason"] == "Install R."
+    rows = stats.Claims().add("up", "It rises.", "positive", [toy, without_r], headline=True)
+    assert [row["reason"] for row in rows if row["headline"]] == ["Install R."]
 
 
-def test_gating_one_encoding_leaves_anothers_contrast_alone():
+def test_a_gate_must_be_passed_in_most_languages():
     gates = pd.DataFrame(
         {"language": code, "task": "ud", "encoding": encoding, "passed": i < passes}
         | {"score": 0.42, "untrained": 0.424, "baseline": 0.3}
@@ -150,10 +150,16 @@ def test_gating_one_encoding_leaves_anothers_contrast_alone():
         for i, code in enumerate(LANGUAGES)
     )
 
-    def failed(*encodings):
-        return stats.failed_gates(gates, LANGUAGES, ["ud"], encodings)
+    def failed(encoding):
+        return stats.failed_gates(gates[gates.encoding == encoding], LANGUAGES, ["ud"])
 
-    assert failed("relative", "none") == ""
-    assert failed("relative", "absolute") == failed("zeroed", "none")
-    assert "in 3 of 7 languages: the models average 42.0, against 42.4" in failed("absolute")
+    assert failed("relative") == ""
+    assert "in only 3 of 7 languages" in failed("absolute")
     assert "have not been run" in failed("rotary")
+
+
+@pytest.mark.parametrize("term", ["av", "scale(av)"])
+def test_only_the_rows_that_were_fitted_count_as_observations(r, term):
+    rows = pd.DataFrame({"language": LANGUAGES, "cost": range(7), "av": [1, 3, 4] + [np.nan] * 4})
+    outcome, reason = verdict("positive", stats.across("language", f"cost ~ {term}", term, rows)[1])
+    assert outcome == UNTESTED and "the data for 3" in reason

@@ -162,3 +162,12 @@ def test_regions_stand_in_the_order_of_reading():
 def test_a_slip_gets_its_remedy(call, message):
     with pytest.raises(pp.InputError, match=message):
         call()
+
+
+def test_conditions_along_x_get_their_intervals_within_items():
+    rng = np.random.default_rng(0)
+    wide = pd.DataFrame(rng.normal(0, 9, (8, 1)) + rng.normal(0, 1, (8, 2)), columns=["a", "b"])
+    rows = wide.reset_index(names="item").melt("item", var_name="kind", value_name="surprisal")
+    (marks,) = pp.plot_conditions(rows, x="kind", within="item").axes[0].containers
+    widths = [high - low for (_, low), (_, high) in marks.lines[2][0].get_segments()]
+    assert widths == pytest.approx([2 * 2.3646 * (wide.a - wide.b).sem() / 2**0.5] * 2, rel=1e-3)

@@ -12,10 +12,11 @@ from stand_in import DeviceFault, standing_in
 from transformers import BertConfig, BertModel, GPT2Config, GPT2LMHeadModel
 
 import polyprobe as pp
-from polyprobe import devices
+from polyprobe import devices, pretrained
 from polyprobe.corpora.grammar import Grammar
 from polyprobe.disambiguation import forward
 from polyprobe.disambiguation.tokens import Tokens
+from polyprobe.errors import Unavailable
 from polyprobe.positions import frozen, tag_parser
 from polyprobe.positions.training import Checkpoint, Trainer
 from polyprobe.scoring.causal import causal_scores
@@ -150,3 +151,34 @@ def test_the_benchmark_runs_with_torch_and_transformers_alone():
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("\n| ") == 1 + 3 + 4 and "agrees with the CPU" in done.stdout
+
+
+@pytest.mark.parametrize("switch", ["older", "newer"])
+def test_a_callers_tf32_is_off_while_we_compute_and_then_back(switch):
+    matmul = torch.backends.cuda.matmul
+    try:
+        setattr(
+            matmul, *{"older": ("allow_tf32", True), "newer": ("fp32_precision", "tf32")}[switch]
+        )
+        with pretrained.within_memory("a model"):
+            assert matmul.fp32_precision == "ieee" and not matmul.allow_tf32
+        assert matmul.fp32_precision == "tf32"
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+@pytest.mark.parametrize(
+    ("said", "cause"),
+    [
+        ("CUDA error: no kernel image is available", "The GPU failed"),
+        ("DefaultCPUAllocator: not enough memory", "ran out of memory"),
+    ],
+)
+def test_the_machines_fault_is_not_blamed_on_the_model(tiny_bert, monkeypatch, said, cause):
+    def fail(*_, **__):
+        raise RuntimeError(said)
+
+    monkeypatch.setattr("transformers.BertModel.forward", fail)
+    with pytest.raises(pp.InputError, match=cause) as refusal:
+        pp.measure(tiny_bert, pp.read_pairs("demo-en")[:4])
+    assert not isinstance(refusal.value, Unavailable)  # for which a run would skip the model

@@ -1,14 +1,12 @@
 """Contrasts, type III tests, means and differences, against a plain R of its own."""
 
-import subprocess
-
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import plain_r
 from scipy import special
 
 import polyprobe as pp
-from polyprobe.stats.r_session import _environment
 
 pytestmark = pytest.mark.usefixtures("r")
 
@@ -17,7 +15,6 @@ MODELS = {
     "binomial": "hit ~ ambiguity * verb + x + (1|item)",
 }
 PLAIN_R = """
-d <- read.csv("data.csv", stringsAsFactors = TRUE)
 contrasts(d$ambiguity) <- contr.sum(2)
 contrasts(d$verb) <- contr.sum(3)
 emmeans::emm_options(lmer.df = "satterthwaite")
@@ -56,9 +53,7 @@ def study():
 @pytest.fixture(scope="module")
 def in_r(study, tmp_path_factory):
     folder = tmp_path_factory.mktemp("plain")
-    study.to_csv(folder / "data.csv")
-    (folder / "plain.R").write_text(PLAIN_R.format(**MODELS))
-    subprocess.run(["Rscript", "plain.R"], cwd=folder, env=_environment(), check=True)
+    plain_r(folder, study, PLAIN_R.format(**MODELS))
     return lambda name: pd.read_csv(folder / name, index_col=0)
 
 
@@ -193,3 +188,29 @@ def test_an_unknown_factor_or_contrast_is_told_the_valid_ones(study):
             fit.means(name)
         with pytest.raises(pp.InputError, match="ambiguity, verb"):
             fit.differences("verb", by=name)
+
+
+def test_a_nested_formula_has_the_effects_of_the_crossed_one(study, in_r):
+    fit = pp.fit_mixed(MODELS["gaussian"].replace("*", "/"), study, contrasts="sum")
+    found = fit.anova().set_index("term").statistic
+    close(found["ambiguity"], in_r("gaussian anova").loc["ambiguity", "F value"])
+    close(fit.differences("verb", by="ambiguity").p, in_r("gaussian differences")["p.value"])
+
+
+def test_means_follow_a_factor_whose_reference_the_formula_sets(study):
+    fit = pp.fit_mixed("y ~ relevel(verb, ref = 'walk')", study)
+    found = fit.means("verb").set_index("verb").estimate
+    assert found.to_dict() == pytest.approx(study.groupby("verb").y.mean().to_dict())
+
+
+def test_means_hold_a_covariate_of_two_values_at_its_mean(study):
+    study = study.assign(late=1.0 * (study.trial == 4))
+    fit = pp.fit_mixed("y ~ ambiguity + late", study)
+    terms = fit.coefficients.set_index("term").estimate
+    close(fit.means("ambiguity").estimate[0], terms.iloc[0] + terms["late"] * study.late.mean())
+
+
+def test_contrasts_of_numeric_codes_are_not_ignored(study):
+    coded = study.assign(code=1 + (study.verb == "walk"))
+    with pytest.raises(pp.InputError, match="code"):
+        pp.fit_mixed("y ~ ambiguity * code + (1|item)", coded, contrasts="sum")

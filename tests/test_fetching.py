@@ -16,11 +16,11 @@ from conftest import open_run, use_as_hub, write
 from huggingface_hub import HfFileSystem, constants
 
 from polyprobe import pretrained
-from polyprobe.book import fetching
 from polyprobe.corpora import text
 from polyprobe.corpora.text import Bookmark
 from polyprobe.experiments import training
 from polyprobe.io import parquet, sources
+from polyprobe.preparing import fetching
 
 COMMIT = "a" * 40
 PROFILE = """

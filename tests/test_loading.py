@@ -18,9 +18,10 @@ from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoTokeniz
 
 import polyprobe as pp
 from polyprobe import pretrained
-from polyprobe.book import fetching, records
+from polyprobe.book.provenance import record_provenance
 from polyprobe.experiments import entries, training
 from polyprobe.experiments.entries import _load
+from polyprobe.preparing import fetching
 
 pytestmark = pytest.mark.filterwarnings("ignore::polyprobe.errors.InputWarning")
 
@@ -347,7 +348,7 @@ def table(network):
 def test_a_run_stays_with_its_commit_and_says_so(hub, tmp_path):
     first = open_run(tmp_path, PROFILE)
     jobs = [job for _, job in entries.measurement_jobs(first) if job]
-    records.record_provenance(first, jobs)
+    record_provenance(first, jobs)
     assert not first.told["notes"]
 
     hub.branches["main"] = NEW

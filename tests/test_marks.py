@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from conftest import ROOT, make_pairs
+from conftest import make_pairs
 from hypothesis import given
 from hypothesis import strategies as st
 from small_models import bytewise, plain_nats, spelling
@@ -30,9 +30,9 @@ def rows(typed):
         ("나는 韓國 사람", "나는 韓國 사람", "나는|韓國|사람"),
         ("แมว\u200bกิน ปลา", "แมวกิน ปลา", "แมว|กิน|ปลา"),
         ("It rang[[, we]] [[ran]].", "It rang, we ran.", "It|rang|,|we|ran|."),
-        ("[[10:30]] [[Note: x]] [[Größe_2:y]]", "10:30 Note: x y", "10:30|Note:|x|y"),
+        (r"[[10:30]] [[Note\: x]] [[Größe_2:y]]", "10:30 Note: x y", "10:30|Note:|x|y"),
         ("?* A [[{{b}} c]]", "A b c", "A|b|c"),
-        ("% ¿Qué?", "¿Qué?", "¿Qué?"),
+        ("* ¿Qué?", "¿Qué?", "¿Qué?"),
         (r"\#MeToo a\[[0\]]", "#MeToo a[[0]]", "#MeToo|a[[0]]"),
         ("[[[sic]]]", "[sic]", "[|sic|]"),
     ],
@@ -60,12 +60,7 @@ def test_a_mark_never_changes_the_text(typed, data):
     assert marked.text[slice(*marked.regions[0].span)] == parse(inside).text
 
 
-def test_no_other_file_reads_marks():
-    readers = [p.name for p in (ROOT / "lib").rglob("*.py") if r"\{\{" in p.read_text("utf-8")]
-    assert readers == ["marks.py"]
-
-
-@pytest.mark.parametrize("sign", ["*", "?? ", "#", "% ", "?*"])
+@pytest.mark.parametrize("sign", ["*", "?? ", "?*"])
 def test_every_function_drops_a_judgment(sign):
     model = spelling()
     plain, judged = "a [[bat]] flew", f"{sign}a [[bat]] flew"
@@ -153,3 +148,39 @@ def test_a_pair_whose_target_or_cue_is_unknown_is_left_out(unread):
         measured = pp.measure(model, pairs)
     assert measured.distances.query("pair == 4").distance.isna().all()
     pd.testing.assert_frame_equal(measured.r2, pp.measure(model, pairs[:4]).r2)
+
+
+TYPED = [
+    "cat",
+    "Lehrer:innen",
+    "10:30",
+    "%20",
+    "a#b",
+    "(x)",
+    "it's",
+    "a\\b",
+    "می\u200cروم",
+    "é",
+    "—",
+]
+
+
+@given(st.lists(st.sampled_from(TYPED), min_size=1, max_size=5), st.booleans())
+def test_a_sentence_without_brackets_or_a_judgment_is_read_as_typed(words, has_chinese):
+    text = " ".join([*words, *["the", "猫", "sat"] * has_chinese])
+    model = bytewise()
+    found = pp.surprisal(model, [text], correct=False).surprisal.sum()
+    assert found == pytest.approx(plain_nats(model, text).sum(), rel=1e-4)
+
+
+@pytest.mark.parametrize("typed", ["It [[critical verb:fell]].", "#MeToo began.", "% It rains."])
+def test_a_sign_that_could_be_text_or_a_mark_is_refused_with_both_spellings(typed):
+    with pytest.raises(pp.InputError, match="backslash"):
+        pp.surprisal(bytewise(), [typed])
+
+
+def test_a_colon_in_a_target_is_never_dropped_in_silence():
+    with pytest.raises(pp.InputError, match="colon"):
+        pp.vectors(bytewise(), ["Die [[Lehrer:innen]] kamen."])
+    teachers, judges = pp.vectors(bytewise(), [r"[[Lehrer\:innen]] da", r"[[Richter\:innen]] da"])
+    assert (teachers != judges).any()

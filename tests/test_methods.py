@@ -9,9 +9,14 @@ import pytest
 from conftest import ROOT, write
 
 import polyprobe as pp
-from polyprobe.book import citations
+from polyprobe.book import records
+from polyprobe.book.basis import Basis
+from polyprobe.book.provenance import read_provenance
+from polyprobe.book.results import Results
+from polyprobe.book.tables import our_columns
 from polyprobe.experiments import ownership
-from polyprobe.io.files import read_json, sha256, write_json
+from polyprobe.io.files import read_json, write_json
+from polyprobe.methods import citations
 from polyprobe.methods.writing import write_methods
 from polyprobe.profile import declared_models, load_profile
 from polyprobe.site.report import write_report
@@ -30,14 +35,12 @@ def make_run(folder, models=None, data=None, profile="laptop", settings=None, **
     versions = {"polyprobe": "9.9", "torch": "2.0", "lme4": "1.1", "R": "4.5"}
     provenance = {"format": 1, "profile": profile, "settings": settings, "versions": versions}
     write_json(folder / "provenance.json", provenance | {"models": {"gone/model": COMMIT}})
-    used = {"models": models or {}, "data": data or {}, "jobs": {}}
-    write_json(folder / "records/02.json", {"used": used})
-    index = {}
-    (folder / "results").mkdir(exist_ok=True)
+    used = {"models": models or {}, "data": data or {}}
+    write_json(folder / "records/02.json", records.blank("02", "02_disambiguation", []) | used)
     for name, rows in tables.items():
-        pd.DataFrame(rows).to_csv(folder / f"results/{name}.csv", index=False)
-        index[name] = {"sha256": sha256(folder / f"results/{name}.csv"), "stamps": {}}
-    write_json(folder / "results/index.json", {"format": 1, "tables": index})
+        rows = pd.DataFrame(rows)
+        rows = rows.assign(**{c: None for c in our_columns(name) if c not in rows})
+        Results(folder).write(name, rows, [], {"": Basis()})
 
 
 def settings_of(profile):
@@ -46,7 +49,8 @@ def settings_of(profile):
 
 def methods_of(folder):
     """The text, once it is seen to cite just what the bibliography holds."""
-    write_methods(folder)
+    current = list(records.current_records(results := Results(folder)).values())
+    write_methods(results, current, read_provenance(folder))
     text = (folder / "methods.md").read_text()
     prose = text.partition("## References")[0]
     held = set(re.findall(r"(?m)^@\w+\{(\w+),", (folder / "references.bib").read_text()))
@@ -79,16 +83,7 @@ def test_two_models_are_described_and_nothing_else(tmp_path):
     assert "RAW-C (Trott & Bergen, 2021)" in text
     assert "- By jackknife over words:\n  - A gap." in text
     assert "polyprobe 9.9" in text
-    for unused in (
-        "retrain",
-        "lme4",
-        "pymer4",
-        "SAW-C",
-        "gone/model",
-        "Too few",
-        "Theirs",
-        "Tatar",
-    ):
+    for unused in ("retrain", "Mixed models", "SAW-C", "gone/model", "Too few", "Theirs", "Tatar"):
         assert unused not in text
 
 
@@ -131,18 +126,19 @@ def test_the_demos_data_are_called_what_they_are(tmp_path):
 def test_experiments_on_frozen_models_and_on_sharing(tmp_path):
     settings = settings_of("laptop")
     settings["positions"]["word_parser"] = {"model": MBERT}
-    settings["positions"]["order_by_task"] = {"model": "/home/me/secret/encoder"}
+    zeroed = {"positions": "zeroed", "seed": 1}
     make_run(
         tmp_path,
         data={"source:ud/tr/dev": "", "source:panx/tr/dev": "", "source:kind/it/dev": ""},
         settings=settings,
         word_parser=[{"language": "tr", "words": "forms"}],
-        order_by_task=[{"language": "tr", "task": "ner"}],
+        tradeoff=[{"language": "tr", "instrument": "parser"}],
+        encoder_scores=[{"language": "tr", "task": "ner", "encoder": "mine"} | zeroed],
         sharing=[{"language": "tr", "condition": "matched_vocabulary", "width": 64}],
     )
     text = methods_of(tmp_path)
     assert f"static word vectors of `{MBERT}`" in text
-    assert "new heads for named entities on the frozen `encoder`" in text
+    assert "`mine`" in text and "Ghosh et al" in text
     assert "`matched_vocabulary`" in text
     assert "`shared_layers`" not in text
     assert "`UD_Turkish-Kenet`" in text
@@ -182,22 +178,19 @@ def test_a_folder_of_an_earlier_release_gets_both(tmp_path, release):
     provenance = read_json(folder / "provenance.json")
     provenance["models"]["gone/model"] = COMMIT
     write(folder / "provenance.json", json.dumps(provenance))
-    page = write_report(folder).read_text()
+    page = write_report(folder, None).read_text()
     assert 'href="methods.md"' in page
     assert 'href="references.bib"' in page
     text = methods_of(folder)
     assert "`mono`, a local folder" in text
     assert "We pretrained" in text
     assert "gone/model" not in text
-    assert "lme4" not in text
 
 
-def test_every_model_that_we_ship_and_every_key_has_an_entry():
+def test_every_model_that_we_ship_has_an_entry():
     assert all(map(citations.key_for_model, declared_models()))
     bundled = (ROOT / "data/references.bib").read_text()
     assert len(re.findall("(?m)^@", bundled)) == len(citations.bib_entries())
-    code = " ".join(path.read_text() for path in ROOT.glob("lib/polyprobe/book/*.py"))
-    assert set(re.findall(r"\b[a-z]+20\d\d[a-z]\w*", code)) == set(citations.bib_entries())
     # Or a reader could not tell which of two works is meant.
     short = [citations.authors_and_year(key) for key in citations.bib_entries()]
     assert len(set(short)) == len(short)

@@ -25,7 +25,7 @@ import polyprobe as pp
 from polyprobe.book.contents import CHAPTERS, TABLES
 from polyprobe.book.tables import read_csv
 from polyprobe.io.files import read_json
-from polyprobe.plots import printing
+from polyprobe.printing import figure as printing
 from polyprobe.run import Run
 from polyprobe.stats.claims import UNTESTED
 
@@ -100,8 +100,10 @@ def test_the_demo_leaves_every_table_figure_and_record(demo):
         "natural_text",
         "sharing",
         "mixtures",
+        "encoder_scores",
+        "encoder_gates",
         "replications",
-        "order_by_task",
+        "encoder_probing",
         "tradeoff_checks",
         "claim_checks",
     ]
@@ -110,7 +112,7 @@ def test_the_demo_leaves_every_table_figure_and_record(demo):
     theirs = claims[claims.source.str.startswith("paper's")]
     assert len(theirs) and theirs.claim.str.startswith("From the paper's tables").all()
     assert set(ours.verdict) == {UNTESTED} and table(demo, "claim_checks").empty
-    assert 10 <= claims.headline.sum() <= 15 and claims.id[claims.headline].is_unique
+    assert 5 <= claims.headline.sum() <= 8 and claims.id[claims.headline].is_unique
     pictures = list((demo / "figures").glob("*.png"))
     assert all(path.with_suffix(kind).is_file() for path in pictures for kind in (".pdf", ".csv"))
     assert len(reader.parse(demo / "report.html").select("details img")) == len(pictures) > 30
@@ -122,7 +124,7 @@ def test_the_demo_leaves_every_table_figure_and_record(demo):
         assert outputs and not [o for o in outputs if o.get("name") == "stderr"], path
 
 
-def test_the_demos_site_is_whole_and_says_what_each_study_found(demo):
+def test_the_demos_site_is_whole(demo):
     assert reader.faults(demo, demo.parents[1], ROOT, sys.prefix, Path.home() / ".cache") == []
     assert len(list(demo.glob("notebooks/*.html"))) == 9
     front = reader.parse(demo / "report.html").find(id="Your-run")

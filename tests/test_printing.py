@@ -1,6 +1,8 @@
 """`polyprobe figures`: the papers' figures at the size they are printed in."""
 
+import io
 import re
+import warnings
 from itertools import product
 
 import pandas as pd
@@ -15,8 +17,9 @@ from matplotlib.text import Text
 from polyprobe import plots
 from polyprobe.book import Chapter, lacking
 from polyprobe.cli import main
-from polyprobe.plots import printing
-from polyprobe.plots.style import ADDED, Panels, Sheet, mark, style
+from polyprobe.plots import intervals
+from polyprobe.plots.style import ADDED, Panels, Sheet, find_fonts, mark, style
+from polyprobe.printing import figure as printing
 from polyprobe.run import Run
 
 LOSSES = pd.DataFrame(
@@ -255,3 +258,14 @@ def test_text_that_collides_or_is_cut_off_is_noticed():
     for x, words in [(0.2, "one"), (0.22, "two"), (0.6, "free"), (0.95, "outside")]:
         figure.text(x, 0.5, words)
     assert printing.flaws(figure) == ["'outside' is cut off", "'one' runs into 'two'"]
+
+
+def test_figures_have_fonts_for_other_scripts_or_say_so():
+    labels = ["தமிழ்", "語彙", "한국어", "ไทย", "\U0001e290"]  # the last is Toto, encoded in 2021
+    table = pd.DataFrame({"label": labels, "estimate": 1.0})
+    assert find_fonts(intervals(table, "label", "x").figure) == labels[-1]
+    figure = intervals(table[:-1], "label", "x").figure
+    assert find_fonts(figure) == ""
+    with warnings.catch_warnings(action="error"):
+        figure.savefig(pdf := io.BytesIO(), format="pdf")
+    assert b"NotoSansTamil" in pdf.getvalue() and b"LastResort" not in pdf.getvalue()

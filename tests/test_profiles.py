@@ -4,13 +4,16 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
-from conftest import ROOT, TINY, write
+from conftest import ROOT, TINY, polyprobe_here, write
 
 import polyprobe as pp
+from polyprobe.book import Chapter
 from polyprobe.book.contents import choose, list_jobs
 from polyprobe.corpora.grammar import Grammar, write_language
+from polyprobe.errors import InputError
 from polyprobe.experiments.reported import published_models
 from polyprobe.experiments.steps import language_codes
 from polyprobe.io import sources
@@ -91,7 +94,7 @@ def test_a_profile_overrides_another_and_finds_files_beside_itself(tmp_path):
         ("positions:\n  pretraining: {steps: 0}", "steps must be above 0"),
         ("positions:\n  model: {width: 50}", "multiple of twice"),
         ("positions:\n  languages:\n    ../x: {text: a}", "row 3.*should match pattern"),
-        ("positions:\n  languages:\n    de: {}", "row 3.*give either `text:`"),
+        ("positions:\n  languages:\n    de: {}", "give de a `text:`"),
         ("disambiguation:\n  models: [a/x, b/x]", "same label"),
         ("disambiguation:\n  models: [{name: a/x, language: EN}]", "stimuli only for en, es"),
         ("disambiguation:\n  models: [{name: a/x, sibling: mBERT}]", "sibling mBERT, which is no"),
@@ -240,3 +243,54 @@ def test_run_all_updates_the_environment_in_place(tmp_path):
     mine, path = write(tmp_path / ".conda/bin/mine", ""), f"{tmp_path}:/usr/bin:/bin"
     said = subprocess.check_output([tmp_path / "run_all.sh", "setup"], env={"PATH": path})
     assert b"env update" in said and b"pip install" in said and mine.exists()
+
+
+@pytest.mark.parametrize(
+    ("only", "numbers"),
+    [("3-5", "03 04 05"), ("8-09, 1", "01 08 09"), ("07_tasks.ipynb,02_d", "02 07")],
+)
+def test_only_takes_numbers_ranges_and_names(only, numbers):
+    assert [part.number for part in choose(only)] == numbers.split()
+
+
+@pytest.mark.parametrize(
+    "only", ["05-02", "02 03", "02..04", "02;03", "023", "01_mine", "02-", "10"]
+)
+def test_only_refuses_what_it_would_half_understand(only):
+    with pytest.raises(pp.InputError, match=repr(only)):
+        choose(only)
+
+
+def test_a_number_is_no_folders_name():
+    with pytest.raises(pp.InputError, match="out is 3.1, and no text.* -r"):
+        Chapter("01", "demo", None, 3.10)
+
+
+def test_a_profile_extends_a_file_whose_paths_stay_its_own(tmp_path):
+    (tmp_path / "site").mkdir()
+    text = "execution: {workers: 3}\npositions: {languages: {xx: {text: xx.txt}}}"
+    cluster = write(tmp_path / "site/cluster.yml", text)
+    profile = load_profile(str(write(tmp_path / "mine.yml", "extends: site/cluster.yml")))
+    assert profile.execution.workers == 3
+    assert profile.positions.languages["xx"].text == [str(tmp_path / "site/xx.txt")]
+    write(cluster, "extends: ../mine.yml")
+    with pytest.raises(InputError, match="leads back"):
+        load_profile(str(tmp_path / "mine.yml"))
+
+
+@pytest.mark.parametrize("study", ["positions", "disambiguation"])
+def test_null_switches_a_setting_off_or_is_refused(tmp_path, study):
+    for key, value in getattr(load_profile("laptop"), study):
+        path = write(tmp_path / "p.yml", f"extends: laptop\n{study}: {{{key}: null}}")
+        with suppress(InputError):
+            assert not value or getattr(getattr(load_profile(str(path)), study), key) != value, key
+
+
+def test_paper_lists_only_the_papers_jobs_and_asks_no_hub(tmp_path, monkeypatch):
+    monkeypatch.setenv("POLYPROBE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("polyprobe.io.sources.HfApi", None)
+    monkeypatch.setattr("polyprobe.pretrained.revision", None)
+    done = polyprobe_here("run", "paper", "--out", tmp_path / "run", "--dry-run")
+    kinds = {line.split()[2] for line in done.stdout.splitlines() if line.startswith("to do")}
+    assert done.returncode == 0 and {"measure", "pretrain", "finetune", "probe"} < kinds
+    assert not kinds & {"share", "intervene", "natural", "roles", "word_parser", "word_probe"}

@@ -310,3 +310,15 @@ def test_a_sample_keeps_every_word_and_all_pairs_among_its_uses(rows, uses):
         assert len(taken) <= max(uses // pairs.word.nunique(), 2)
         among = (pairs.word == word) & pairs.sentence1.isin(taken) & pairs.sentence2.isin(taken)
         assert len(kept) == among.sum()
+
+
+def test_a_word_called_data_and_a_repeated_use_cost_the_others_nothing(tmp_path):
+    for word in ("data", "seal"):
+        (folder := tmp_path / word).mkdir()
+        uses = ["lemma\tidentifier\tcontext\tindexes_target_token"]
+        uses += [f"{word}\tu{n}\t{word} {end}\t0:4" for n, end in enumerate("abca")]
+        write(folder / "uses.csv", "\n".join(uses))
+        rated = ["identifier1\tidentifier2\tjudgment", "u0\tu1\t1", "u3\tu1\t2", "u1\tu2\t4"]
+        write(folder / "judgments.csv", "\n".join(rated))
+    pairs = pp.read_pairs(tmp_path)
+    assert list(pairs.word) == ["data", "data", "seal", "seal"] and pairs.identifier1.notna().all()

@@ -7,12 +7,12 @@ import pytest
 from conftest import TINY, open_run, write
 
 from polyprobe import cli
-from polyprobe.book import abridging
 from polyprobe.book.contents import choose, list_jobs
 from polyprobe.corpora.grammar import Grammar
 from polyprobe.io import sources
 from polyprobe.io.files import write_json
 from polyprobe.jobs.job import with_needs
+from polyprobe.preparing import abridging
 from polyprobe.preparing.abridging import RehearsingStore
 from polyprobe.run import Run
 

@@ -12,12 +12,12 @@ from release import observe
 from ruamel.yaml import YAML
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
-from polyprobe.book.contents import CHAPTERS, choose, list_jobs
-from polyprobe.book.records import stale_records
+from polyprobe.book import Chapter, records
+from polyprobe.book.contents import choose, list_jobs
 from polyprobe.book.results import Results
 from polyprobe.book.tables import read_csv
+from polyprobe.book.upgrading import upgrade
 from polyprobe.io import sources
-from polyprobe.io.files import write_json
 from polyprobe.positions import encoder  # noqa: F401  (registers our models)
 from polyprobe.run import Run
 
@@ -37,6 +37,7 @@ THIRD_LAPTOP = {
     }
 }
 THIRD_PAPER = {"positions": {"sharing": {"again": ["eu", "en"]}}}
+OLD_PAPER = {"extends": "paper-extended", "positions": {"corpus": {"keep_old_text": True}}}
 THIRD = "0.3.0"
 TRAINING = ("text", "tokenize", "pretrain", "untrained", "finetune", "parse_tags")
 
@@ -47,13 +48,13 @@ def merged(base, more):
     return base | {key: merged(base.get(key), value) for key, value in more.items()}
 
 
-@pytest.fixture(params=["0.1.0", "0.2.0", "0.3.0"])
+@pytest.fixture(params=["0.1.0", "0.2.0", "0.3.0", "0.4.0"])
 def recorded(request, tmp_path, monkeypatch):
     """Work in a copy of what the release left behind."""
     with tarfile.open(ROOT / f"tests/release/{request.param}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
-    if request.param != THIRD:
+    if request.param < THIRD:
         profile = YAML(typ="safe").load(Path(PROFILE))
         Path(PROFILE).write_text(json.dumps(merged(profile, OLD_VALUES)))
     return json.loads(Path("recorded.json").read_text()) | {"release": request.param}
@@ -110,7 +111,7 @@ def test_commands_give_what_they_gave(recorded):
             for lines in (now, recorded["listings"][what])
         )
         assert then and then <= now, what
-    if recorded["release"] != THIRD:
+    if recorded["release"] < THIRD:
         for bound in ("low", "high"):  # they were a bootstrap's
             del recorded["commands"]["score"][1][bound]
     then = json.loads(json.dumps(recorded["commands"]).replace("Units:", "Jobs:"))
@@ -127,12 +128,16 @@ def test_profiles_keep_their_settings_and_their_work_its_keys(recorded, monkeypa
         own = own if first else merged(own, THIRD_LAPTOP)
     if recorded["release"] == THIRD:
         own = {"extends": name} | {"laptop": THIRD_LAPTOP, "paper": THIRD_PAPER}.get(name, {})
+    if recorded["release"] > THIRD:
+        own = {"extends": name}
+    if name == "paper":
+        own = merged(own, OLD_PAPER)
     Path("old.yml").write_text(json.dumps(own))
     run = Run("old.yml", out="scratch")
     now = run.profile.model_dump(mode="json", by_alias=True)
     settings = json.dumps(recorded["profiles"][name]).replace('"in_place"', '"auto"')
     settings = json.loads(settings.replace("units_per_job", "jobs_per_task"))
-    del settings["disambiguation"]["resamples"]
+    settings["disambiguation"].pop("resamples", None)
     assert_holds(now, settings, tolerance=0)
     keys = {unit.key for unit in list_jobs(run, choose("07,08"))}
     assert [unit for unit, key in recorded["keys"][name].items() if key not in keys] == []
@@ -144,26 +149,32 @@ def test_all_training_is_reused_and_every_table_read(recorded):
     assert {unit.key for unit in units} >= {path.name for path in stored}
     reused = {unit.key for unit in units if run.store.is_done(unit)}
     assert reused >= {path.name for path in stored if path.parent.name in TRAINING} != set()
-    assert len(tables()) >= 16 and not stale_records(Results(run))
-    for name, table in tables().items():
-        if name == "token_order":  # a proxy that was withdrawn; its file stays where it is
-            continue
-        read, fresh = Results(run).read(name)
+    before = tables()
+    upgrade(results := Results(run.folder, run))
+    assert len(before) >= 16 and records.current_records(results) == records.read_records(
+        run.folder
+    )
+    for name, table in before.items():
+        read, fresh = results.read(name)
         assert fresh or table.empty, name
         pd.testing.assert_frame_equal(read[list(table)], table, check_dtype=bool(len(table)))
 
 
-def test_a_laptop_folder_of_release_0_4_0_is_not_out_of_date(tmp_path):
-    """The checksums are those that its code gives, with the commits that laptop now pins."""
-    results = Results(Run("laptop", out=str(tmp_path)))
-    assert results.holds("natural_text", "de", "5187e41bbbf4d8cf")
-    assert results.holds("treebanks", "hu", "a58ef993d5b75d62")
-    assert results.settings() == "89ae5a25c5881035"  # on which a user's own tables rest
-    record = {"covers": list(CHAPTERS["03"].tables), "stamps": {"de": "0405c4541e5b1246"}}
-    write_json(tmp_path / "records/03.de.json", record)
-    assert not stale_records(results)
-    write_json(tmp_path / "records/03.de.json", record | {"stamps": {"de": "other"}})
-    assert stale_records(results)
+@pytest.mark.parametrize("recorded", ["0.4.0"], indirect=True)
+def test_a_users_own_table_column_and_figure_open_and_are_current(recorded):
+    assert polyprobe_here("report", "run").returncode == 0
+    assert "The R² of each layer of both models." in Path("run/report.html").read_text("utf-8")
+    later = Chapter("later", PROFILE, None, "run")
+    assert len(later.read("my_layers")) == 6 and later.read("best_r2").optimism.notna().all()
+    pd.read_csv("pairs.csv")[1:].to_csv("pairs.csv", index=False)
+    assert Chapter("later", PROFILE, None, "run").read("my_layers").empty
+
+
+def test_an_old_folder_is_not_current_under_other_settings_and_loses_nothing(recorded):
+    other = merged(YAML(typ="safe").load(Path(PROFILE)), {"positions": {"model": {"layers": 4}}})
+    Path("profile/other.yml").write_text(json.dumps(other))
+    assert Chapter("mine", "profile/other.yml", None, "run").read("losses").empty
+    assert len(Chapter("mine", PROFILE, None, "run").read("losses"))
 
 
 def test_every_pretrained_model_loads(recorded):

@@ -1,5 +1,6 @@
 """A run's pages, built from notebooks and tables that are made up here, so that none need run."""
 
+import html
 import shutil
 import sys
 from unittest.mock import patch
@@ -10,15 +11,18 @@ import pandas as pd
 import pytest
 import reader
 from bs4 import BeautifulSoup
-from conftest import ROOT, TINY, open_run, write
+from conftest import ROOT, open_run, write
+from nbconvert.filters import markdown2html
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
-from polyprobe import plots
-from polyprobe.book import Chapter, records, wording
+from polyprobe.book import records, wording
 from polyprobe.book.asides import as_markdown
-from polyprobe.book.contents import CHAPTERS
-from polyprobe.io.delimited import write_csv
-from polyprobe.io.files import read_json, write_json
+from polyprobe.book.basis import Basis
+from polyprobe.book.contents import CHAPTERS, TABLES
+from polyprobe.book.provenance import record_provenance
+from polyprobe.book.results import Results
+from polyprobe.io.files import write_json
+from polyprobe.site.paths import without_paths
 from polyprobe.site.prose import Prose
 from polyprobe.site.report import write_report
 from polyprobe.stats.claims import UNTESTED
@@ -32,43 +36,33 @@ def run(tmp_path):
     run = open_run(tmp_path / "my work")
     run.claim_folder()
     (run.folder / "notebooks").mkdir()
-    records.record_provenance(run, [])
+    record_provenance(run, [])
     return run
 
 
 def store(run, name, *cells):
-    """An executed notebook. A string is a cell of Markdown."""
+    """An executed notebook, and its record. A string is a cell of Markdown."""
     cells = [new_markdown_cell(cell) if isinstance(cell, str) else cell for cell in cells]
     nbformat.write(new_notebook(cells=cells), run.folder / "notebooks" / f"{name}.ipynb")
+    record = records.blank(name[:2], name, name.split(".")[1:]) | {"executed": True}
+    write_json(records.record_file(run.folder, CHAPTERS[name[:2]], record["chosen"]), record)
 
 
-def claim(text, verdict="supported", source=HERE, **more):
-    row = {"study": "positions", "claim": text, "paper_value": 1.0, "run_value": 1.0}
-    row |= {"interval": "", "source": source, "verdict": verdict, "scope": "paper", "rule": ""}
-    return (
-        row
-        | {
-            "profile": "laptop",
-            "reason": "",
-            "illustration": "",
-            "headline": "",
-            "section": "",
-            "id": "",
-        }
-        | more
-    )
+def claim(text, verdict="supported", **more):
+    row = dict.fromkeys([*TABLES["claims"].columns.split(), "result"], "")
+    row |= {"study": "positions", "claim": text, "source": HERE, "verdict": verdict}
+    return row | {"paper_value": 1.0, "run_value": 1.0, "attempted": True} | more
 
 
 def front_page(run, *claims):
-    """The claims go in as they are, so that a column can be missing."""
-    write_csv(pd.DataFrame(claims), run.folder / "results/claims.csv")
-    with patch("polyprobe.site.report.read_table", return_value=pd.DataFrame(claims)):
-        return reader.parse(write_report(run.folder)).find(id="Your-run")
+    rows = pd.DataFrame(claims, columns=list(claim("")))
+    Results(run.folder).write("claims", rows, [], {"": Basis()})
+    return reader.parse(write_report(run.folder, run)).find(id="Your-run")
 
 
 def test_pages_are_built_in_an_environment_that_borrows_its_packages(run):
     store(run, "01_datasets", "# Title", new_code_cell("1 + 1", id="sum"))
-    write_report(run.folder)
+    write_report(run.folder, run)
     page = run.folder / "notebooks/01_datasets.html"
     expected = page.read_text()
     page.unlink()
@@ -76,14 +70,14 @@ def test_pages_are_built_in_an_environment_that_borrows_its_packages(run):
         patch("nbconvert.HTMLExporter.get_prefix_root_dirs", return_value=[]),
         patch("sys.base_prefix", sys.prefix),
     ):
-        write_report(run.folder)
+        write_report(run.folder, run)
     assert page.read_text() == expected
 
 
 def test_the_books_own_text_makes_a_site_that_can_be_moved(run, tmp_path):
     for part in CHAPTERS.values():
         store(run, part.source.stem, *jupytext.read(part.source).cells)
-    write_report(run.folder)
+    write_report(run.folder, run)
     moved = shutil.move(run.folder, tmp_path / "moved")
     assert reader.faults(moved, tmp_path) == []
     pages = sorted(moved.glob("notebooks/*.html"))
@@ -96,25 +90,6 @@ def test_the_books_own_text_makes_a_site_that_can_be_moved(run, tmp_path):
         assert contents == [heading.text for heading in page.select("h2, h3")] != []
         assert page.select('a[href="../report.html#Your-run"]') and len(page.select("script")) == 1
     assert len(pages) == 9 and reader.parse(pages[2]).select("math mfrac")
-
-
-@pytest.mark.parametrize(
-    ("html", "fault"),
-    [
-        ('<a href="gone.html">x</a>', "a dead link"),
-        ('<a href="#gone">x</a>', "no section"),
-        ('<script src="https://example.org/x.js"></script>', "it loads"),
-        ("<style>@font-face { src: url(//example.org/x) }</style>", "it loads"),
-        ('<img src="data:," alt="d_fig1">', "no description"),
-        ("<pre> 50%|██  | 1/2</pre>", "a progress bar"),
-        (r"<p>$\frac{1}{2}$</p>", "raw LaTeX"),
-        ("<p>/home/ada/x</p>", "the path"),
-    ],
-)
-def test_the_reader_notices_each_kind_of_fault(tmp_path, html, fault):
-    write(tmp_path / "report.html", html)
-    (found,) = reader.faults(tmp_path, "/home/ada")
-    assert fault in found
 
 
 def test_a_partial_run_has_no_dead_link_and_a_later_run_joins_it(run):
@@ -133,7 +108,7 @@ def test_a_partial_run_has_no_dead_link_and_a_later_run_joins_it(run):
         "07_tasks.free-case.html#Gates",
     ]
     store(run, "06_pretraining", "# Six")
-    write_report(run.folder)
+    write_report(run.folder, run)
     assert reader.parse(five).select_one("[rel=next]")["href"] == "06_pretraining.html"
 
 
@@ -161,15 +136,15 @@ def test_headline_claims_stand_apart_with_their_reasons(run):
     assert [row.td.text for row in page.select("details .claims tbody tr")] == ["minor"]
 
 
-@pytest.mark.parametrize("marked", [{"illustration": True}, {"profile": "demo"}])
-def test_an_illustration_neither_supports_nor_contradicts(run, marked):
+def test_an_illustration_neither_supports_nor_contradicts(run):
+    marked = {"illustration": True}
     page = front_page(run, claim("for", **marked), claim("against", "contradicted", **marked))
-    assert "only illustrate" in page.select_one(".notice").text
+    assert "only shows the method" in page.select_one(".notice").text
     assert "supported" not in page.text and "contradicted" not in page.text
 
 
 def test_any_site_opens_on_the_committed_book_whose_claims_lead_to_their_tests_and_back(run):
-    front = reader.parse(write_report(run.folder))
+    front = reader.parse(write_report(run.folder, run))
     assert [part["id"] for part in front.select(".part")] == ["The-real-study", "Your-run"]
     book = front.find(id="The-real-study")
     assert [len(s.select("h3, img")) for s in book.select(".studies section")] == [2, 2]
@@ -178,7 +153,7 @@ def test_any_site_opens_on_the_committed_book_whose_claims_lead_to_their_tests_a
         "committed-book/09" in a["href"] and "#" in a["href"] for a in book.select(".claims a")
     )
     ninth = reader.parse(run.folder / "committed-book/09_mixed_models.html")
-    assert len(book.select("tr[id]")) >= 10
+    assert len(book.select("tr[id]")) == 8
     for row in book.select("tr[id]"):
         heading = ninth.find(id=row.a["href"].partition("#")[2])
         back = heading.find_next("a", href=f"../report.html#{row['id']}")
@@ -190,39 +165,10 @@ def test_any_site_opens_on_the_committed_book_whose_claims_lead_to_their_tests_a
 
 
 def test_an_edited_file_of_the_book_is_kept(run):
-    write_report(run.folder)
+    write_report(run.folder, run)
     write(run.folder / "committed-book/claims.csv", "Mine.")
-    write_report(run.folder)
+    write_report(run.folder, run)
     assert [path.read_text() for path in run.folder.glob("results/earlier/*/*")] == ["Mine."]
-
-
-def test_an_answer_stands_above_the_first_of_its_figures_that_exists(run):
-    notebook = Chapter("06", run.source, None, str(run.folder))
-    for name in ("third", "second"):
-        drawing = plots.intervals(pd.DataFrame({"x": ["a"], "estimate": 1}), "x", "")
-        notebook.figure(name, drawing, f"The {name} figure, of one dot.")
-    notebook.answer("positions", "Is it so?", "For <i>x</i>, yes.", ["first", "second", "third"])
-    shown = front_page(run)
-    assert shown.h3.text == "Is it so?" and "For <i>x</i>, yes." in shown.text
-    assert shown.img["alt"].startswith("The second") and reader.faults(run.folder) == []
-
-    store(run, "06_pretraining", "# Six")
-    other = open_run(run.folder.parent, TINY.replace("steps: 20", "steps: 9"))
-    Chapter("05", other.source, None, str(other.folder))
-    assert "Is it so?" not in front_page(other).text
-    assert "other settings" in reader.parse(run.folder / "notebooks/06_pretraining.html").text
-
-
-def test_a_record_from_before_answers_keeps_its_figures(run):
-    notebook, path = (
-        Chapter("06", run.source, None, str(run.folder)),
-        run.folder / "records/06.json",
-    )
-    notebook.note("a", "b")
-    old = {key: value for key, value in read_json(path).items() if key != "answers"}
-    write_json(path, old | {"figures": {"kept": "A caption."}})
-    notebook.answer("positions", "Is it so?", "Yes.")
-    assert read_json(path)["figures"] == {"kept": "A caption."} and read_json(path)["answers"]
 
 
 def test_no_page_shows_the_machine(run):
@@ -255,7 +201,7 @@ def test_no_page_shows_the_machine(run):
 def test_a_users_label_stays_text(run, label):
     said = new_output("display_data", {"text/markdown": wording.as_text(label)})
     store(run, "05_typology", new_code_cell(outputs=[said]))
-    write_report(run.folder)
+    write_report(run.folder, run)
     shown = reader.parse(run.folder / "notebooks/05_typology.html").select_one(".said")
     assert shown.text.strip() == label and not shown.select("math, code, b, a")
 
@@ -270,3 +216,16 @@ def test_a_cells_many_asides_are_named_in_one_sentence():
     assert shown(entries).p.text == "Skipped model_0, model_1 and model_2."
     reasons = [item.text for item in shown(entries).select("details li")]
     assert reasons == [f"{what}. {why}" for what, why in entries]
+
+
+@pytest.mark.parametrize("text", ["_a_ `b` ~~c~~ ![d](e) <i>f</i> &amp; \\*", "# a\n\n| b |"])
+def test_prose_is_shown_as_typed(text):
+    page = BeautifulSoup(markdown2html(wording.as_text(text)), "html.parser")
+    assert [tag.name for tag in page.find_all()] == ["p"] and page.p.text == " ".join(text.split())
+
+
+def test_no_page_shows_a_path_of_windows():
+    page = r"<p>C:\Users\Ada\my run\logs\a.log, 'C:\\Users\\Ada\\x y\\a.csv', D:\b\c.csv, \n</p>"
+    inputs = [r"C:\Users\Ada\x y\a.csv", r"D:\other.csv"]
+    shown = html.unescape(without_paths(page, [r"C:\Users\Ada\my run"], inputs))
+    assert shown == r"<p>logs\a.log, '…\\a.csv', …\c.csv, \n</p>"

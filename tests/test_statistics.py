@@ -9,13 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import plain_r, write
 from scipy import stats
 
 import polyprobe as pp
 from polyprobe.stats import resampling
-from polyprobe.stats.claims import holm, mean_with_interval
+from polyprobe.stats.claims import mean_with_interval
 from polyprobe.stats.mixed import try_fit
-from polyprobe.stats.r_session import _search_path
+from polyprobe.stats.r_session import _environment
 
 
 @pytest.fixture
@@ -29,16 +30,12 @@ def frame():
 
 @pytest.mark.parametrize("reml", [True, False])
 def test_a_fit_equals_plain_rscript(r, frame, tmp_path, reml):
-    frame.to_csv(tmp_path / "data.csv", index=False)
     script = (
-        "m <- lmerTest::lmer(y ~ x * kind + (1|group), read.csv('data.csv'), REML = "
+        "m <- lmerTest::lmer(y ~ x * kind + (1|group), d, REML = "
         f"{str(reml).upper()});"
         "write.csv(cbind(coef(summary(m)), aic = AIC(m), ml = extractAIC(m)[2]))"
     )
-    printed = subprocess.check_output(
-        ["Rscript", "-e", script], cwd=tmp_path, env={"PATH": _search_path()}
-    )
-    expected = pd.read_csv(io.BytesIO(printed), index_col=0)
+    expected = pd.read_csv(io.StringIO(plain_r(tmp_path, frame, script)), index_col=0)
     fit = pp.fit_mixed("y ~ x * kind + (1|group)", frame, reml=reml)
     assert list(fit.coefficients.term) == list(expected.index)
     theirs = expected[["Estimate", "Std. Error", "df", "Pr(>|t|)"]]
@@ -367,8 +364,15 @@ def test_cross_validation_equals_a_loop_over_words(scored):
     assert resampling.cross_validated_r2(table, pairs) == pytest.approx(expected)
 
 
-def test_holm_and_students_interval():
-    # R: p.adjust(c(.04, .01, .03, .6), "holm")
-    np.testing.assert_allclose(holm(pd.Series([0.04, 0.01, 0.03, 0.6])), [0.09, 0.04, 0.09, 0.6])
+def test_students_interval():
     found, expected = mean_with_interval([1, 2, 4]), stats.ttest_1samp([1, 2, 4], 0)
     assert (found["low"], found["high"]) == pytest.approx(tuple(expected.confidence_interval()))
+
+
+def test_a_library_that_the_users_renviron_names_is_searched(r, tmp_path, monkeypatch):
+    (library := tmp_path / "my library").mkdir()
+    write(tmp_path / "Renviron", f'R_LIBS_USER="{library}"\nR_DEFAULT_PACKAGES=base\n')
+    monkeypatch.setenv("R_ENVIRON_USER", str(tmp_path / "Renviron"))
+    ask = ["Rscript", "-e", "writeLines(c(.libPaths(), search()))"]
+    seen = subprocess.check_output(ask, env=_environment(), text=True).splitlines()
+    assert str(library) in seen[1:] and "package:stats" in seen

@@ -12,7 +12,7 @@ import pytest
 from conftest import ROOT, TINY, open_run, polyprobe_here, real_file, real_model, write
 
 from polyprobe import plots, pretrained
-from polyprobe.book import Chapter, checking, records
+from polyprobe.book import Chapter, records
 from polyprobe.book.additions import added
 from polyprobe.book.contents import asked_jobs, choose, list_jobs
 from polyprobe.io import sources
@@ -20,6 +20,7 @@ from polyprobe.io.files import read_json, write_json
 from polyprobe.jobs import stored_results
 from polyprobe.profile import load_profile
 from polyprobe.run import Run
+from polyprobe.site import checking
 from polyprobe.site.report import write_report
 
 REUSING = TINY + "reuse_results: true\n"
@@ -101,7 +102,7 @@ def test_figures_pages_and_methods_say_what_is_stored(tmp_path, ours):
     third.table("again", third.read("mixed"))
     assert "partly stored results" in (third.folder / "figures/again.tex").read_text()
 
-    write_report(first.folder)
+    write_report(first.folder, first)
     stored = "not computed in this run: pretraining small models (1)"
     for file in ("report.html", "notebooks/second.html", "methods.md"):
         assert stored in (first.folder / file).read_text(), file
@@ -226,8 +227,6 @@ def test_notebook_09_gives_the_committed_verdicts_on_the_real_tables(real):
     columns = ["source", "run_value", "verdict", "headline"]
     pd.testing.assert_frame_equal(now[columns], then[columns], atol=1e-3)
     assert (now.verdict == "supported").sum() > 5 and not now.source.str.contains("here").any()
-    answers = (read_json(f / "records/09.json")["answers"] for f in (real, ROOT / "figures"))
-    assert next(answers)["positions"] == next(answers)["positions"]
     assert not (real / "units/pretrain").exists()
 
 
@@ -254,11 +253,11 @@ def test_a_readers_treebanks_join_ours_unless_their_family_is_unknown(real, tmp_
     assert treebanks_tested(folder) == treebanks_tested(real) + 1
     drawn = pd.read_csv(folder / "figures/fi+xx/word_parser_costs.csv").language
     assert {"fi", "xx", "hu"} < set(drawn)
-    every = records.notebook_records(folder).values()
+    every = records.read_records(folder).values()
     figure = records.merged(every, "notes_on_figures")["fi+xx/word_parser_costs"]
     assert figure["marked"] == ["fi", "xx"]
     assert "family" in records.merged(every, "notes")["the treebank xx"]
-    added = records.merged(every, "answers")["added"]["sentence"]
+    added = " ".join(records.merged(every, "added")["lines"])
     assert "Finnish is in the test" in added and "xx is not in the test" in added
     page = (folder / "report.html").read_text()
     assert page.index("Finnish is in the test") < page.index('id="The-real-study"')

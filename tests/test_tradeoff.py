@@ -1,13 +1,12 @@
 """Roles with and without order and morphology: the clauses, both instruments, and the fits."""
 
 import json
-import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from conftest import open_run, polyprobe_here, write
+from conftest import open_run, plain_r, polyprobe_here, write
 from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoConfig, AutoModel, AutoTokenizer
@@ -19,7 +18,6 @@ from polyprobe.corpora.conllu import Tree, format_conllu
 from polyprobe.corpora.grammar import Grammar
 from polyprobe.positions import frozen, tag_parser
 from polyprobe.positions.frozen import Frozen
-from polyprobe.stats.r_session import _search_path
 from polyprobe.typology import word_order
 
 TREES = Grammar(0, 1).treebank(400)
@@ -153,18 +151,14 @@ def answers():
 def test_fits_and_their_comparison_equal_plain_r(r, answers, tmp_path, outcome, random, fitter):
     family = "gaussian" if outcome == "y" else "binomial"
     formulas = [f"{outcome} ~ {terms}{random}" for terms in ("x", "x + z")]
-    answers.assign(hit=answers.hit * 1).to_csv(tmp_path / "d.csv", index=False)
     small, large = (f"{fitter}({f}, d{', family = binomial' * (outcome != 'y')})" for f in formulas)
-    script = f"""d <- read.csv("d.csv"); a <- {small}; b <- {large}
+    script = f"""a <- {small}; b <- {large}
         test <- suppressMessages(anova(a, b{", test = 'Chisq'" * (not random)}))
         variances <- if (isS4(b)) as.data.frame(lme4::VarCorr(b))$vcov
         aic <- if (isS4(b)) extractAIC(b)[2] else AIC(b)
         found <- c(coef(summary(b))[, 1:2], aic, variances, test[2, ncol(test)])
         cat(format(found, digits = 12))"""
-    write(tmp_path / "plain.R", script)
-    printed = subprocess.check_output(
-        ["Rscript", "plain.R"], cwd=tmp_path, env={"PATH": _search_path()}
-    )
+    printed = plain_r(tmp_path, answers.assign(hit=answers.hit * 1), script)
     small, large = (pp.fit_mixed(formula, answers, family=family) for formula in formulas)
     table, test = large.coefficients, pp.compare_fits(small, large)
     found = [*table.estimate, *table.se, large.aic, *large.variances.variance, test.p]

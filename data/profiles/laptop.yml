@@ -107,7 +107,7 @@ positions:
     ner: {epochs: 3, batch_size: 16, learning_rate: 2.0e-3, warmup_steps: 50, max_train: 1200, max_dev: 200, max_test: 500}
     topic: {epochs: 4, batch_size: 16, learning_rate: 2.0e-3, warmup_steps: 30, schedule: linear}
   encoders: [sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2]
-  encoder_seeds: 2
+  encoder_seeds: 1
   encoder_finetuning: # docs/training.md
     ud: {learning_rate: 4.0e-4, max_train: 400, max_dev: 40, max_test: 250}
     ner: {learning_rate: 2.0e-4, max_train: 700, max_dev: 100, max_test: 500}

@@ -71,7 +71,8 @@ def without_callers_precision() -> Iterator[None]:
             if torch.is_autocast_enabled(kind):
                 stack.enter_context(torch.autocast(kind, enabled=False))
         # torch has a newer and an older switch for TF32, and refuses to go on if they disagree.
-        for backend in (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):
+        backends: Any = torch.backends
+        for backend in (backends.cuda.matmul, backends.mkldnn.matmul):
             stack.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
         with suppress(RuntimeError):
             stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())

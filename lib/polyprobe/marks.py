@@ -150,7 +150,7 @@ def _without_judgment(typed: str, is_bad: bool) -> str:
     if regex.match(_IN_DOUBT, typed):
         raise InputError(
             f"The {typed[0]} in {typed[:30]!r} could be a judgment, or text. If it is text, put a "
-            f"backslash before it: \\{typed[:12]}. If it is a judgment, delete it or write *."
+            f"backslash before it: \\{typed[:12]}… If it is a judgment, delete it or write *."
         )
     return typed
 

@@ -55,7 +55,7 @@ def record_provenance(run: Workspace, jobs: list[Job], is_guest: bool = False, *
         elif job in asked and run.store.is_stored(job):
             new["units"][str(job)] = {"key": job.key, "stored": True}
     with locked(run.folder / ".provenance.lock"):
-        known = {"format": FORMAT} | read_provenance(run.folder)
+        known: Row = {"format": FORMAT} | read_provenance(run.folder)
         if not (is_guest and "settings" in known):
             known |= about_profile(run)
         for name in new:
@@ -75,6 +75,6 @@ def run_of(folder: Path) -> Workspace | None:
             "Name one such as runs/demo, or run any notebook there."
         )
     beside = Path(os.path.normpath(folder / known.get("source_from_here", "")))
-    source = str(beside) if beside.is_file() else known.get("source", known["profile"])
+    source = str(beside) if beside.is_file() else known.get("source") or known["profile"]
     is_here = source in BUILT_IN + RETIRED or Path(source).is_file()
     return Workspace(source, out=str(folder)) if is_here else None

@@ -18,7 +18,7 @@ TEXT |= {"factor", "condition", "quantity", "measure", "encoding", "task", "metr
 TEXT |= {"study", "claim", "interval", "verdict", "scope", "rule", "profile", "reason"}
 TEXT |= {"control", "name", "set", "phenomenon", "start"}
 TEXT |= {"instrument", "order", "words", "check", "repeats", "by", "group", "section", "subset"}
-TEXT |= {"readout", "cue", "id", "mixture", "test", "positions", "encoder"}
+TEXT |= {"readout", "cue", "id", "mixture", "test", "positions", "encoder", "result"}
 
 # What a user's column holds: "number", "text", "text with gaps", "date", its categories (under
 # "ordered" if they are), or the name of one of pandas' own types.

@@ -70,6 +70,14 @@ def _in_todays_shape(folder: Path, path: Path, record: Row) -> Row:
     executed = folder / "notebooks" / f"{page}.ipynb"
     shaped["executed"] = executed.is_file() and b'"stale": true' not in executed.read_bytes()
     shaped["written"] = {t: c for t, c in record.get("written", {}).items() if t not in TABLES}
+    # The first releases listed models and data only for the whole folder, of any profile.
+    known = read_provenance(folder)
+    settings = json.dumps(known.get("settings"))
+    for kind in ("models", "data"):
+        named = {
+            name: at for name, at in known.get(kind, {}).items() if json.dumps(name) in settings
+        }
+        shaped[kind] = record.get("used", {}).get(kind, named)
     return shaped | {"stamp": stamps.get("", ""), "languages": list(stamps)}
 
 

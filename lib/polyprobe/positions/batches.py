@@ -110,7 +110,7 @@ def cut(tokenizer: Tokenizer, sentences: Sequence[Sequence[str]]) -> list[Pieces
     """A word that yields no token, such as a soft hyphen, gets <unk>: labels stay aligned."""
     types = list({word for words in sentences for word in words})
     name = getattr(tokenizer.model, "unk_token", None)
-    unknown = tokenizer.token_to_id(name) if name else UNKNOWN
+    unknown: Any = tokenizer.token_to_id(name) if name else UNKNOWN
     ids = {
         word: pieces or [unknown]
         for word, pieces in zip(types, encode(tokenizer, types), strict=True)

@@ -16,7 +16,6 @@ from tokenizers import Tokenizer
 from polyprobe.corpora.conllu import Tree
 from polyprobe.errors import InputError, Unavailable
 from polyprobe.positions.batches import by_length, cut, word_vectors
-from polyprobe.positions.encoder import Encoder
 
 type Reader = Callable[[list[list[str]]], torch.Tensor]  # sentences to: word, layer, dimension
 type Swap = tuple[list[str], int]  # a sentence, and the place of the first of its two words
@@ -49,7 +48,7 @@ def bigram_shift(trees: Sequence[Tree], seed: int = 0) -> list[tuple[str, bool]]
 
 
 def probe(
-    encoder: Encoder, tokenizer: Tokenizer, train: Sequence[Tree], test: Sequence[Tree]
+    encoder: Any, tokenizer: Tokenizer, train: Sequence[Tree], test: Sequence[Tree]
 ) -> list[dict[str, float]]:
     """The test accuracy of a logistic regression on each layer's mean vector."""
     (x_train, y_train), (x_test, y_test) = (
@@ -64,7 +63,7 @@ def probe(
 
 
 def _features(
-    encoder: Encoder, tokenizer: Tokenizer, examples: list[tuple[str, bool]]
+    encoder: Any, tokenizer: Tokenizer, examples: list[tuple[str, bool]]
 ) -> tuple[np.ndarray, np.ndarray]:
     if not examples:
         raise InputError("Bigram Shift needs sentences of more than five words. Add some trees.")

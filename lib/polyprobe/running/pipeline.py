@@ -150,8 +150,8 @@ def summarise(outcomes: dict[Job, Outcome]) -> dict[str, dict[str, str]]:
         reasons[status][str(job)] = outcome.reason
         counts[status] += 1
     print(f"Jobs: {', '.join(f'{counts[status]} {status}' for status in reasons)}.", flush=True)
-    for why, job in {why: job for job, why in reversed(reasons["skipped"].items())}.items():
-        print(f"Skipped {job}, and any job like it. {why}", file=sys.stderr)
+    for why, title in {why: title for title, why in reasons["skipped"].items()}.items():
+        print(f"Skipped {title}, and any job like it. {why}", file=sys.stderr)
     if stored := [job.kind for job, outcome in outcomes.items() if outcome.status == "stored"]:
         print(
             f"Of those reused, {len(stored)} are polyprobe's stored results, and were not computed "

@@ -186,3 +186,21 @@ def test_two_languages_share_a_folder_at_once_and_09_gathers_them(tmp_path, r):
     assert "measured here: 2 languages" in set(claims.source)
     assert set(claims.study) == {"positions"}
     assert "Run notebook 05 first" in (run.folder / "report.html").read_text()
+
+
+@pytest.mark.slow
+def test_a_full_disk_in_a_notebook_gives_the_plain_message_in_any_folder(
+    tmp_path, monkeypatch, in_process
+):
+    run = open_run(tmp_path, TINY, out="a {b}: c")
+    # A start-up file of the kernel, with which each figure meets a full disk.
+    startup = tmp_path / "ipython/profile_default/startup"
+    startup.mkdir(parents=True)
+    full = "lambda *_, **options: open('/dev/full', 'wb', 0).write(b'x')"
+    write(startup / "full.py", f"from matplotlib.figure import Figure\nFigure.savefig = {full}")
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    arguments = ["run", run.source, "--out", run.folder, "--only", "05", "--language", "free-case"]
+    done = polyprobe_here(*arguments)
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    assert f"No space left on device in {run.folder}. Free some space" in done.stderr
+    assert (run.folder / "notebooks/05_typology.free-case.html").is_file()

@@ -51,8 +51,7 @@ def test_own_notebooks_join_the_site_and_a_failing_one_loses_nothing(study, tmp_
 
     front = reader.parse(folder / "report.html").find(id="Your-run")
     assert front.select('a[href="notebooks/optimism.html"]')
-    assert front.select_one(".studies h3").text == "How well does mono tell word senses apart?"
-    assert f"R² = {best.r2[0]:.2f}" in front.select_one(".studies").text
+    assert front.select(".studies img")
     assert not front.select(".claims")
 
 

@@ -1,18 +1,14 @@
-"""The two instruments that borrow their words' meanings: the word parser, and shuffled tasks."""
+"""The parser on frozen word vectors, and the vectors of shuffled words."""
 
 import random
 from collections import Counter
 
-import numpy as np
-import pandas as pd
 import pytest
 import torch
-from conftest import ROOT, open_run
+from conftest import open_run
 
-from polyprobe.book.tables import read_csv
 from polyprobe.corpora.conllu import Tree
 from polyprobe.corpora.grammar import Grammar
-from polyprobe.experiments.order_by_task import shuffling_costs
 from polyprobe.experiments.word_parser import position_costs
 from polyprobe.positions import word_parser
 from polyprobe.positions.batches import Pieces, word_vectors
@@ -70,26 +66,3 @@ def test_shuffled_vectors_stay_with_their_words(tiny_bert):
     assert not torch.allclose(*both(), atol=1e-3)
     with frozen.without_positions():
         torch.testing.assert_close(*both(), atol=1e-3, rtol=0)
-
-
-def test_a_task_has_a_share_only_where_it_beats_its_baseline():
-    values = {"topic": (0.80, 0.79, 0.78), "ud": (0.60, 0.45, 0.30)}
-    scores = pd.DataFrame(
-        {"language": "xx", "task": task, "condition": condition, "seed": 1, "value": value}
-        for task, three in values.items()
-        for condition, value in zip(("intact", "shuffled", "baseline"), three, strict=True)
-    )
-    costs = shuffling_costs(scores.assign(items=200)).set_index("task")
-    assert list(costs.passed) == [False, True] and np.isnan(costs.share["topic"])
-    assert list(costs.loc["ud", ["lost", "share"]]) == pytest.approx([15, 50])
-
-
-def test_the_committed_tables_have_every_condition():
-    parsed = read_csv(ROOT / "figures/word_parser.csv")
-    cells = parsed.query("measure == 'las'").groupby("language").size()
-    assert len(cells) >= 40 and set(cells) == {6}
-    tasks = read_csv(ROOT / "figures/order_by_task.csv")
-    assert len(tasks.groupby(["language", "task", "condition"])) == 7 * 3 * 3
-    shared = read_csv(ROOT / "figures/sharing.csv").query("measure == 'auc'")
-    matched = shared.query("condition == 'matched_vocabulary'")
-    assert len(matched.groupby(["language", "seed"])) == 7 * 2
