@@ -217,7 +217,20 @@ run.table(
 # **compare models within a language, and not scores across languages**. (Table 5 prints 99 test
 # sentences for SIB-200; the published split has 204.)
 #
-# CONCLUSION
+# ## What the book's run found
+#
+# *This section is about the committed run of the profile `findings`. If you have run the notebook
+# with another profile, your outputs above will differ.*
+#
+# This notebook tests no claim. It shows how much data the real study has, which sets how far its
+# findings go.
+#
+# The first study has the paper's own stimuli and the authors' measurements of all 24 models. We
+# could not load the Spanish-only models, so Spanish comparisons come from those measurements alone.
+#
+# The second study is far smaller than the paper's. Its parsers learn from at most 800 sentences,
+# where the paper's had up to 15,398. So compare the *pattern* of our scores with the paper's, and
+# not their height.
 #
 # ## Exercises
 #

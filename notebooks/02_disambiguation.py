@@ -323,7 +323,18 @@ else:
     say("This run has no decoder to compare. The profile findings measures GPT-2 on RAW-C.")
 
 # %% [markdown]
-# CONCLUSION
+# ## What the book's run found
+#
+# *This section is about the committed run of the profile `findings`. If you have run the notebook
+# with another profile, your outputs above will differ.*
+#
+# Does a monolingual model track people's ratings better than its multilingual sibling? Nearly
+# always. Of the 8 pairs of siblings, 7 show a clear gap. English BERT's best layer has an R² of
+# 0.38, and that of multilingual BERT has 0.18. The one unclear pair is the smallest in Spanish.
+#
+# We can be sure that this is the paper's measure, since the models that we ran give the authors'
+# values. But these intervals are over words, so they speak only of these very models. Notebook 09
+# asks about multilingual models in general.
 #
 # ## Exercises
 #

@@ -378,7 +378,19 @@ if len(natural):
 # Compare the models within a row. The languages differ in their words, genres and raters, and each
 # has one pair of models, which were also trained on different text.
 #
-# CONCLUSION
+# ## What the book's run found
+#
+# *This section is about the committed run of the profile `findings`. If you have run the notebook
+# with another profile, your outputs above will differ.*
+#
+# What might explain the penalty? Multilingual models do cut the ambiguous word into more tokens,
+# and their vectors are less isotropic. But these are hardly two findings, because the paper's
+# measure of isotropy falls as a sentence gets more tokens. We could not test its claim about
+# attention, which needs Spanish-only models.
+#
+# Is there a penalty in natural text? In English there clearly is: BERT leads multilingual BERT by
+# 0.18 in R². In German and Chinese the lead is about 0.06, which is too small for these data to be
+# sure of. Each language has only one pair of models.
 #
 # ## Exercises
 #

@@ -401,7 +401,21 @@ else:
 # layers may have room to spare, so there are **narrow** ones. Notebook 09 tests both, where a run
 # has them.
 #
-# CONCLUSION
+# ## What the book's run found
+#
+# *This section is about the committed run of the profile `findings`. If you have run the notebook
+# with another profile, your outputs above will differ.*
+#
+# Do the paper's factors cause the penalty? Changing the existing models does not settle it. Nothing
+# that we did to their vectors or their attention lifts the multilingual ones to their siblings.
+# When English models must cut the cue as their multilingual siblings do, the gap in R² narrows by
+# 0.12. But that may be damage from pieces that they never learnt, and on the words that both
+# siblings keep whole, the English gap does not shrink.
+#
+# Small models that we trained give a cleaner answer. A multilingual tokenizer alone costs them
+# 0.025 in AUC, of the 0.089 that training gains. Sharing all the weights as well costs nothing more
+# that we can see. These are means over seven languages, and the model that shares everything has
+# one seed. The models have two layers, so large ones may differ.
 #
 # ## Exercises
 #

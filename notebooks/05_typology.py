@@ -230,7 +230,18 @@ run.figure(
 )
 
 # %% [markdown]
-# CONCLUSION
+# ## What the book's run found
+#
+# *This section is about the committed run of the profile `findings`. If you have run the notebook
+# with another profile, your outputs above will differ.*
+#
+# Can we measure the two sides of the trade-off as the paper did? For word order, mostly. Our SO-ROE
+# correlates with that of its Table 1 at 0.97, and our HDE at 0.89, though Hebrew's and Turkish HDE
+# and English SO-ROE are clearly lower than the paper's.
+#
+# For morphology we cannot. Its proxies depend on the tokenizer and on the amount of text, and we
+# have far less of both. Our η correlates with the paper's at only 0.46. So a slope on our AV, η or
+# MATTR says little about the paper's.
 #
 # ## Exercises
 #

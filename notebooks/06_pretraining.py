@@ -302,7 +302,18 @@ else:
     say("This profile names no mixture.")
 
 # %% [markdown]
-# CONCLUSION
+# ## What the book's run found
+#
+# *This section is about the committed run of the profile `findings`. If you have run the notebook
+# with another profile, your outputs above will differ.*
+#
+# What do the models learn with and without positions? With relative positions they reach the lowest
+# loss in all 7 languages, and absolute positions come next. Without positions the loss stays about
+# 1.6 nats higher than with relative ones.
+#
+# That gap is far larger than what another seed changes. The order of the two encodings is less
+# sure: these models are tiny, start with a preference for neighbouring tokens, and are mostly
+# trained once.
 #
 # ## Exercises
 #

@@ -552,7 +552,24 @@ run.figure(
 )
 
 # %% [markdown]
-# CONCLUSION
+# ## What the book's run found
+#
+# *This section is about the committed run of the profile `findings`. If you have run the notebook
+# with another profile, your outputs above will differ.*
+#
+# Which tasks need positions? Parsing does. With relative positions, our small parsers score 27
+# points more than with none, and they pass their gate in all 7 languages. With absolute positions
+# they pass in only 3. Our small models never beat character n-grams on topics, so they cannot say
+# what that task needs.
+#
+# Multilingual MiniLM can. Zeroing its positions costs it 34 points in parsing, 21 in entities and 7
+# in topics, as means over the languages. That is the paper's order of the tasks. Intact, it passes
+# its gate for parsing in 7 languages, for entities in 7 and for topics in 6: in Basque it does not
+# beat character n-grams. Each score is from one seed, and the costs are upper bounds, since zeroing
+# also damages a model.
+#
+# Does the cost depend on the language? Seven languages are too few to tell, so notebook 08 takes
+# more.
 #
 # ## Exercises
 #

@@ -1309,7 +1309,43 @@ say(
 )
 
 # %% [markdown]
-# CONCLUSION
+# ## What the book's run found
+#
+# *This section is about the committed run of the profile `findings`. If you have run the notebook
+# with another profile, your outputs above will differ.*
+#
+# ### Do multilingual models tell a word's senses apart less well?
+#
+# Yes. Over the authors' 24 models, being multilingual lowers the fit to people's ratings (R²) by
+# 0.16. The penalty is clear in English, and unclear in Spanish alone. Comparing these models cannot
+# show its cause. In small models that we trained, a multilingual tokenizer is enough to cause some
+# of it, and sharing the weights adds nothing that we can see.
+#
+# ### Does a model need word order less where words carry more grammar?
+#
+# We cannot tell. Parsing needs positions, and topics need them far less. A parser loses less
+# without them in languages with freer word order, but it also has less to lose there. Those
+# languages tend to have case, and our 38 treebanks cannot show that case adds anything. Case does
+# help a parser that is given the annotators' features, which is a best case.
+#
+# These are the headlines behind those answers.
+#
+# | claim | estimate | verdict |
+# |---|---|---|
+# | Multilingual models have a lower R² (`penalty`) | −0.16 | supported |
+# | Isotropy and tokens leave none of that penalty over (`factors`) | −0.03 | inconclusive |
+# | A multilingual tokenizer costs a small model AUC (`sharing.vocabulary`) | 0.025 | supported |
+# | Positions add LAS points to our small parsers (`positions.parsing`) | 27 | supported |
+# | Zeroing them costs more points in parsing than in topics (`positions.task`) | 27 | supported |
+# | The cost in parsing falls with freedom of order (`positions.order`) | −23 | inconclusive |
+# | At equal freedom of order, it falls with case (`positions.tradeoff`) | −2.6 | inconclusive |
+# | Annotated features save more points where there is more case (`positions.features`) | 7.4 | supported |
+#
+# The claim about freedom of order has a clear slope, and fails one check: the slope shrinks once
+# the parser's score with positions is held equal. Two further measures, the share of the score that
+# is lost and the cost on random vectors, do favour case, but neither is our main test. We chose the
+# model for freedom of order and case after seeing the data, and no interval is corrected for the
+# number of claims.
 #
 # ## Exercises
 #

@@ -154,7 +154,7 @@ def test_a_gate_must_be_passed_in_most_languages():
         return stats.failed_gates(gates[gates.encoding == encoding], LANGUAGES, ["ud"])
 
     assert failed("relative") == ""
-    assert "in only 3 of 7 languages" in failed("absolute")
+    assert "in 3 of 7 languages, which is too few" in failed("absolute")
     assert "have not been run" in failed("rotary")
 
 

@@ -53,8 +53,10 @@ def failed_gates(gates: pd.DataFrame, languages: Iterable[str], tasks: Iterable[
             said.append(f"The controls for {name(task)} have not been run.")
         for model, passed in rows.groupby(gates.columns[2])["passed"].sum().items():
             if passed <= len(languages) / 2:
-                where = f"{passed:.0f} of {len(languages)} languages"
-                said.append(f"The gate for {name(task)} ({model}) is passed in only {where}.")
+                said.append(
+                    f"{name(task)}: the model “{model}” passes its gate in {passed:.0f} of "
+                    f"{len(languages)} languages, which is too few."
+                )
     return " ".join(said)
 
 
