@@ -212,10 +212,10 @@ run.table(
 # removed. The paper samples the far larger FineWeb; our `paper` profile takes FineWeb's first
 # lines. `findings` samples from the larger splits. For Basque, Hebrew, Italian and Turkish it
 # learns `ud` from the treebank's dev split, less a tenth that it keeps for choosing when to stop.
-# It tests `ner` on WikiANN's dev split, less the sentences that repeat train. Its minimal pairs are
-# *generated* from each treebank, so notebook 07 counts them. Treebanks differ in genre, so
-# **compare models within a language, and not scores across languages**. (Table 5 prints 99 test
-# sentences for SIB-200; the published split has 204.)
+# It tests `ner` on WikiANN's dev split, less the sentences that repeat train. Its main minimal
+# pairs are *generated* from each treebank, so notebook 07 counts them, and adds the published sets.
+# Treebanks differ in genre, so **compare models within a language, and not scores across
+# languages**. (Table 5 prints 99 test sentences for SIB-200; the published split has 204.)
 #
 # ## What the book's run found
 #

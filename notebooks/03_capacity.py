@@ -384,7 +384,7 @@ if len(natural):
 # with another profile, your outputs above will differ.*
 #
 # What might explain the penalty? Multilingual models do cut the ambiguous word into more tokens,
-# and their vectors are less isotropic. But these are hardly two findings, because the paper's
+# and their vectors are less isotropic. But these may not be two findings, because the paper's
 # measure of isotropy falls as a sentence gets more tokens. We could not test its claim about
 # attention, which needs Spanish-only models.
 #

@@ -392,9 +392,9 @@ else:
 
 # %% [markdown]
 # Shared layers are trained on every language's text, so they have seen several times as many tokens
-# as the others. That they cost little does not show that capacity is no limit. All languages then
-# come from one training, too, whose own luck the intervals do not cover. The loss cannot compare
-# vocabularies: with small tokens, the rest of a word gives a hidden piece away.
+# as the others. That they cost little does not show that capacity is no limit. Also, one training
+# then serves all languages, so the intervals leave out how much another training would differ. The
+# loss cannot compare vocabularies: with small tokens, the rest of a word gives a hidden piece away.
 #
 # A profile can ask for two more `checks`. These models start by looking two *tokens* to each side,
 # so smaller tokens shorten their view in words: a **wide start** gives both models four. And shared
@@ -409,8 +409,9 @@ else:
 # Do the paper's factors cause the penalty? Changing the existing models does not settle it. Nothing
 # that we did to their vectors or their attention lifts the multilingual ones to their siblings.
 # When English models must cut the cue as their multilingual siblings do, the gap in R² narrows by
-# 0.12. But that may be damage from pieces that they never learnt, and on the words that both
-# siblings keep whole, the English gap does not shrink.
+# 0.13. But that may be damage from pieces that they never learnt, so we also scored only the words
+# that both siblings keep whole. There we see no clear change in English, though in the authors'
+# Spanish measurements the gap does shrink.
 #
 # Small models that we trained give a cleaner answer. A multilingual tokenizer alone costs them
 # 0.025 in AUC, of the 0.089 that training gains. Sharing all the weights as well costs nothing more

@@ -239,9 +239,9 @@ run.figure(
 # correlates with that of its Table 1 at 0.97, and our HDE at 0.89, though Hebrew's and Turkish HDE
 # and English SO-ROE are clearly lower than the paper's.
 #
-# For morphology we cannot. Its proxies depend on the tokenizer and on the amount of text, and we
-# have far less of both. Our η correlates with the paper's at only 0.46. So a slope on our AV, η or
-# MATTR says little about the paper's.
+# For morphology we cannot. Its proxies depend on the size of the vocabulary and on the amount of
+# text, and ours are far smaller. Our η correlates with the paper's at only 0.46. So a slope on our
+# AV, η or MATTR says little about the paper's.
 #
 # ## Exercises
 #

@@ -65,8 +65,8 @@ run
 # naming one of their variants, and *we chose* this one. Rotary positions (Su et al. 2024) are our
 # addition, because current models use them.
 #
-# Here is the relative score written out, against the package's, which gets all the scores from two
-# products with the table:
+# Here is the relative score, written out for each pair of tokens. The package gets the same scores
+# faster, by multiplying whole matrices:
 
 # %%
 torch.manual_seed(0)
@@ -311,9 +311,8 @@ else:
 # loss in all 7 languages, and absolute positions come next. Without positions the loss stays about
 # 1.6 nats higher than with relative ones.
 #
-# That gap is far larger than what another seed changes. The order of the two encodings is less
-# sure: these models are tiny, start with a preference for neighbouring tokens, and are mostly
-# trained once.
+# That gap is large in every language. The order of the two encodings is less sure: these models are
+# tiny, start with a preference for neighbouring tokens, and are mostly trained once.
 #
 # ## Exercises
 #

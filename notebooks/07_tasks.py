@@ -158,12 +158,13 @@ say(f"The pseudo-log-likelihood of “{sentence}” is {each}.")
 #
 # The paper does not say whether it sums or averages over tokens, nor whether it also masks the rest
 # of a word (Kauf & Ivanova 2023). *We chose* the plain sum, as MultiBLiMP does; `scores.csv` has
-# all four, but for pairs that are generated from a treebank.
+# all four for published pairs, and only the first for pairs that are generated from a treebank.
 #
 # A sentence's score hides *where* the model was surprised. A word's **surprisal** is minus its
 # log-probability, and `pp.surprisal` gives it word by word. It also hides the rest of a word while
-# it scores a piece, so these values need not add up to the score above. The manual's
-# [tutorial](../docs/tutorial.md) takes it from a sheet of items to a mixed model and a figure.
+# it scores a piece, so these values need not add up to the score above. The
+# [tutorial](../docs/tutorial.md) in `docs/tutorial.md` takes it from a sheet of items to a mixed
+# model and a figure.
 
 # %%
 pp.surprisal(folder, sentence, device=run.device)[["word", "tokens", "surprisal"]].round(2)
@@ -242,7 +243,8 @@ run.table(
     "gate_leads",
     leads_of(gates, "encoding"),
     "Each model's lead over its stronger control, in points. With few test items, even a large "
-    "lead may not pass",
+    "lead may not pass. The minimal pairs are each language's main set, which in findings is "
+    "generated, and is not Table 6's MultiBLiMP",
 )
 
 # %%

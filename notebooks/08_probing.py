@@ -551,13 +551,14 @@ run.table(
 #
 # Can morphology stand in for word order? It can when it is handed over plainly. In languages with
 # case, a parser that is given the annotated features keeps much of its grip on subject and object
-# when the words are shuffled. Notebook 09 puts the features' share of LAS at 7 points. That is a
-# best case.
+# when the words are shuffled. Without positions, the features also save it more LAS where there is
+# more case: 7 points more at full case than at none. That is a best case.
 #
 # On real words the picture is different. Over 38 treebanks, the word parser loses 23 points without
 # positions. It loses less where words stand more freely around their heads, but it also parses
 # those languages less well, and so has less to lose. Languages with case tend to have freer order,
-# and once that is held equal, we cannot tell whether case adds anything.
+# and once that is held equal, our main test cannot tell whether case adds anything. Two further
+# measures in notebook 09 favour it.
 #
 # The paper's probe tells us little at this scale. Bigram Shift never gets above 0.59 in our small
 # models, nor above 0.65 in MiniLM, where guessing gives 0.5.

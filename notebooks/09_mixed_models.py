@@ -128,7 +128,8 @@ say(
 # | inconclusive | holds zero and rules out too little, or a check overturns it |
 # | no verdict | lacks data, or rests on under five observations, on toy data or on a failed gate |
 #
-# A verdict is about direction, and says nothing about size. Two more rules apply to every claim.
+# A result on toy data is marked as an *illustration*. A verdict is about direction, and says
+# nothing about size. Two more rules apply to every claim.
 #
 # **Checks.** A finding may be owed to one **family** of related models (such as RoBERTa's, which
 # holds XLM-R) or of related languages. So a clear finding is tested again without each family of
@@ -326,8 +327,9 @@ judge(
 # %% [markdown]
 # That need not be about the shape of the space. Notebook 03 showed that centered isotropy hugs its
 # bound of $n/(n-1)$ for a sentence of $n$ tokens, and multilingual models cut sentences into more
-# tokens. So we take away what the bound accounts for, by the slope that it has within a layer. The
-# paper also says that the difference grows with depth, which is the interaction `z:multilingual`.
+# tokens. So we estimate, within each layer, how isotropy changes with that bound, and subtract that
+# part. The paper also says that the difference grows with depth, which is the interaction
+# `z:multilingual`.
 
 # %%
 sentences = models.sentences
@@ -354,9 +356,10 @@ judge(
 # %% [markdown]
 # ### Do they attend less to the cue?
 #
-# The paper finds this in Spanish and not in English, which is the interaction below. It prints
-# 0.09, and describes *less* attention, so we take it to mean −0.09. The test needs Spanish-only
-# models, or else the authors' files of attention, which a run downloads where it can.
+# The paper finds this in Spanish and not in English, which is the interaction
+# `multilingual:language`. It prints 0.09, and describes *less* attention, so we take it to mean
+# −0.09. The test needs Spanish-only models, or else the authors' files of attention, which a run
+# downloads where it can. The book's run had neither, and so shows no fit here.
 
 # %%
 judge.heading = "Do they attend less to the cue?"
@@ -434,7 +437,7 @@ for code, rows in changes.query("condition == 'split the cue'").groupby("languag
     mean = checks.pop("for All pairs")
     pairs = f"{counted(len(checks), 'pair')} of siblings on {rows.stimuli.iloc[0]}"
     for _, row in whole[whole.language == code].iterrows():
-        checks["on words that both keep whole"] = Finding.of(row)
+        checks["for those pairs, on words that both keep whole"] = Finding.of(row)
     about = {"source": f"{origin('interventions')}: {pairs}", "test": OVER_WORDS}
     splits.append(replace(mean, checks=checks, illustration=code in models.model_labelled, **about))
 judge(
@@ -453,7 +456,7 @@ judge(
 whole = run.read("whole_words").query("model == 'All pairs' and quantity == 'gap'")
 whole = whole.query("condition == 'whole targets and cues only'").sort_values("source")
 for _, row in whole.drop_duplicates("language", keep="last").iterrows():
-    data = f"{plots.name(row.source)}: siblings on {row.stimuli}"
+    data = f"{plots.name(row.source)}: all pairs of siblings on {row.stimuli}"
     is_made_up = row.language in models.model_labelled
     judge(
         f"whole_words.{row.language}",
@@ -593,7 +596,8 @@ def across_languages(
 
 
 parsing = points("ud")
-parsing[["none", "absolute", "relative", "cost"]].rename(plots.name).round(1)
+shown = parsing[["none", "absolute", "relative", "cost"]].round(1)
+shown.rename({"measured": run.origin("scores")}).rename(plots.name)
 
 # %% [markdown]
 # ### Does parsing need positions?
@@ -618,7 +622,7 @@ judge(
 #
 # Our pretrained models know too few words to classify topics. So notebook 07 fine-tuned an existing
 # encoder, with its positions intact and zeroed. The paper pretrained without positions, so its
-# value is a relative of ours and not the same quantity.
+# value is another quantity. That is among the further claims.
 
 # %%
 judge.heading = "Does the need depend on the task?"
@@ -647,7 +651,7 @@ judge(
     "classification.",
     "positive",
     parsing_minus("topic"),
-    paper=pretrained[-1].estimate,
+    paper=np.nan,
     headline=True,
 )
 judge(
@@ -707,10 +711,10 @@ def across_treebanks(formula: str, term: str, rows: pd.DataFrame, show: bool = F
 # %%
 TRADEOFF = "cost ~ case + so_roe + hde + length + (1|family)"
 checks = {
-    "given the amount of training text": across_treebanks(
+    "at equal amounts of training text": across_treebanks(
         "cost ~ case + so_roe + hde + length + log(train_words) + (1|family)", "hde", parsed
     ),
-    "given the LAS with positions": across_treebanks(
+    "at equal LAS with positions": across_treebanks(
         "cost ~ case + so_roe + hde + length + intact + (1|family)", "hde", parsed
     ),
 }
@@ -845,8 +849,9 @@ judge(
 # The paper asks its question of seven languages, and sees no trend. We regress the cost in our
 # pretrained models, and in its tables, on each of notebook 05's proxies. `scale` standardises a
 # proxy, so a slope is in LAS points per standard deviation (SD). The claim of no effect stands or
-# falls with the clearest slope, whose interval we widen for the number of proxies. For the margin
-# *we chose* 5 points per SD, which would set the ends of a sample 15 points apart.
+# falls with the clearest slope, whose interval we widen for the number of proxies. As the smallest
+# slope that would matter, *we chose* 5 points per SD. The languages at the two ends of a sample
+# would then differ by about 15 points.
 
 # %%
 judge.heading = "Could seven languages have shown a trade-off?"
@@ -990,11 +995,12 @@ else:
 # The authors released their analysis, and it shows two things that the text does not. **The bar
 # that Figure 3 calls "tokens" has no tokens in it.** It holds the mean attention to the cue, just
 # as the bar for attention does, which looks like a slip in copying. (The paper's combined models do
-# have tokens, and the table of coefficients below agrees with them.) And its AICs come from fits by
-# **REML**, the usual way to estimate variances, whose AICs cannot be compared when the fixed
-# effects differ. Those of **ML** (maximum likelihood) can. So we make the table each way.
-# `max_so_far` is the strongest attention to the cue in any layer up to this one, and `mean_so_far`
-# the mean.
+# have tokens. Our own fit, in the table of coefficients below, gives tokens the same sign.) And its
+# AICs come from fits by **REML**, the usual way to estimate variances, whose AICs cannot be
+# compared when the fixed effects differ. Those of **ML** (maximum likelihood) can. So we make the
+# table each way. In the formulas, `max_so_far` is the strongest attention to the cue in any layer
+# up to this one, and `mean_so_far` the mean. The book's run lacks the authors' attention, so it
+# cannot refit the rows that need it, the released row for tokens among them.
 
 # %%
 BASELINE = "r2 ~ depth + size + (1|model)"
@@ -1317,16 +1323,19 @@ say(
 # ### Do multilingual models tell a word's senses apart less well?
 #
 # Yes. Over the authors' 24 models, being multilingual lowers the fit to people's ratings (R²) by
-# 0.16. The penalty is clear in English, and unclear in Spanish alone. Comparing these models cannot
-# show its cause. In small models that we trained, a multilingual tokenizer is enough to cause some
-# of it, and sharing the weights adds nothing that we can see.
+# 0.16. The penalty is clear in English, and in Spanish only among models of the same families.
+# Comparing these models cannot show its cause. In tiny models that we trained, and on artificial
+# homonyms, a multilingual tokenizer alone causes a penalty, and sharing the weights adds nothing
+# that we can see.
 #
 # ### Does a model need word order less where words carry more grammar?
 #
 # We cannot tell. Parsing needs positions, and topics need them far less. A parser loses less
-# without them in languages with freer word order, but it also has less to lose there. Those
-# languages tend to have case, and our 38 treebanks cannot show that case adds anything. Case does
-# help a parser that is given the annotators' features, which is a best case.
+# without them where words stand more freely around their heads, but it also parses those languages
+# less well, and at equal scores the trend is unclear. Those languages tend to have case. Our main
+# test on 38 treebanks, which we chose after seeing the data, cannot show that case adds anything,
+# though two further measures favour it. Case does help a parser that is given the annotators'
+# features, which is a best case.
 #
 # These are the headlines behind those answers.
 #
@@ -1336,16 +1345,16 @@ say(
 # | Isotropy and tokens leave none of that penalty over (`factors`) | −0.03 | inconclusive |
 # | A multilingual tokenizer costs a small model AUC (`sharing.vocabulary`) | 0.025 | supported |
 # | Positions add LAS points to our small parsers (`positions.parsing`) | 27 | supported |
-# | Zeroing them costs more points in parsing than in topics (`positions.task`) | 27 | supported |
-# | The cost in parsing falls with freedom of order (`positions.order`) | −23 | inconclusive |
-# | At equal freedom of order, it falls with case (`positions.tradeoff`) | −2.6 | inconclusive |
-# | Annotated features save more points where there is more case (`positions.features`) | 7.4 | supported |
+# | Zeroing costs more points in parsing than in topics (`positions.task`) | 27 | supported |
+# | The cost in parsing falls with HDE (`positions.order`) | −23 | inconclusive |
+# | At equal HDE, it falls with case (`positions.tradeoff`) | −2.6 | inconclusive |
+# | Gold features save more points with more case (`positions.features`) | 7.4 | supported |
 #
-# The claim about freedom of order has a clear slope, and fails one check: the slope shrinks once
-# the parser's score with positions is held equal. Two further measures, the share of the score that
-# is lost and the cost on random vectors, do favour case, but neither is our main test. We chose the
-# model for freedom of order and case after seeing the data, and no interval is corrected for the
-# number of claims.
+# The claim about HDE, the freedom of head direction, has a clear slope, and fails one check: the
+# slope shrinks once the parser's score with positions is held equal. Two further measures, the
+# share of the score that is lost and the cost on random vectors, do favour case, but neither is our
+# main test. We chose the model for freedom of order and case after seeing the data, and no interval
+# is corrected for the number of claims.
 #
 # ## Exercises
 #

@@ -76,8 +76,7 @@ def test_a_check_whose_model_has_no_maximum_is_called_failed(r):
     finding = penalty(rows)
     assert verdict("negative", finding) == (
         "supported",
-        "No check overturns it, and it is clear in 2 of 3. "
-        "The fit for the check “without z” failed.",
+        "No check overturns it, and 2 of 3 confirm it. The fit for the check “without z” failed.",
     )
     claims = stats.Claims()
     claims.add("penalty", "It falls.", "negative", [finding])
@@ -103,7 +102,9 @@ def test_a_check_counts_only_if_it_could_have_told(check, outcome):
 def test_a_check_that_could_not_tell_is_named():
     checks = {"without x": Finding(0.15, 0.05, 0.25), "without y": Finding(-0.04, -2.8, 2.7)}
     _, reason = verdict("positive", Finding(0.17, 0.07, 0.28, checks=checks))
-    assert reason.endswith("clear in 1 of 2. The check “without y” is too vague: 0.0 [−2.8, 2.7].")
+    assert reason.endswith(
+        "1 of 2 confirm it. The check “without y” is too vague: 0.0 [−2.8, 2.7]."
+    )
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,7 @@ def methods_of(folder):
         if f"{authors}, {year}" in prose or f"{authors} ({year})" in prose:
             cited.add(key)
     assert held == cited
+    assert len(re.findall(r"\n\n## \w+.{0,20}\n\n", text)) == text.count("## ")
     return text
 
 

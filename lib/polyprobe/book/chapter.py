@@ -85,7 +85,7 @@ class Chapter(Run):
     def _repr_markdown_(self) -> str:
         codes = self.codes(self.notebook.study)
         few = as_text(listed(map(names.name, codes)))
-        languages = few if len(codes) <= 12 else f"{len(codes)} languages"
+        languages = few if len(codes) <= 12 else f"{len(codes)} languages and treebanks"
         said = f"The outputs below come from profile **{as_text(self.name)}** ({languages})."
         return f"{said} {REUSES}" if self.profile.reuse_results else said
 

@@ -4,7 +4,7 @@ import re
 import sys
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment
 
 from polyprobe.book import earlier
 from polyprobe.book.results import Results
@@ -18,6 +18,7 @@ from polyprobe.methods.usage import Usage
 from polyprobe.names import name
 from polyprobe.stats import claims, controls
 
+TEMPLATE = Path(__file__).with_name("methods.md")
 # A file's first line. Its checksum of the rest tells our text from a user's edits.
 SIGNATURES = {
     ".md": "<!-- Written by polyprobe, and again after each run. Edit a copy. Checksum: {} -->",
@@ -29,9 +30,7 @@ def write_methods(results: Results, current: list[Row], provenance: Row) -> None
     """They name only what the run's current results have really used."""
     run = Usage(results, current, provenance)
     cite = Citations()
-    templates = Environment(
-        loader=PackageLoader("polyprobe.methods", "."), line_statement_prefix="%"
-    )
+    templates = Environment(line_statement_prefix="%")
     templates.filters |= {"text": as_text, "code": materials.as_code, "model": materials.model_name}
     templates.filters |= {
         "name": name,
@@ -41,9 +40,9 @@ def write_methods(results: Results, current: list[Row], provenance: Row) -> None
     }
     templates.globals |= {"run": run, "has": run.has, "values": run.values, "cite": cite}
     templates.globals |= {"materials": materials, "rules": claims, "gate": controls}
-    text = templates.get_template("methods.md").render(
-        made_with=stored_results.index()["made_with"]
-    )
+    # Jinja would swallow the blank line after a statement, and with it the paragraph's end.
+    source = TEMPLATE.read_text(encoding="utf-8").replace("\n\n", "\n{##}\n")
+    text = templates.from_string(source).render(made_with=stored_results.index()["made_with"])
     # The template has a line for each sentence, which Markdown would keep as it is typed.
     text = re.sub(r"(?<=\S)\n(?! *- |\n)", " ", re.sub(r"\n{3,}", "\n\n", text.strip()))
     text = re.sub(r"(?m)^## .*\n\n(?=## )", "", text)  # a section with nothing to say

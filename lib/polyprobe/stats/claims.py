@@ -102,7 +102,7 @@ def verdict(rule: str, finding: Finding, margin: float = np.nan) -> tuple[str, s
         if name not in held and _is_clearly_smaller(check, finding.estimate, sign)
     ]
     if against:
-        return "inconclusive", f"It does not hold throughout: {'; '.join(against)}."
+        return "inconclusive", f"A check overturns it: {'; '.join(against)}."
     claimed = {"positive": 1, "negative": -1, "zero": 0}[rule]
     outcome = "supported" if sign == claimed else "contradicted"
     return outcome, _count_checks(finding.checks, held)
@@ -117,7 +117,7 @@ def _count_checks(checks: Mapping[str, Finding], held: list[str]) -> str:
     unclear = [name for name in checks if name not in held + failed]
     if len(held) == len(checks):
         return f"It holds in {len(held)} of {len(checks)} checks."
-    sentences = [f"No check overturns it, and it is clear in {len(held)} of {len(checks)}."]
+    sentences = [f"No check overturns it, and {len(held)} of {len(checks)} confirm it."]
     sentences += [f"The check “{name}” is too vague: {checks[name]}." for name in unclear]
     sentences += [f"The fit for the check “{name}” failed." for name in failed]
     return " ".join(sentences)
