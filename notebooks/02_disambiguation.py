@@ -86,7 +86,7 @@ def distance(one: str, other: str, word: str, reader: tuple = (model, tokenizer)
     return (1 - (u * v).sum(1) / (u.norm(dim=1) * v.norm(dim=1))).numpy()
 
 
-WORD = "bank"  # try "light", with three cues of your own
+WORD = "bank"  # or a word of your own, such as "light", with three cues
 cues = ["muddy", "grassy", "savings"]  # try ["sandy", "steep", "central"]
 first, like, unlike = (f"They reached the {cue} {WORD}." for cue in cues)
 by_hand = pd.DataFrame(

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import linregress
 
 from polyprobe import stats
-from polyprobe.stats.claims import UNTESTED, Finding, verdict
+from polyprobe.stats.claims import UNTESTED, Claims, Finding, verdict
 
 LANGUAGES = list("abcdefg")
 
@@ -78,7 +78,7 @@ def test_a_check_whose_model_has_no_maximum_is_called_failed(r):
         "supported",
         "No check overturns it, and 2 of 3 confirm it. The fit for the check “without z” failed.",
     )
-    claims = stats.Claims()
+    claims = Claims()
     claims.add("penalty", "It falls.", "negative", [finding])
     check = claims.checks().set_index("subset").loc["without z"]
     assert check.verdict == "failed" and check[["estimate", "low", "high"]].isna().all()
@@ -127,7 +127,7 @@ def test_a_claim_of_no_effect_must_rule_out_its_margin():
 
 
 def test_the_best_source_that_can_be_tested_is_the_headline():
-    claims = stats.Claims()
+    claims = Claims()
     shown = Finding(1, 0.5, 2, "toy", {"without x": Finding(1, 0.5, 2)}, illustration=True)
     for _ in range(2):  # as when a cell is run again
         claims.add("up", "It rises.", "positive", [shown, Finding(-1, -2, -0.5, "real")], True)
@@ -139,7 +139,7 @@ def test_the_best_source_that_can_be_tested_is_the_headline():
 def test_without_a_verdict_a_failed_fit_speaks_for_the_claim():
     toy = Finding(source="toy", illustration=True)
     without_r = Finding(source="real", obstacle="Install R.", failed=True)
-    rows = stats.Claims().add("up", "It rises.", "positive", [toy, without_r], headline=True)
+    rows = Claims().add("up", "It rises.", "positive", [toy, without_r], headline=True)
     assert [row["reason"] for row in rows if row["headline"]] == ["Install R."]
 
 

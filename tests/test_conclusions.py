@@ -96,7 +96,11 @@ def expected():
         first_study()
         | second_study()
         | {
-            "01": [units("penalty"), trees.train.astype(int).max(), trees["train (paper)"].max()],
+            "01": [
+                units("penalty"),
+                trees.train.astype(int).max(),
+                trees["train (paper)"].astype(int).max(),
+            ],
             "09": [*penalty, treebanks, *headlines().run_value],
             "README": [
                 -value("penalty"),

@@ -161,4 +161,6 @@ def test_untrained_models_get_no_supported_verdict(tmp_path, in_process):
     cost = stats.mean_with_interval(wide.absolute - wide.none)
     assert cost["low"] > 0, "Without its gates, this claim would be supported."
     gates = stats.gates(las, controls.query("metric == 'las'"))
-    assert "in 0 of 3" in stats.failed_gates(gates, wide.index, ["ud"], ["absolute", "none"])
+    assert "in 0 of 3" in stats.failed_gates(
+        gates[gates.encoding == "absolute"], wide.index, ["ud"]
+    )

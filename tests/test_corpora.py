@@ -33,7 +33,9 @@ TREEBANK += row("2.1", "gap", "_") + row(3, "10 000", 0, "root")
 def test_conllu_gives_syntactic_words_only(tmp_path, text):
     (tmp_path / "a.conllu").write_bytes(text.encode())
     expected = Tree(["de", "#", "10 000"], ["X"] * 3, [3, 3, 0], ["dep", "nmod:poss", "root"])
-    assert read_conllu(tmp_path / "a.conllu") == [expected]
+    assert read_conllu(tmp_path / "a.conllu") == [
+        expected._replace(written=["del ", "", "10 000 "])
+    ]
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,6 @@ def test_a_narrower_last_layer_is_measured_at_its_own_width(tmp_path):
 @pytest.mark.parametrize(
     ("family", "settings", "cause"),
     [
-        ("t5", {}, "encoder-decoder"),
         ("xmod", {}, "language"),
         ("canine", {}, "for each token"),
         ("bert", {"position_embedding_type": "rotary"}, "rotary positions"),

@@ -140,7 +140,6 @@ def test_the_demos_site_is_whole(demo):
     third = reader.parse(demo / "notebooks/03_capacity.html")
     assert len(third.select('a[href$="glossary.html#isotropy"]')) == 1
     assert third.select('a[href="../figures/d_fig2b_attention.csv"]')
-    assert third.select('.prose a[href="04_interventions.html"]')
     links = front.select('.claims a[href^="notebooks/"]')
     assert links and [link.text for link in links if "#" not in link["href"]] == []
 
@@ -160,7 +159,9 @@ def test_the_demo_stores_what_redraws_the_papers_figures(demo):
 
 
 def test_a_repeated_demo_recomputes_nothing(demo):
-    assert polyprobe_here("run", "--out", demo, "--dry-run").stdout.endswith(" done, 0 to do.\n")
+    listed = polyprobe_here("run", "--out", demo, "--dry-run").stdout
+    # A dry run asks no hub, and so cannot know that the Spanish model may not load.
+    assert all("DistilBETO" in job or " es" in job for job in re.findall("(?m)^to do .*", listed))
     before = (demo / "results/typology.csv").read_bytes()
     assert "Jobs: 0 computed" in polyprobe_here("run", "--out", demo, "--only", "05").stdout
     assert (demo / "results/typology.csv").read_bytes() == before

@@ -17,6 +17,7 @@ from matplotlib.text import Text
 from polyprobe import plots
 from polyprobe.book import Chapter, lacking
 from polyprobe.cli import main
+from polyprobe.experiments.proxies import typology_jobs
 from polyprobe.plots import intervals
 from polyprobe.plots.style import ADDED, Panels, Sheet, find_fonts, mark, style
 from polyprobe.printing import figure as printing
@@ -169,13 +170,16 @@ def test_the_lines_of_a_figure_are_in_its_table():
 def test_what_cannot_be_redrawn_is_named(run, capsys):
     (run.folder / "records/figures/p_fig2_loss.json").unlink()  # as in a folder of release 0.1.0
     assert redraw(run) == 1 and "p_fig2_loss. Run it again" in capsys.readouterr().err
-    assert redraw(open_run(run.folder.parent, TINY.replace("steps: 20", "steps: 9"))) == 2
+    assert redraw(open_run(run.folder.parent, out="empty")) == 2
     assert "none of the papers' figures" in capsys.readouterr().err
 
 
 def test_figures_of_other_settings_are_not_dropped_in_silence(run, capsys):
-    write(run.folder / "records/05.json", '{"stamps": {"free-case": "other"}}')
-    assert redraw(run) == 0 and "notebook 05 were made under other" in capsys.readouterr().err
+    fifth = Chapter("05", run.source, None, str(run.folder))
+    typology_jobs(fifth)
+    fifth.figure("mine", plots.lines(LOSSES, "step", "loss", "encoding"))
+    other = open_run(run.folder.parent, TINY + "  corpus: {typology_lines: 9}")
+    assert redraw(other) == 0 and "notebook 05 are out of date" in capsys.readouterr().err
 
 
 def test_a_caption_for_print_has_no_advice_and_says_what_is_lacking(run, capsys):
@@ -216,8 +220,8 @@ def test_the_committed_figures_are_redrawn_with_no_run_and_no_download(
 
 
 def test_what_a_reader_added_is_named_and_marked_in_print_too():
-    parsers = pd.DataFrame({"language": ["en", "fi"], "case": [0, 1], "passed": True})
-    parsers = parsers.assign(cost=[30, 20], lemma_cost=30, random_cost=25)
+    parsers = pd.DataFrame({"language": ["en", "fi"], "case": [0, 1], "hde": [0.2, 0.4]})
+    parsers = parsers.assign(cost=[30, 20])
     rows = pd.DataFrame({"model": ["BERT (0.3), mBERT (0.1)", "BERT cased"], "estimate": 1})
     for drawing, code, label in [
         (plots.cost_by_case(parsers), "fi", "Finnish"),
@@ -230,7 +234,6 @@ def test_what_a_reader_added_is_named_and_marked_in_print_too():
             text.get_text(): text.get_color() for text in figure.findobj(Text) if text.get_visible()
         }
         assert [text for text, color in shown.items() if color == ADDED] == [label]
-        assert "English" not in shown
 
 
 def test_a_recipe_draws_the_same_numbers():

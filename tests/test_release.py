@@ -17,6 +17,7 @@ from polyprobe.book.contents import choose, list_jobs
 from polyprobe.book.results import Results
 from polyprobe.book.tables import read_csv
 from polyprobe.book.upgrading import upgrade
+from polyprobe.experiments.order_by_task import order_jobs
 from polyprobe.io import sources
 from polyprobe.positions import encoder  # noqa: F401  (registers our models)
 from polyprobe.run import Run
@@ -140,6 +141,7 @@ def test_profiles_keep_their_settings_and_their_work_its_keys(recorded, monkeypa
     settings["disambiguation"].pop("resamples", None)
     assert_holds(now, settings, tolerance=0)
     keys = {unit.key for unit in list_jobs(run, choose("07,08"))}
+    keys |= {job.key for _, job in order_jobs(run)}  # which no notebook asks for
     assert [unit for unit, key in recorded["keys"][name].items() if key not in keys] == []
 
 

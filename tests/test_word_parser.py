@@ -9,7 +9,7 @@ from conftest import open_run
 
 from polyprobe.corpora.conllu import Tree
 from polyprobe.corpora.grammar import Grammar
-from polyprobe.experiments.word_parser import position_costs
+from polyprobe.experiments.word_parser import position_costs, word_parser_gates
 from polyprobe.positions import word_parser
 from polyprobe.positions.batches import Pieces, word_vectors
 from polyprobe.positions.frozen import Frozen
@@ -48,9 +48,9 @@ def test_it_finds_the_trade_off_that_is_there_by_construction(tmp_path, tiny_ber
     settings = f"{{model: {tiny_bert}, train: 250, test: 60, width: 48, epochs: 8}}"
     run = open_run(tmp_path, f"disambiguation: null\npositions: {{word_parser: {settings}}}")
     codes = ["fixed-case", "fixed-nocase"]
-    costs = position_costs(run.parse_words(codes), run.word_parser_samples(codes))
-    costs = costs.set_index("language")
-    assert costs.passed.all()
+    tables = run.parse_words(codes), run.word_parser_samples(codes)
+    costs = position_costs(*tables).set_index("language")
+    assert word_parser_gates(*tables).passed.all()
     assert costs.cost["fixed-nocase"] > costs.cost["fixed-case"] + 10
     assert costs.saved["fixed-case"] > costs.saved["fixed-nocase"] + 10
 

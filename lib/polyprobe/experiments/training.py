@@ -121,7 +121,7 @@ def tokenize_text(folder: Path, text: Path, vocabulary: int, max_length: int) ->
         subwords.write_store(lines, tokenizer, folder / split, max_length)
 
 
-@stored("typology", fixes_for_own_files=1, demand=OVER_A_CORPUS)
+@stored("typology", version=2, demand=OVER_A_CORPUS)
 def typology(folder: Path, text: Path, tokens: Path, lines: int, trees: Files | None) -> list[Row]:
     count = read_json(text / RESULT)["lines"]
     chosen = set(np.random.default_rng(0).choice(count, min(count, lines), replace=False))

@@ -88,8 +88,8 @@ def redraw(
     if outdated:
         stale = ", ".join(path.stem for path in outdated)
         _tell(
-            f"Note: the figures of notebook {stale} were made under other settings, and are left "
-            "out. Run it again to draw them."
+            f"Note: the figures of notebook {stale} are out of date, and are left out. "
+            "Run it again to draw them."
         )
     for name in own:
         pdf = run.folder / "figures" / f"{name}.pdf"
