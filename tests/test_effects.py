@@ -197,10 +197,16 @@ def test_a_nested_formula_has_the_effects_of_the_crossed_one(study, in_r):
     close(fit.differences("verb", by="ambiguity").p, in_r("gaussian differences")["p.value"])
 
 
-def test_means_follow_a_factor_whose_reference_the_formula_sets(study):
-    fit = pp.fit_mixed("y ~ relevel(verb, ref = 'walk')", study)
-    found = fit.means("verb").set_index("verb").estimate
-    assert found.to_dict() == pytest.approx(study.groupby("verb").y.mean().to_dict())
+@pytest.mark.parametrize("random", ["", " + (1|item)"])
+@pytest.mark.parametrize(
+    "term", ["relevel(verb, ref = 'walk')", "relevel(verb, 2)", "reorder(verb, -x)"]
+)
+def test_means_follow_a_factor_whose_levels_the_formula_reorders(study, term, random):
+    found, plain = (
+        pp.fit_mixed(f"y ~ {each}{random}", study).means("verb").set_index("verb").estimate
+        for each in (term, "verb")
+    )
+    assert found.to_dict() == pytest.approx(plain.to_dict(), abs=1e-4)
 
 
 def test_means_hold_a_covariate_of_two_values_at_its_mean(study):

@@ -32,7 +32,7 @@ positions:
   corpus: {max_lines: 50000}
 """
 WEB = PROFILE % '"hf://datasets/owner/web/*.parquet"'
-LINES = [f"{number} {np.random.default_rng(number).bytes(20).hex()}" for number in range(4800)]
+LINES = [f"n{number} {np.random.default_rng(number).bytes(20).hex()}" for number in range(4800)]
 
 
 def as_parquet(documents, **options):

@@ -63,8 +63,8 @@ def test_a_frame_and_its_file_give_one_result_or_one_refusal(tmp_path_factory, n
     one, other = (outcome(FUNCTIONS[name], source) for source in (frame, path))
     if isinstance(one, str):
         assert one == other
-    else:  # a frame's own column stays text, and a file's is read as numbers
-        one, other = (found.drop(columns="ms", errors="ignore") for found in (one, other))
+    else:  # a frame's own columns stay as they are, and a file's are read as numbers or gaps
+        one, other = (t.drop(columns="ms", errors="ignore").replace("", None) for t in (one, other))
         pd.testing.assert_frame_equal(one, other, check_dtype=False)
 
 

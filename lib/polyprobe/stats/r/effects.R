@@ -28,12 +28,28 @@ texts_in <- function(e) {
     if (is.call(e)) unlist(lapply(as.list(e)[-1], texts_in)) else if (is.character(e)) deparse(e)
 }
 
+# emmeans takes a factor's levels from its column. If the formula reorders them, as relevel() does,
+# it would give each level another's mean.
+in_fitted_order <- function(f, data, kept) {
+    frame <- fixed_frame(f, data, kept)
+    data <- droplevels(data[kept, , drop = FALSE])
+    for (term in setdiff(names(Filter(is.factor, frame[-1])), names(data))) {
+        for (column in intersect(all.vars(str2lang(term)), names(data))) {
+            values <- unique(data[[column]][order(frame[[term]])])
+            if (length(values) == nlevels(droplevels(frame[[term]])) && is.unsorted(values)) {
+                data[[column]] <- factor(data[[column]], values)
+            }
+        }
+    }
+    data
+}
+
 reference_grid <- function(model, f, data, kept) {
     # emmeans would look for contr.sum and "l2" among the columns, and give up Satterthwaite's df
     # for more than 3,000 rows.
     arguments <- list(
         model,
-        data = droplevels(data[kept, , drop = FALSE]),
+        data = in_fitted_order(f, data, kept),
         params = c(setdiff(all.vars(as.formula(f)), names(data)), texts_in(str2lang(f))),
         lmer.df = "satterthwaite",
         lmerTest.limit = Inf,
