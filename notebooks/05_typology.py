@@ -240,7 +240,7 @@ run.figure(
 # and English SO-ROE are clearly lower than the paper's.
 #
 # For morphology we cannot. Its proxies depend on the size of the vocabulary and on the amount of
-# text, and ours are far smaller. Our η correlates with the paper's at only 0.46. So a slope on our
+# text, and ours are far smaller. Our η correlates with the paper's at only 0.47. So a slope on our
 # AV, η or MATTR says little about the paper's.
 #
 # ## Exercises
