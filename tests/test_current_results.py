@@ -97,7 +97,9 @@ def test_the_edits_that_comments_suggest_run_and_reach_the_claims(demo, tmp_path
     edits = 0
     for number, part in CHAPTERS.items():
         source = part.source.read_text("utf-8")
-        edited, count = re.subn(r"(?m)^(\w+ = ).*  # try (.*)$", r"\1\2", source)
+        edited, count = re.subn(r"(?m)^(\w+ = ).*?(\.split\(\))?  # try (.*)$", r"\1\3\2", source)
+        edited, features = re.subn(r'"Case=Acc"(.*)  # try (.*)', r"\2\1", edited)
+        count += features
         if count or part.gathers:
             edits, book = edits + count, jupytext.reads(edited, "py:percent")
             book.cells.insert(6, new_code_cell("scratch = run.name\nscratch"))

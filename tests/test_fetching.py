@@ -1,5 +1,6 @@
 """Text and models from a stand-in for the hub, which drops connections and limits rates."""
 
+import hashlib
 import io
 import json
 import re
@@ -54,7 +55,7 @@ class Hub(BaseHTTPRequestHandler):
             return self.answer(404, b"", {"X-Error-Code": "EntryNotFound"})
         if not (span := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))):
             self.server.sent += [name] * (self.command == "GET")
-            return self.answer(200, files[name], {"ETag": name})
+            return self.answer(200, files[name], {"ETag": hashlib.sha1(name.encode()).hexdigest()})
         start, end = map(int, span.groups())
         if (trouble := self.server.trouble(name, start)) not in (None, "drop"):
             return self.answer(trouble, b"", {"Retry-After": "77"})

@@ -1,5 +1,6 @@
 """The model that is scored is the one that the user means, whether loaded, saved or on the hub."""
 
+import hashlib
 import json
 import threading
 import time
@@ -257,7 +258,7 @@ class Repository(BaseHTTPRequestHandler):
             lacking = "EntryNotFound" if file.parent.is_dir() else "RevisionNotFound"
             self.send_header("X-Error-Code", lacking)
         self.send_header("X-Repo-Commit", commit)
-        self.send_header("ETag", f"{commit}-{name}")
+        self.send_header("ETag", hashlib.sha1(f"{commit}-{name}".encode()).hexdigest())
         self.send_header("Content-Length", len(body))
         self.end_headers()
         if self.command == "GET":
@@ -304,7 +305,8 @@ def test_a_branch_is_followed_with_one_request(hub, name):
 def test_a_branch_that_moves_during_loading_gives_one_commit(hub):
     pretrained.load_tokenizer(pretrained.checked("lab/lm"))
     hub.branches["main"] = NEW
-    assert pretrained.load_model("lab/lm").config._commit_hash == OLD
+    loaded, old, new = (pretrained.load_model(f"lab/lm{at}") for at in ("", f"@{OLD}", f"@{NEW}"))
+    assert plainly(loaded) == plainly(old) != plainly(new)
 
 
 @pytest.mark.parametrize(("trouble", "requests"), [(503, 2), (401, 2), ("silence", 1)])

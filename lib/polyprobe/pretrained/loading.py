@@ -106,7 +106,9 @@ def _home(pair: Loaded) -> tuple[str | None, Any]:
     home = name = pair.network.name_or_path
     config = pair.network.config
     cache_only = True
-    commit = getattr(config, "_commit_hash", None)
+    # Newer transformers do not note the commit, so we take the one that the cache has.
+    cached = name and not is_folder(name) and local_revision(name)
+    commit = getattr(config, "_commit_hash", cached)
     if name and commit and not Path(name).is_absolute():
         home = f"{name}@{commit}"
         if not local_revision(home):
