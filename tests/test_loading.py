@@ -306,7 +306,7 @@ def test_a_branch_that_moves_during_loading_gives_one_commit(hub):
     pretrained.load_tokenizer(pretrained.checked("lab/lm"))
     hub.branches["main"] = NEW
     loaded, old, new = (pretrained.load_model(f"lab/lm{at}") for at in ("", f"@{OLD}", f"@{NEW}"))
-    assert plainly(loaded) == plainly(old) != plainly(new)
+    assert table(loaded).equal(table(old)) and not table(loaded).equal(table(new))
 
 
 @pytest.mark.parametrize(("trouble", "requests"), [(503, 2), (401, 2), ("silence", 1)])
