@@ -111,8 +111,13 @@ def test_the_edits_that_comments_suggest_run_and_reach_the_claims(demo, tmp_path
     assert "split target, dose 3" in drawn and "split it twice as far" not in drawn
     assert "split it twice as far" in set(earlier(tmp_path, "interventions")[0].condition)
     assert set(read_csv(tmp_path / "run/results/scores.csv").query("task == 'ud'").seed) == {1, 2}
-    last = (tmp_path / "out.ipynb").read_text("utf-8")
-    assert "ALBERT base v2" in last and "Run notebook" not in last
+    assert "Run notebook" not in (tmp_path / "out.ipynb").read_text("utf-8")
+    sources = (
+        read_csv(run / "results/claims.csv").set_index("id").source["penalty"]
+        for run in (demo, tmp_path / "run")
+    )
+    before, after = (int(re.search(r"(\d+) models", source)[1]) for source in sources)
+    assert after == before + 1  # ALBERT has joined the test
 
 
 def test_our_numbers_stay_numbers_beside_an_empty_frame(tmp_path):
