@@ -44,10 +44,10 @@ class Stamps:
         self.inputs: dict[tuple[str, str], set[Input]] = {}
         self._known: dict[tuple[str, str], str] = {}
 
-    def __call__(self, listing: str, languages: str, afresh: bool = False) -> str:
+    def __call__(self, listing: str, languages: str) -> str:
         key = (listing, languages)
         # A file may be edited at any time.
-        if afresh or key not in self._known or not all(map(is_unchanged, self.inputs[key])):
+        if key not in self._known or not all(map(is_unchanged, self.inputs[key])):
             steps = LISTINGS[listing](self.run.only(languages.split(",") if languages else []))
             self._known[key] = digest(describe([(*s, s.job and s.job.version) for s in steps]))
             self.inputs[key] = inputs_behind(steps)
